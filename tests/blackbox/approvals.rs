@@ -37,7 +37,7 @@ fn an_approval_covers_one_request_from_one_session_once() {
     assert_eq!(worker.ask(&publish("a")), "approval_timeout", "replayed");
     assert_eq!(rig.deny()["reason"], "replay");
     assert_eq!(worker.ask(&publish("a")), "denied");
-    assert!(rig.cards().is_empty());
+    assert_eq!(rig.cards_raised().len(), 5, "a request that was just denied raises no card");
     assert_eq!(rig.origin.requests(), ["GET /repo/demo", "PUT /drafts/demo", "POST /sites/demo/publish"]);
 }
 

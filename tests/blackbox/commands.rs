@@ -2,10 +2,6 @@
 
 use crate::rig::*;
 
-fn idle() -> Rig {
-    Rig::bare(|_| reply(200, &[], ""))
-}
-
 #[track_caller]
 fn one_line(output: Output, parts: &[&str]) {
     assert_eq!(output.failed().lines().count(), 1, "{}", output.stderr);
@@ -14,7 +10,7 @@ fn one_line(output: Output, parts: &[&str]) {
 
 #[test]
 fn the_offline_commands_start_no_daemon_and_nothing_waits_without_a_terminal() {
-    let rig = idle();
+    let rig = Rig::idle();
     one_line(rig.sh("garita init"), &["--passphrase-file"]);
     one_line(rig.sh("garita run -- true"), &["no vault"]);
     rig.write("empty.yaml", "");
@@ -108,37 +104,6 @@ fn passwd_retires_the_old_passphrase_and_keeps_secrets_and_placeholders() {
     one_line(rig.sh("garita $KEY unlock"), &["wrong passphrase"]);
     rig.write("passphrase", "another passphrase");
     assert_eq!(rig.agent("echo $TOKEN; call https://api.example/").words(), [&*placeholder, "200"]);
-}
-
-#[test]
-fn a_policy_reads_the_same_however_it_was_saved() {
-    let rig = idle();
-    rig.write("clean.yaml", "credentials:\n  a:\n    hosts: [api.example]\n    inject: bearer\n    approve: call\n");
-    rig.write("typed.yaml", "\u{feff}\r\ncredentials:\r\n\r\n  A:\r\n    hosts: API.Example\r\n    inject: Bearer\r\n    approve: CALL\r\nhosts:\r\n");
-    assert_eq!(
-        rig.sh("garita policy check $ROOT/typed.yaml").ok(),
-        rig.sh("garita policy check $ROOT/clean.yaml").ok()
-    );
-}
-
-#[test]
-fn every_example_loads() {
-    let rig = idle();
-    let examples: Vec<_> = std::fs::read_dir(source("examples")).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert!(examples.len() >= 3);
-    for example in examples {
-        rig.write("example.yaml", std::fs::read(example).unwrap());
-        rig.sh("garita policy check $ROOT/example.yaml").ok();
-    }
-}
-
-#[test]
-fn explain_gives_the_ladders_verdict() {
-    let rig = Rig::new("credentials:\n  github: {service: github}");
-    let explain = |request: &str| rig.sh(&format!("garita policy explain {request}")).ok().to_owned();
-    assert_has(explain("delete https://api.github.com/repos/a/b"), &["With github: refused (policy)"]);
-    assert_has(explain("POST https://api.github.com/repos/a/b/issues"), &["With github: asks, each time"]);
-    assert_has(explain("GET https://pypi.org/simple/"), &["passes untouched"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `mint`, `from` and `rate`.
+//! Where a credential's secret comes from (`mint`, `from`), and limits on its use (`rate`, `run --with`).
 
 use std::sync::Mutex;
 
@@ -145,21 +145,6 @@ fn a_rate_is_kept_across_sessions_and_says_when_to_try_again() {
 }
 
 #[test]
-fn every_preset_loads_beside_the_others_and_names_its_sources() {
-    let presets = &*garita_policy::presets::SERVICES;
-    assert!(presets.len() >= 40 && presets.values().all(|preset| !preset.sources.is_empty() && !preset.env.is_empty()));
-    let hosts =
-        |preset: &garita_policy::presets::Service| if preset.hosts.is_empty() { ", hosts: [git.example]" } else { "" };
-    let entries: String =
-        presets.iter().map(|(name, preset)| format!("  {name}: {{service: {name}{}}}\n", hosts(preset))).collect();
-    let policy = garita_policy::Policy::parse(&format!("credentials:\n{entries}"), &[0; 32]).unwrap();
-    for credential in policy.credentials() {
-        assert!(credential.placeholder.starts_with(&credential.preset.shape.prefix));
-        assert_eq!(policy.placeholders_in(credential.placeholder.as_bytes()).next().unwrap().name, credential.name);
-    }
-}
-
-#[test]
 fn a_lock_during_a_refresh_keeps_the_rotated_token() {
     let mint = "mint: {kind: oauth_refresh, token_url: 'https://auth.example/token', client_id: app}";
     static IS_LOCKING: std::sync::OnceLock<()> = std::sync::OnceLock::new();
@@ -210,4 +195,14 @@ fn a_revoked_session_mints_nothing_when_its_turn_comes() {
     // Its own turn comes after theirs.
     assert_eq!(rig.agent("call https://api.example/3").ok(), "upstream");
     assert_eq!(rig.origin.requests(), ["POST /token"; 2]);
+}
+
+#[test]
+fn with_limits_a_session_to_the_credentials_named() {
+    let rig = Rig::new(&format!("{DEPLOY}  other: {{hosts: [other.example], env: OTHER}}"));
+    let placeholder = rig.agent("echo $TOKEN").ok().to_owned();
+    let script = format!(
+        "echo ${{TOKEN:-unset}}; TOKEN={placeholder} call https://api.example/; TOKEN=$OTHER call https://other.example/"
+    );
+    assert_eq!(rig.session("$KEY --with other", &script).finish().words(), ["unset", "policy", "200"]);
 }

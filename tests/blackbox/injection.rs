@@ -119,33 +119,3 @@ fn a_stored_secret_is_taken_out_of_the_environment_and_kept_off_cards_and_the_lo
     job.finish();
     assert!(!rig.sh("garita $KEY audit activity; garita $KEY audit sessions").ok().contains(SECRET));
 }
-
-#[test]
-fn with_limits_a_session_to_the_credentials_named() {
-    let rig = Rig::new(&format!("{DEPLOY}  other: {{hosts: [other.example], env: OTHER}}"));
-    let placeholder = rig.agent("echo $TOKEN").ok().to_owned();
-    let script = format!(
-        "echo ${{TOKEN:-unset}}; TOKEN={placeholder} call https://api.example/; TOKEN=$OTHER call https://other.example/"
-    );
-    assert_eq!(rig.session("$KEY --with other", &script).finish().words(), ["unset", "policy", "200"]);
-}
-
-#[test]
-fn an_allowed_host_is_tunnelled_and_plain_http_is_forwarded() {
-    let rig = Rig::new(&format!("{DEPLOY}hosts: {{allow: [other.example]}}"));
-    rig.write("home/project/origin.pem", &rig.origin.ca);
-    let script = "call --cacert origin.pem https://other.example/a -d x; TOKEN=none call http://other.example/b; TOKEN=none call -p http://other.example/c";
-    assert_eq!(rig.session("", script).finish().words(), ["200"; 3]);
-    assert!(rig.origin.seen()[0].header("authorization").starts_with("Bearer garita"));
-    assert_eq!(rig.activity()[0]["action"], "CONNECT other.example:443");
-}
-
-#[test]
-fn a_refusal_says_what_happened_and_whether_to_retry() {
-    let rig = Rig::new("credentials:\n  deploy: {hosts: ['localhost:1'], env: TOKEN}");
-    let output = rig.agent("OUT=/tmp/o call https://localhost:1/ >&2; cat /tmp/o");
-    let body: serde_json::Value = serde_json::from_str(output.ok()).unwrap();
-    assert_eq!((&body["error"], &body["retry"]), (&"upstream".into(), &false.into()));
-    assert_has(text(&body["message"]), &["localhost:1", "refused", "not sent"]);
-    assert_eq!(body["operation"], rig.activity()[0]["operation"]);
-}

@@ -103,3 +103,12 @@ fn verify_needs_no_key_and_no_daemon_and_finds_each_kind_of_tampering() {
     assert_has(&rig.sh("garita $KEY unlock; garita stop").stderr, &["cut or rewritten"]);
     rig.sh("garita audit verify").failed();
 }
+
+#[test]
+fn retention_prunes_old_records_says_so_and_leaves_the_chain_whole() {
+    let rig = Rig::new(&format!("{DEPLOY}audit: {{keep: 1s}}"));
+    rig.agent("call https://api.example/old").ok();
+    wait_until("it is pruned", || rig.activity().is_empty());
+    assert_has(rig.sh("garita audit verify").ok(), &["is whole", "that were pruned"]);
+    assert_has(rig.sh("garita $KEY audit sessions").ok(), &["log_pruned"]);
+}

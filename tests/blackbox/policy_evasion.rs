@@ -155,3 +155,26 @@ fn plain_http_to_a_built_in_registry_is_no_way_round_its_denies() {
     let rig = Rig::new("credentials:\n  npm: {service: npm}");
     assert_eq!(rig.agent("TOKEN=own call http://registry.npmjs.org/-/npm/v1/tokens -X POST").ok(), "policy");
 }
+
+#[test]
+fn a_name_that_resolves_to_a_private_address_is_refused_and_none_is_resolved_unadmitted() {
+    let rig = Rig::bare(|_| reply(200, &[], ""));
+    rig.add_client("resolver.py");
+    rig.write("resolv.conf", "nameserver 127.0.0.1\noptions timeout:1 attempts:1\n");
+    rig.write(
+        "policy.yaml",
+        "hosts: {other: allow, allow: ['named.example:8000'], deny: [denied.example]}\nupstream: {}",
+    );
+    let script = format!(
+        "{CALL}; set -e; ip link set lo up; ip address add 10.1.2.3/32 dev lo; mount --bind $ROOT/resolv.conf /etc/resolv.conf
+         python resolver.py 10.1.2.3 >$ROOT/asked & python -m http.server -b 10.1.2.3 8000 >/dev/null 2>&1 &
+         trap 'kill $(jobs -p); garita stop >&2' EXIT; until curl -so /dev/null 10.1.2.3:8000 && grep -q up $ROOT/asked; do sleep 0.05; done
+         garita $KEY policy apply --yes $ROOT/policy.yaml >&2; eval \"$(garita env)\"
+         for host in rebound named denied; do call http://$host.example:8000/; done"
+    );
+    assert_eq!(
+        rig.shell("unshare -Urmn bash -c \"$1\"").args(["bash", &script]).finish().words(),
+        ["policy", "200", "policy"]
+    );
+    assert_eq!(rig.read("asked").split_whitespace().collect::<Vec<_>>(), ["up", "rebound", "named"]);
+}

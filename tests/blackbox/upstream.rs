@@ -76,7 +76,7 @@ fn an_upload_that_an_http2_host_does_not_read_waits_at_its_client() {
     let _job = rig.start_agent("head -c 300M /dev/zero | call -T - https://api.example/deaf; touch ended");
     assert_eq!(origin.line(), "/deaf");
     // Checking the passphrase takes 64 of these.
-    assert!(crate::protocols::peak_megabytes(&rig) < 140 && !rig.has("home/project/ended"));
+    assert!(peak_megabytes(&rig) < 140 && !rig.has("home/project/ended"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! One user's world: a home, a project, a vault with its daemon, and an origin that stands for every host.
 
 pub mod git;
+mod measure;
 pub mod model;
 mod origin;
 mod process;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+pub use measure::{peak_megabytes, trial_size};
 pub use origin::{Body, Handler, Origin, Seen, chunked, echo, reply};
 pub use process::{Job, Output, Run};
 
@@ -26,6 +28,8 @@ pub const PASSPHRASE: &str = "correct horse battery staple";
 pub const TOOLS: &str = "/opt/garita-test-tools";
 /// Sends the placeholder, and prints the refusal's code or else the status.
 pub const CALL: &str = r#"call() { curl -sS -o "${OUT:-/dev/null}" -w '%header{garita-error} %{http_code}' -H "Authorization: Bearer $TOKEN" "$@" | awk '{print $1}'; }"#;
+/// Sends the placeholder, and prints the reply as it arrives.
+pub const CURL: &str = r#"curl -sSN -H "Authorization: Bearer $TOKEN""#;
 /// Runs each line that [`Job::ask`] sends.
 pub const SHELL: &str = "while read -r line; do eval \"$line\"; done";
 pub const FREE: &str = "credentials:\n  deploy: {hosts: [api.example], env: TOKEN, approve: session}\n";
@@ -48,6 +52,11 @@ impl Rig {
     /// With nothing set up but folders and the origin.
     pub fn bare(handler: impl Handler) -> Self {
         Self::bare_as(*USER, handler)
+    }
+
+    /// The same, with an origin that answers 200 to everything.
+    pub fn idle() -> Self {
+        Self::bare(|_| reply(200, &[], ""))
     }
 
     pub fn bare_as(user: (u32, u32), handler: impl Handler) -> Self {
@@ -188,8 +197,16 @@ impl Rig {
         self.rows("garita status --json").remove(0)
     }
 
+    /// The cards that are open now.
     pub fn cards(&self) -> Vec<Value> {
         self.rows("garita pending --json")
+    }
+
+    /// What each card that was ever raised asked about, oldest first. It reads the log, so unlike [`Self::cards`] it
+    /// includes the cards that were answered, or withdrawn when their session ended. It unlocks a locked vault.
+    pub fn cards_raised(&self) -> Vec<String> {
+        let rows = self.rows("garita $KEY audit sessions --json");
+        rows.iter().filter(|row| row["event"] == "asked").map(|row| text(&row["detail"]).to_owned()).collect()
     }
 
     /// Waits until exactly one card is open.
@@ -287,6 +304,20 @@ pub fn source(relative: &str) -> PathBuf {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is no text"))
+}
+
+/// What stands in a reply where `SECRET` was.
+pub fn mask() -> String {
+    "*".repeat(SECRET.len())
+}
+
+/// Node's zlib, as an encoder that Garita shares no code with.
+pub fn compressed(coding: &str, text: &str) -> Vec<u8> {
+    let function =
+        [("gzip", "gzipSync"), ("deflate", "deflateSync"), ("br", "brotliCompressSync"), ("zstd", "zstdCompressSync")];
+    let function = function.iter().find(|(name, _)| *name == coding).unwrap().1;
+    let script = format!("process.stdout.write(require('zlib').{function}({text}))");
+    std::process::Command::new(format!("{TOOLS}/bin/node")).args(["-e", &script]).output().unwrap().stdout
 }
 
 pub fn free_port() -> u16 {
