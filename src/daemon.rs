@@ -211,6 +211,10 @@ impl garita_admin::Daemon for Daemon {
         public::write(&self.home.public(), snapshot)
     }
 
+    fn exports(&self, snapshot: &Snapshot, scope: Option<&[garita_policy::Name]>) -> garita_admin::protocol::Exports {
+        crate::exports::from_policy(&snapshot.policy, scope)
+    }
+
     fn serve_session(&self, listener: std::net::TcpListener, entrance: Entrance, on_host: bool) -> io::Result<()> {
         let _in_runtime = self.runtime.enter();
         let own_port = listener.local_addr().ok().filter(|_| on_host).map(|address| self.gate.own_port(address.port()));

@@ -221,7 +221,7 @@ impl Link {
         command.args(["serve", "--detach"]).env("GARITA_HOME", self.home.path()).current_dir("/");
         if std::env::var_os("SSL_CERT_FILE").is_some_and(|file| Path::new(&file).starts_with(self.home.path())) {
             // This shell has run `garita env`, and the daemon's own `from` commands must not come back to it.
-            let ours = garita_policy::Exports::default().variables(([127, 0, 0, 1], 1).into(), "", |_| None);
+            let ours = crate::exports::variables(&Default::default(), ([127, 0, 0, 1], 1).into(), "", |_| None);
             for name in ours.keys() {
                 command.env_remove(name);
             }

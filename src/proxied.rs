@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use garita_policy::{Exports, Target};
+use garita_policy::Target;
 use garita_proxy::own::{self, Offer};
 use http::header::HOST;
 use http::{Request, Response};
@@ -20,6 +20,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::exports;
 use crate::link::Link;
 
 const NOT_RUNNING: &str = "locked: Garita is not running. Ask the user to run `garita unlock`.";
@@ -42,7 +43,7 @@ pub struct Finished {
 impl Proxied {
     /// The proxy of the session that this process is in, or else the daemon's own.
     pub fn find() -> Result<Self> {
-        let told = std::env::var(Exports::PROXY).or_else(|_| std::fs::read_to_string(crate::run::PROXY_FILE));
+        let told = std::env::var(exports::PROXY_VARIABLE).or_else(|_| std::fs::read_to_string(crate::run::PROXY_FILE));
         let address = match told {
             Ok(address) => address.parse().ok(),
             Err(_) => Link::new(None)?.running()?.and_then(|(_, status)| status.proxy),

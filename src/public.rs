@@ -8,7 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use garita_certs::Authority;
 use garita_gate::Snapshot;
-use garita_policy::Exports;
+
+use crate::exports;
 
 /// After this, the bundle is made anew, with a fresh CA certificate.
 const BUNDLE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -48,12 +49,12 @@ fn files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
     }
     let roots = || roots.iter().chain(garita_certs::system_roots());
     let mut files = vec![
-        (Exports::BUNDLE.into(), garita_certs::bundle(roots()).into()),
-        (Exports::JAVA_STORE.into(), garita_certs::java_store(roots())),
+        (exports::BUNDLE.into(), garita_certs::bundle(roots()).into()),
+        (exports::JAVA_STORE.into(), garita_certs::java_store(roots())),
     ];
-    files.push((Exports::KNOWN_HOSTS.into(), garita_ssh::own_known_hosts(snapshot).into()));
+    files.push((exports::KNOWN_HOSTS.into(), garita_ssh::own_known_hosts(snapshot).into()));
     for credential in snapshot.policy.credentials().filter(|credential| !credential.preset.files.is_empty()) {
-        let own = snapshot.policy.exports(Some(std::slice::from_ref(&credential.name))).files;
+        let own = exports::from_policy(&snapshot.policy, Some(std::slice::from_ref(&credential.name))).files;
         files.extend(own.into_values().map(|(name, text)| (name, text.into())));
     }
     Ok(files)

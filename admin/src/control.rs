@@ -155,7 +155,7 @@ impl Connection<'_> {
         }
         self.daemon.write_public_files(&snapshot).map_err(|error| format!("cannot write the trust bundle: {error}"))?;
         done(Prepared {
-            exports: snapshot.policy.exports(scope.as_deref()),
+            exports: self.daemon.exports(&snapshot, scope.as_deref()),
             sandbox: snapshot.policy.sandbox.clone(),
             own_ports: self.daemon.gate().own_ports(),
             holds_secret: texts.iter().map(|text| snapshot.finds_secret_in(text)).collect(),

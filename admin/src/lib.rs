@@ -21,6 +21,8 @@ pub trait Daemon: Send + Sync + 'static {
     fn admin_address(&self) -> SocketAddr;
     /// Writes the files that clients read, such as the trust bundle.
     fn write_public_files(&self, snapshot: &Snapshot) -> io::Result<()>;
+    /// What the environment of a session takes from the policy, for every credential or only those in `scope`.
+    fn exports(&self, snapshot: &Snapshot, scope: Option<&[garita_policy::Name]>) -> protocol::Exports;
     /// Serves a session's listener. One that is `on_host` shares its ports with everything else.
     fn serve_session(&self, listener: std::net::TcpListener, entrance: Entrance, on_host: bool) -> io::Result<()>;
     fn stop(&self);

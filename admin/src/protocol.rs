@@ -1,11 +1,12 @@
 //! The control socket's messages, one JSON object a line. It is private to one version of the binary.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 pub use garita_gate::CredentialInfo;
 use garita_gate::{Notice, Roots};
+use garita_policy::Name;
 use garita_policy::file::Sandbox;
-use garita_policy::{Exports, Name};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use zeroize::Zeroizing;
@@ -96,6 +97,19 @@ pub struct PolicyText {
     pub text: String,
     pub version: String,
     pub roots: Roots,
+}
+
+/// What a session's environment takes from the policy.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Exports {
+    pub placeholders: BTreeMap<String, String>,
+    /// By the variable that names it: the name and text of a file in the public folder.
+    pub files: BTreeMap<String, (String, String)>,
+    pub has_ssh: bool,
+    /// Settings for git, in order.
+    pub git: Vec<(String, String)>,
+    /// The policy names a loopback host, so clients must not bypass the proxy for it.
+    pub proxied_loopback: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -127,6 +127,8 @@ pub struct Sandbox {
     pub writable: List<String>,
     pub hidden: List<String>,
     pub host_ports: Vec<u16>,
+    /// Paths under `/dev`, such as `/dev/dri`.
+    pub devices: List<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -7,7 +7,6 @@ mod caller;
 mod card;
 mod credential;
 pub mod edit;
-mod environment;
 pub mod file;
 pub mod git;
 mod host;
@@ -21,6 +20,7 @@ mod refusal;
 mod rules;
 mod secret;
 pub mod text;
+pub mod variables;
 mod words;
 mod yaml;
 
@@ -28,7 +28,6 @@ pub use action::{Action, Claim, Effect, HttpCall, Kind, Purpose, Scheme, SshCall
 pub use caller::{Caller, CodeFile, Program, Signature};
 pub use card::{Card, CardKind, Reason};
 pub use credential::Credential;
-pub use environment::Exports;
 pub use host::{Host, HostPattern, Target};
 pub use ladder::{Asker, Decision, GraphQl, Needs};
 pub use placeholder::Salt;

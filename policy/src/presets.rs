@@ -17,9 +17,6 @@ pub static AGENTS: LazyLock<Vec<Agent>> = LazyLock::new(|| load(include_str!("..
 /// Hosts that need no card and no credential: package registries and the agents' own APIs.
 pub static ALLOWED_HOSTS: LazyLock<Vec<HostPattern>> = LazyLock::new(|| load(include_str!("../presets/hosts.yaml")));
 
-/// What a confined session hides, and what it keeps.
-pub static HOME: LazyLock<HomeLayout> = LazyLock::new(|| load(include_str!("../presets/home.yaml")));
-
 fn load<T: DeserializeOwned>(yaml: &str) -> T {
     serde_yaml::from_str(yaml).expect("a test loads every preset")
 }
@@ -92,32 +89,6 @@ pub struct Agent {
     pub side_hosts: List<HostPattern>,
     /// Hosts that it reports to, which are refused without a card.
     pub telemetry: List<HostPattern>,
-    /// These and the next three are paths under home. Its settings carry over between confined sessions only.
-    pub settings: List<String>,
-    /// Files that are the real ones in every session.
-    pub login: List<String>,
-    /// Folders, ending in `/`, and files that are the real ones in every session.
-    pub history: List<String>,
-    /// Folders among those from which it runs programs, and which are therefore private to a session.
-    pub programs: List<String>,
-    /// Files in a project from which it runs commands as it starts.
-    pub project_files: List<String>,
-}
-
-/// Paths under home, but for `project_files`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HomeLayout {
-    pub secret_stores: Vec<String>,
-    /// Needed inside, but apt to hold tokens, so a session gets them without such lines.
-    pub filtered: Vec<String>,
-    /// Tool folders whose names have no dot.
-    pub tools: Vec<String>,
-    pub caches: Vec<String>,
-    /// Files in a project that editors and shells act on unasked.
-    pub project_files: Vec<String>,
-    /// The variables by which people move a path elsewhere.
-    pub relocations: BTreeMap<String, String>,
 }
 
 /// The known agent that a program's path suggests. A name is no proof, so this never approves a session.

@@ -135,7 +135,7 @@ impl FromStr for EnvName {
         if !plain || !text.starts_with(|first: char| !first.is_ascii_digit()) {
             return Err(format!("`{text}` is not a variable name: use letters, digits and underscores"));
         }
-        if crate::environment::is_reserved(text) {
+        if crate::variables::is_reserved(text) {
             return Err(format!("the variable `{text}` has another job and cannot carry a placeholder"));
         }
         Ok(Self(text.into()))

@@ -4,12 +4,12 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use garita_admin::protocol::{CredentialInfo, Prepared, Request, State};
-use garita_policy::Exports;
 use garita_sandbox::{Confined, Event, HomePlan, Plan};
 
 use crate::console::{BAD, BOLD, GOOD, say};
+use crate::exports;
 use crate::link::Link;
-use crate::run::find_program;
+use crate::paths::find_program;
 
 pub fn doctor(link: &Link) -> Result<ExitCode> {
     let checks: [(&str, &dyn Fn() -> Result<String>); 7] = [
@@ -110,7 +110,7 @@ fn certificates(link: &Link) -> Result<String> {
         return Ok(format!("{count} system roots; Garita's own CA is checked once a vault is unlocked"));
     };
     control.call::<Prepared>(&Request::Prepare { scope: None, texts: Vec::new() })?;
-    let bundle = link.home.public().join(Exports::BUNDLE);
+    let bundle = link.home.public().join(exports::BUNDLE);
     garita_certs::parse_roots(&std::fs::read_to_string(&bundle)?)?;
     Ok(format!("Garita's CA and {count} system roots, in {}", bundle.display()))
 }
@@ -133,7 +133,7 @@ fn ssh(link: &Link) -> Result<String> {
     }
     let settings = Command::new("ssh")
         .args(["-G", "garita.invalid"])
-        .env(Exports::PROXY, "probe")
+        .env(exports::PROXY_VARIABLE, "probe")
         .stdin(Stdio::null())
         .output()?;
     let is_included = String::from_utf8_lossy(&settings.stdout).contains("ssh-proxy");

@@ -10,9 +10,10 @@ use garita_admin::client::Control;
 use garita_admin::protocol::{CredentialInfo, PolicyText, Private, Request};
 use garita_policy::edit::{self, NewCredential};
 use garita_policy::presets::{SERVICES, Service};
-use garita_policy::{EnvName, Exports, Name, Policy, Secret, Target, text};
+use garita_policy::{EnvName, Name, Policy, Secret, Target, text};
 
 use crate::console::{self, say};
+use crate::exports;
 use crate::findings::{self, Setting};
 use crate::link::Link;
 
@@ -181,7 +182,7 @@ fn aws_finds(content: &str, settings: &[Setting]) -> Vec<Find> {
             return None;
         };
         let parts = [id, key].into_iter().chain(token);
-        let instead = [None, Some(Exports::AWS_STAND_IN), Some("")];
+        let instead = [None, Some(exports::AWS_STAND_IN), Some("")];
         (id.is_credential() && key.is_credential()).then(|| Find {
             label: id.name.into(),
             secret: parts.clone().map(|setting| setting.value).collect::<Vec<_>>().join(":").into_bytes().into(),

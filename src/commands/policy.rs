@@ -13,7 +13,7 @@ use garita_policy::{Action, Asker, Claim, Decision, Effect, Policy, Signature, S
 
 use crate::console::{self, BAD, DIM, GOOD, say};
 use crate::link::Link;
-use crate::run::layout::expand_home;
+use crate::paths::expand_home;
 
 const CA_FILE_BYTES: usize = 4 << 20;
 

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use garita_policy::presets::{HOME, SERVICES};
+use garita_policy::presets::SERVICES;
 use garita_policy::text;
 use serde::Serialize;
 
 use crate::cli::Format;
 use crate::console::{self, BAD, BOLD, DIM, GOOD, say};
 use crate::findings::{self, Setting};
+use crate::run::presets::HOME;
 use crate::run::{self, Layout};
 
 const FILE_BYTES: usize = 16 << 20;

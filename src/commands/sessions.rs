@@ -20,7 +20,9 @@ pub fn env(link: &Link) -> Result<()> {
         say!("unset {name}")?;
     }
     for (name, value) in
-        prepared.exports.variables(proxy, &link.home.public().to_string_lossy(), |name| std::env::var(name).ok())
+        crate::exports::variables(&prepared.exports, proxy, &link.home.public().to_string_lossy(), |name| {
+            std::env::var(name).ok()
+        })
     {
         say!("export {name}={}", console::shell_quoted(&value))?;
     }

@@ -10,12 +10,13 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use garita_admin::protocol::{Private, Request};
-use garita_policy::{Exports, Name, Target};
+use garita_policy::{Name, Target};
 use garita_ssh::KeyProblem;
 use hyper_util::rt::TokioIo;
 
 use crate::cli::KeyOptions;
 use crate::console::{self, say};
+use crate::exports;
 use crate::link::Link;
 use crate::proxied::Proxied;
 use crate::ssh_config;
@@ -61,7 +62,7 @@ fn pour(from: &mut impl io::Read, to: &mut impl Write) -> io::Result<()> {
 
 /// The `ProxyJump` that the user's own configuration gives the alias.
 fn jump_hosts(alias: &str) -> Option<String> {
-    let own = Command::new("ssh").args(["-G", "--", alias]).env_remove(Exports::PROXY).output().ok()?;
+    let own = Command::new("ssh").args(["-G", "--", alias]).env_remove(exports::PROXY_VARIABLE).output().ok()?;
     String::from_utf8_lossy(&own.stdout).lines().find_map(|line| line.strip_prefix("proxyjump ").map(Into::into))
 }
 

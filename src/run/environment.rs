@@ -5,7 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::process::Command;
 
-use garita_policy::{Exports, text};
+use garita_admin::protocol::Exports;
+use garita_policy::text;
 use garita_sandbox::Plan;
 
 use super::reach::Reach;
@@ -33,7 +34,8 @@ pub fn is_removed(name: &str, value: &str) -> bool {
 }
 
 pub fn unconfined(command: &mut Command, exports: &Exports, proxy: SocketAddr, public: &Path, with_secrets: &[String]) {
-    let variables = exports.variables(proxy, &public.to_string_lossy(), |name| std::env::var(name).ok());
+    let variables =
+        crate::exports::variables(exports, proxy, &public.to_string_lossy(), |name| std::env::var(name).ok());
     apply(command, variables, with_secrets.to_vec());
 }
 
@@ -52,8 +54,12 @@ pub fn confined(
         console::tell("commits are made unsigned in this session, since signing keys are out of its reach");
     }
     let kept = |name: &str| std::env::var(name).ok().filter(|_| !removed.iter().any(|gone| gone == name));
-    let mut variables =
-        exports.variables((Ipv4Addr::LOCALHOST, plan.proxy_port).into(), &supplies.public.to_string_lossy(), kept);
+    let mut variables = crate::exports::variables(
+        &exports,
+        (Ipv4Addr::LOCALHOST, plan.proxy_port).into(),
+        &supplies.public.to_string_lossy(),
+        kept,
+    );
     let search = kept("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     let folders = std::env::split_paths(&search).map(|folder| Reach { writable: &plan.writable }.as_shown(folder));
     let path = folders.fold(supplies.bin.display().to_string(), |path, folder| format!("{path}:{}", folder.display()));

@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use garita_policy::presets::{AGENTS, Agent, HOME, agent_at};
+use garita_policy::presets::agent_at;
 use garita_sandbox::HomePlan;
 
-use super::layout::{Layout, with_target};
-use super::reach::find_program;
+use super::layout::Layout;
+use super::presets::{AgentFiles, HOME};
 use crate::findings;
+use crate::paths::{find_program, with_target};
 
 const SHELLS: [&str; 7] = ["sh", "bash", "zsh", "fish", "dash", "ksh", "nu"];
 
@@ -38,7 +39,7 @@ pub fn plan(layout: &Layout, hidden: &mut Vec<PathBuf>) -> HomePlan {
         hidden.extend(places);
     }
     let caches = inside(&mut HOME.caches.iter());
-    let settings = inside(&mut AGENTS.iter().flat_map(|agent| agent.settings.iter()));
+    let settings = inside(&mut HOME.agents.values().flat_map(|agent| agent.settings.iter()));
     // Where a dot folder is a link, what it leads to is treated like one.
     let linked = caches
         .iter()
@@ -50,13 +51,13 @@ pub fn plan(layout: &Layout, hidden: &mut Vec<PathBuf>) -> HomePlan {
 
 /// The agents whose logins a command gets: the one that it is, or those that it names, as `npx` would. Under a
 /// shell it is all of them. Any other program has no need of them.
-pub fn agents_of(command: &[OsString]) -> Vec<&'static Agent> {
+pub fn agents_of(command: &[OsString]) -> Vec<&'static AgentFiles> {
     let name = Path::new(&command[0]);
     if let Some(agent) = find_program(name, &[]).as_deref().and_then(agent_at).or_else(|| agent_at(name)) {
-        return vec![agent];
+        return HOME.agents.get(&agent.command).into_iter().collect();
     }
-    let is_named = |agent: &Agent| command.iter().any(|word| word.to_string_lossy().contains(&agent.command));
-    AGENTS.iter().filter(|agent| is_shell(command) || is_named(agent)).collect()
+    let is_named = |agent: &str| command.iter().any(|word| word.to_string_lossy().contains(agent));
+    HOME.agents.iter().filter(|(name, _)| is_shell(command) || is_named(name)).map(|(_, files)| files).collect()
 }
 
 fn is_shell(command: &[OsString]) -> bool {
@@ -64,7 +65,12 @@ fn is_shell(command: &[OsString]) -> bool {
 }
 
 /// Its login and history, which are the real ones. Adds to `private` the folders from which it runs programs.
-pub fn shared_with(agent: &Agent, command: &[OsString], layout: &Layout, private: &mut Vec<PathBuf>) -> Vec<PathBuf> {
+pub fn shared_with(
+    agent: &AgentFiles,
+    command: &[OsString],
+    layout: &Layout,
+    private: &mut Vec<PathBuf>,
+) -> Vec<PathBuf> {
     let folders = agent.history.iter().filter(|path| path.ends_with('/')).chain(agent.programs.iter());
     // A shell leaves no folders for agents that have never been used here.
     if !is_shell(command) || place(layout, &agent.settings[0]).is_dir() {

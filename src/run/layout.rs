@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use garita_policy::presets::HOME;
+
+use super::presets::HOME;
+use crate::paths::{resolve_folder, with_target};
 
 pub struct Layout {
     pub home: PathBuf,
@@ -51,31 +53,26 @@ impl Layout {
         HOME.secret_stores.iter().flat_map(|store| self.places(store)).flat_map(with_target).collect()
     }
 
+    /// The files in which agents keep keys, as far as they exist.
+    #[allow(dead_code, reason = "`scan` is about to list them")]
+    pub fn agent_key_files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for agent in HOME.agents.values() {
+            for name in agent.login.iter().chain(&agent.key_files).chain(&agent.settings_with_keys) {
+                for place in self.places(name) {
+                    match fs::read_dir(&place) {
+                        Ok(entries) => files.extend(entries.flatten().map(|entry| entry.path())),
+                        Err(_) => files.push(place),
+                    }
+                }
+            }
+        }
+        files.retain(|file| file.is_file());
+        files
+    }
+
     /// The path relative to home, if it is in there.
     pub fn within_home(&self, path: &Path) -> Option<PathBuf> {
         path.strip_prefix(&self.home).ok().map(Into::into)
     }
-}
-
-/// The path with every link resolved but its last part, which need not exist.
-pub fn resolve_folder(path: &Path) -> PathBuf {
-    let resolved = path
-        .ancestors()
-        .skip(1)
-        .find_map(|folder| Some(fs::canonicalize(folder).ok()?.join(path.strip_prefix(folder).ok()?)));
-    resolved.as_deref().unwrap_or(path).components().collect()
-}
-
-/// The path, and where it leads if it is a link.
-pub fn with_target(path: PathBuf) -> Vec<PathBuf> {
-    let target = path.is_symlink().then(|| fs::canonicalize(&path).ok()).flatten();
-    [path].into_iter().chain(target).collect()
-}
-
-pub fn expand_home(path: &Path) -> PathBuf {
-    path.strip_prefix("~").ok().zip(dirs::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest))
-}
-
-pub fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
-    roots.iter().any(|root| path.starts_with(root))
 }

@@ -2,8 +2,10 @@
 
 mod environment;
 mod home;
-pub mod layout;
+mod layout;
 mod plan;
+pub mod presets;
+mod project_files;
 mod reach;
 mod registration;
 mod repository;
@@ -21,7 +23,6 @@ use garita_sandbox::Confined;
 
 pub use environment::{inherited, is_removed};
 pub use layout::Layout;
-pub use reach::find_program;
 pub use supplies::PROXY_FILE;
 
 use crate::cli::Run;

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use garita_admin::protocol::Prepared;
-use garita_policy::presets::{AGENTS, HOME};
 use garita_sandbox::{HomePlan, Plan};
 
-use super::layout::{Layout, expand_home, is_within, resolve_folder, with_target};
-use super::reach::{Reach, find_program};
+use super::layout::Layout;
+use super::presets::HOME;
+use super::reach::Reach;
 use super::supplies::Supplies;
-use super::{home, repository};
+use super::{home, project_files, repository};
 use crate::cli::Run;
 use crate::link::Link;
+use crate::paths::{expand_home, find_program, is_within, resolve_folder, with_target};
 
 pub fn make(link: &Link, layout: &Layout, options: &Run, prepared: &Prepared, supplies: &Supplies) -> Result<Plan> {
     let (settings, state) = (&prepared.sandbox, fs::canonicalize(link.home.path())?);
@@ -43,7 +44,7 @@ pub fn make(link: &Link, layout: &Layout, options: &Run, prepared: &Prepared, su
     }
     // A store or a login that is asked for by name is shown.
     let agents = home::agents_of(&options.command);
-    let others = AGENTS.iter().filter(|other| agents.iter().all(|agent| agent.name != other.name));
+    let others = HOME.agents.values().filter(|other| agents.iter().all(|agent| agent.login != other.login));
     let logins = others.flat_map(|other| other.login.iter()).flat_map(|login| layout.places(login));
     hidden.extend(layout.secret_stores().into_iter().chain(logins).filter(|store| !asked.contains(store)));
 
@@ -57,11 +58,10 @@ pub fn make(link: &Link, layout: &Layout, options: &Run, prepared: &Prepared, su
         agents.iter().flat_map(|agent| home::shared_with(agent, &options.command, layout, &mut private)).collect();
     let runtime_folder = std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
     private.extend(runtime_folder.filter(|folder| folder.starts_with("/run/user")));
-    let guarded = HOME.project_files.iter().chain(AGENTS.iter().flat_map(|agent| agent.project_files.iter()));
     Ok(Plan {
         command: options.command.clone(),
         workdir: layout.workdir.clone(),
-        guarded: guarded.map(Into::into).collect(),
+        guarded: project_files::guarded(),
         git: find_program("git".as_ref(), &writable),
         host_ports: Vec::from_iter(BTreeSet::from_iter(settings.host_ports.iter().copied())),
         reserved_ports: prepared.own_ports.clone(),

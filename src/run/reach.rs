@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::layout::{Layout, is_within, resolve_folder};
+use super::layout::Layout;
+use crate::paths::{candidates, is_within, search_path};
 
 /// What the programs in a `bin` folder look for beside it.
 const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "share", "conf"];
@@ -82,26 +83,4 @@ impl Reach<'_> {
             .filter_map(|link| self.resolve(&link.path()))
             .collect()
     }
-}
-
-/// The files that a command name could mean, in order.
-fn candidates(name: &Path) -> Vec<PathBuf> {
-    if name.components().count() > 1 {
-        vec![name.into()]
-    } else {
-        search_path().iter().map(|folder| folder.join(name)).collect()
-    }
-}
-
-fn search_path() -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect()
-}
-
-/// The file that a command name leads to, passing over any under `avoided`.
-pub fn find_program(name: &Path, avoided: &[PathBuf]) -> Option<PathBuf> {
-    let is_avoided = |file: &PathBuf| is_within(file, avoided);
-    let candidates = candidates(name)
-        .into_iter()
-        .filter(|file| file.is_file() && !is_avoided(&resolve_folder(&std::path::absolute(file).unwrap_or_default())));
-    candidates.flat_map(fs::canonicalize).find(|file| !is_avoided(file))
 }

@@ -5,8 +5,7 @@ use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
-use garita_policy::Exports;
-
+use crate::exports;
 use crate::{public, ssh_config};
 
 /// Holds the proxy's address, for an MCP server whose agent has emptied its environment.
@@ -40,7 +39,7 @@ impl Supplies {
             vec![(garita, bin.join("garita")), (outside.clone(), public.clone()), (address, PROXY_FILE.into())];
         // For the clients that read no variable, such as wget.
         let bundle = garita_certs::system_bundle().and_then(|path| fs::canonicalize(path).ok());
-        tools.extend(bundle.map(|path| (outside.join(Exports::BUNDLE), path)));
+        tools.extend(bundle.map(|path| (outside.join(exports::BUNDLE), path)));
         // The home folder that ssh looks in is hidden, so it reads only the system's file.
         if let Ok(system) = fs::canonicalize("/etc/ssh/ssh_config") {
             tools.push((ssh_config::for_session(&outside, &public, &bin.join("garita"))?, system));

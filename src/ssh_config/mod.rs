@@ -5,10 +5,10 @@ mod filter;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use garita_policy::Exports;
 use garita_ssh::HOST_KEY_ALIAS;
 
-use crate::run::layout;
+use crate::exports;
+use crate::paths;
 use crate::{console, public};
 use filter::{hosts_only, include};
 
@@ -20,7 +20,7 @@ pub fn for_shells(public: &Path, garita: &Path) -> String {
     let settings = [shim(garita) + " --alias '%n'", trust(public)].join("\n").replace('\n', "\n    ");
     format!(
         "# Leads ssh through Garita, but only in shells that ran `garita env`.\nMatch exec \"printenv {} >/dev/null\"\n    {settings}\nMatch all",
-        Exports::PROXY
+        exports::PROXY_VARIABLE
     )
 }
 
@@ -35,7 +35,7 @@ pub fn for_session(public: &Path, seen_at: &Path, garita: &Path) -> io::Result<P
         let Some(file) = files.get(number) else { break };
         let text = console::read_text(file, 4 << 20).unwrap_or_default();
         let kept = hosts_only(&text, &shim, |pattern| {
-            let pattern = folder.join(layout::expand_home(pattern.as_ref()));
+            let pattern = folder.join(paths::expand_home(pattern.as_ref()));
             let found = glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten();
             found.map(|file| (files.push(file), place(seen_at, files.len() - 1)).1).collect()
         });
@@ -51,7 +51,7 @@ pub fn for_session(public: &Path, seen_at: &Path, garita: &Path) -> io::Result<P
 pub fn wrappers(public: &Path) -> io::Result<PathBuf> {
     let (config, folder) = (for_session(public, public, &std::env::current_exe()?)?, public.join("bin"));
     for name in ["ssh", "scp", "sftp"] {
-        if let Some(real) = crate::run::find_program(name.as_ref(), std::slice::from_ref(&folder)) {
+        if let Some(real) = paths::find_program(name.as_ref(), std::slice::from_ref(&folder)) {
             public::put(
                 &folder.join(name),
                 format!("#!/bin/sh\nexec {} -F {} \"$@\"\n", quoted(&real), quoted(&config)).as_bytes(),
@@ -68,7 +68,7 @@ fn shim(garita: &Path) -> String {
 
 /// A shared connection would skip the shim, so there is none.
 fn trust(public: &Path) -> String {
-    let known_hosts = public.join(Exports::KNOWN_HOSTS).display().to_string().replace('%', "%%");
+    let known_hosts = public.join(exports::KNOWN_HOSTS).display().to_string().replace('%', "%%");
     format!(
         "HostKeyAlias {HOST_KEY_ALIAS}\nUserKnownHostsFile \"{known_hosts}\"\nStrictHostKeyChecking yes\nUpdateHostKeys no\nControlPath none"
     )

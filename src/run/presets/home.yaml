@@ -1,3 +1,5 @@
+# Paths under the home folder. `../presets.rs` says what each list means.
+
 secret_stores: [
   # Keys and keyrings
   .ssh, .gnupg, .password-store, .pki, .local/share/keyrings, .local/share/kwalletd, .local/share/gopass,
@@ -47,12 +49,6 @@ caches: [
   .node_repl_history, .lesshst, .viminfo, .wget-hsts, .zcompdump, .kube/cache,
 ]
 
-project_files: [
-  .envrc, .vscode/tasks.json, .vscode/settings.json, .vscode/launch.json, .vscode/mcp.json, .idea/workspace.xml,
-  .idea/startup.xml, .idea/watcherTasks.xml, .zed/tasks.json, .zed/settings.json, .cursor/mcp.json, .cursor/hooks.json,
-  .nvim.lua, .exrc, .dir-locals.el,
-]
-
 relocations:
   .config: XDG_CONFIG_HOME
   .cache: XDG_CACHE_HOME
@@ -69,3 +65,26 @@ relocations:
   .config/gh: GH_CONFIG_DIR
   .claude: CLAUDE_CONFIG_DIR
   .codex: CODEX_HOME
+
+agents:
+  claude:
+    settings: [.claude, .claude.json, .claude.json.backup, .config/git/ignore]
+    login: [.claude/.credentials.json]
+    history: [.claude/projects/, .claude/history.jsonl]
+    key_files: [.claude/backups]
+    settings_with_keys: [.claude.json, .claude.json.backup, .claude/settings.json]
+
+  codex:
+    settings: [.codex]
+    login: [.codex/auth.json]
+    history: [.codex/sessions/, .codex/archived_sessions/, .codex/history.jsonl]
+    key_files: [.codex/.env, .codex/.credentials.json]
+    settings_with_keys: [.codex/config.toml]
+
+  gemini:
+    settings: [.gemini]
+    login: [.gemini/oauth_creds.json, .gemini/google_accounts.json]
+    history: [.gemini/tmp/]
+    programs: [.gemini/tmp/bin]
+    key_files: [.gemini/.env, .gemini/gemini-credentials.json, .gemini/mcp-oauth-tokens.json, .gemini/a2a-oauth-tokens.json]
+    settings_with_keys: [.gemini/settings.json]

@@ -1,0 +1,159 @@
+//! The variables that point a program at Garita and hand it its placeholders.
+//!
+//! The daemon, which has the policy, works out [`from_policy`]. The launcher turns that into [`variables`].
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use garita_admin::protocol::Exports;
+use garita_policy::presets::Git;
+use garita_policy::variables::{CA_VARIABLES, PROXY_VARIABLES};
+use garita_policy::{Credential, Inject, Name, Policy};
+
+/// Files in the public folder.
+pub const BUNDLE: &str = "ca.pem";
+pub const JAVA_STORE: &str = "ca.jks";
+pub const KNOWN_HOSTS: &str = "known_hosts";
+
+/// AWS's clients will not sign without a secret key. Garita throws their signature away.
+pub const AWS_STAND_IN: &str = "garita-signs-with-the-real-key";
+/// The variable from which Garita's own clients take the proxy's address.
+pub const PROXY_VARIABLE: &str = "GARITA_PROXY";
+
+const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+
+/// The exports for a session with every credential, or only those in `scope`.
+pub fn from_policy(policy: &Policy, scope: Option<&[Name]>) -> Exports {
+    let in_scope = |credential: &&Credential| scope.is_none_or(|scope| scope.contains(&credential.name));
+    let credentials: Vec<&Credential> = policy.credentials().map(AsRef::as_ref).filter(in_scope).collect();
+    let mut exports = Exports::default();
+    for credential in &credentials {
+        add_placeholders(&mut exports, credential);
+    }
+    exports.has_ssh = credentials.iter().any(|credential| !credential.ssh.is_empty());
+    exports.git = git_settings(&credentials);
+    for name in LOOPBACK {
+        if name.parse().is_ok_and(|host| policy.credentials_of(&host).next().is_some()) {
+            exports.proxied_loopback.push(name.into());
+        }
+    }
+    exports
+}
+
+fn add_placeholders(exports: &mut Exports, credential: &Credential) {
+    let host = credential.hosts.first().map(ToString::to_string).unwrap_or_default();
+    let fill = |text: &String| text.replace("{placeholder}", &credential.placeholder).replace("{host}", &host);
+    for (variable, value) in &credential.preset.extra_env {
+        exports.placeholders.entry(variable.clone()).or_insert(fill(value));
+    }
+    for (variable, text) in &credential.preset.files {
+        let file = format!("{}.{}", credential.name, variable.to_ascii_lowercase());
+        exports.files.entry(variable.clone()).or_insert((file, fill(text)));
+    }
+    if credential.inject.contains(&Inject::Aws) {
+        exports.placeholders.insert("AWS_SECRET_ACCESS_KEY".into(), AWS_STAND_IN.into());
+    }
+    for variable in &credential.env {
+        exports.placeholders.insert(variable.0.clone(), credential.placeholder.clone());
+    }
+}
+
+/// Lets a plain `git clone https://…` find its placeholder, on hosts where only one credential could be meant.
+fn git_settings(credentials: &[&Credential]) -> Vec<(String, String)> {
+    let accounts = credentials.iter().flat_map(|credential| &credential.ssh);
+    let ssh_hosts: Vec<String> = accounts.map(|account| account.host.to_string()).collect();
+    let mut settings = Vec::new();
+    for (host, credentials) in by_git_host(credentials) {
+        let [credential] = credentials[..] else { continue };
+        let user = match (&credential.inject[0], &credential.preset.git) {
+            (Inject::Basic(user), _) | (_, Some(Git { user, .. })) => Some(user),
+            (Inject::Bearer, None) => None,
+            _ => continue,
+        };
+        // The empty value sets the user's own helpers aside, or they would store the placeholder over a real token.
+        let helper = format!("credential.https://{host}.helper");
+        let placeholder = &credential.placeholder;
+        settings.push((helper.clone(), String::new()));
+        settings.push((helper, format!("!f() {{ echo username=garita; echo password={placeholder}; }}; f")));
+        if let Some(user) = user {
+            // A header saves git's first, anonymous try, and works under agents that turn helpers off.
+            let basic = BASE64_STANDARD.encode(format!("{user}:{placeholder}"));
+            settings.push((format!("http.https://{host}/.extraHeader"), format!("Authorization: Basic {basic}")));
+        }
+        if credential.preset.git.is_some() && !ssh_hosts.contains(&host) {
+            for ssh in [format!("git@{host}:"), format!("ssh://git@{host}/")] {
+                settings.push((format!("url.https://{host}/.insteadOf"), ssh));
+            }
+        }
+    }
+    settings
+}
+
+/// The credentials that git could use at each host.
+fn by_git_host<'a>(credentials: &[&'a Credential]) -> BTreeMap<String, Vec<&'a Credential>> {
+    let mut by_host: BTreeMap<String, Vec<&Credential>> = BTreeMap::new();
+    for credential in credentials {
+        let hosts = match (&credential.preset.git, &credential.service) {
+            (Some(Git { host: Some(host), .. }), _) if credential.hosts.contains(host) => std::slice::from_ref(host),
+            (None, Some(_)) => &[],
+            _ => &credential.hosts[..],
+        };
+        for host in hosts {
+            by_host.entry(host.to_string()).or_default().push(credential);
+        }
+    }
+    by_host
+}
+
+/// Every variable to set. `public` is where the session finds the public folder, and `inherited` reads the
+/// variables that it would have without Garita.
+pub fn variables(
+    exports: &Exports,
+    proxy: SocketAddr,
+    public: &str,
+    inherited: impl Fn(&str) -> Option<String>,
+) -> BTreeMap<String, String> {
+    let mut variables = exports.placeholders.clone();
+    let mut set = |name: &str, value: &str| {
+        variables.insert(name.into(), value.into());
+    };
+    for name in PROXY_VARIABLES {
+        set(name, &format!("http://{proxy}"));
+    }
+    for name in CA_VARIABLES {
+        set(name, &format!("{public}/{BUNDLE}"));
+    }
+    for (name, (file, _)) in &exports.files {
+        set(name, &format!("{public}/{file}"));
+    }
+    let is_proxied = |name: &str| exports.proxied_loopback.iter().any(|proxied| proxied == name);
+    let direct: Vec<&str> = LOOPBACK.into_iter().filter(|name| !is_proxied(name)).collect();
+    set("NO_PROXY", &direct.join(","));
+    set("no_proxy", &direct.join(","));
+    set("NODE_USE_ENV_PROXY", "1");
+    set(PROXY_VARIABLE, &proxy.to_string());
+
+    let own_java_options = inherited("JAVA_TOOL_OPTIONS").unwrap_or_default();
+    set("JAVA_TOOL_OPTIONS", format!("{own_java_options} {}", java_options(proxy, &direct, public)).trim());
+
+    let own_git_settings = inherited("GIT_CONFIG_COUNT").and_then(|count| count.parse::<u16>().ok()).unwrap_or(0);
+    for (index, (key, value)) in (usize::from(own_git_settings)..).zip(&exports.git) {
+        set(&format!("GIT_CONFIG_KEY_{index}"), key);
+        set(&format!("GIT_CONFIG_VALUE_{index}"), value);
+        set("GIT_CONFIG_COUNT", &(index + 1).to_string());
+    }
+    variables
+}
+
+/// The JVM reads neither the proxy variables nor the CA variables.
+fn java_options(proxy: SocketAddr, direct: &[&str], public: &str) -> String {
+    let mut options = Vec::new();
+    for scheme in ["http", "https"] {
+        options.push(format!("-D{scheme}.proxyHost={}", proxy.ip()));
+        options.push(format!("-D{scheme}.proxyPort={}", proxy.port()));
+    }
+    options.push(format!("-Dhttp.nonProxyHosts={}", direct.join("|")));
+    options.push(format!("\"-Djavax.net.ssl.trustStore={public}/{JAVA_STORE}\""));
+    options.join(" ")
+}
