@@ -116,7 +116,7 @@ impl Change {
 }
 
 fn checked(change: &Change, open: &Unlocked) -> Result<(Arc<Policy>, Roots), Error> {
-    let policy = match &change.policy {
+    let mut policy = match &change.policy {
         Some((_, based_on)) if *based_on != open.policy.version => {
             return Err(Error::Invalid("the policy has changed meanwhile; nothing was applied".into()));
         }
@@ -125,6 +125,11 @@ fn checked(change: &Change, open: &Unlocked) -> Result<(Arc<Policy>, Roots), Err
     };
     for (name, value) in change.secrets.iter().filter(|(name, _)| *name != ProxyUrl::password_name()) {
         check_secret(name, value.as_ref(), &policy, open).map_err(Error::Invalid)?;
+        if let Some(token) = value
+            && let Some(text) = garita_policy::edit::with_prefix_of_token(&policy, name, token.expose())?
+        {
+            policy = Arc::new(Policy::parse(&text, &open.salt)?);
+        }
     }
     let roots = policy.upstream.ca_files.iter().map(|file| {
         let pem = change.roots.get(file).or(open.roots.get(file));

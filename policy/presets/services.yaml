@@ -94,6 +94,9 @@ gitlab:
     - GET /api/v4/projects/*/secure_files/*/download*
     - GET /api/v4/projects/*/terraform/state/**
     - GET /api/v4/**/packages/conan/*/users/authenticate*
+  mask:
+    - fields: runners_token
+      at: ["* /api/v4/projects*", "* /api/v4/projects/*", "* /api/v4/groups*", "* /api/v4/groups/*"]
   ask_fields: [ciVariables, manualVariables, variables, pipelineTriggers, ephemeralAuthenticationToken]
   deny:
     - DELETE /api/v4/projects/*
@@ -229,7 +232,14 @@ anthropic:
   env: ANTHROPIC_API_KEY
   shape: {prefix: sk-ant-api03-, length: 108}
   prefixes: sk-ant-
-  harmless: [POST /v1/messages, POST /v1/messages/count_tokens]
+  harmless:
+    - POST /v1/messages
+    - POST /v1/messages/count_tokens
+    # Claude Code's feature flags and usage reports. It saves a refused report, and sends it again at every start.
+    - POST /api/eval/*
+    - POST /api/eval-authed/*
+    - POST /api/event_logging/**/batch
+    - POST /api/claude_code/metrics
   ask: POST /v1/tunnels/*/reveal_token
   deny:
     - POST|DELETE /v1/organizations/**
@@ -733,8 +743,9 @@ netlify:
 fly:
   title: Fly.io
   hosts: [api.fly.io, api.machines.dev]
-  # There is no shape, as flyctl drops an `fm2_` token it cannot decode.
   env: [FLY_API_TOKEN, FLY_ACCESS_TOKEN]
+  # flyctl drops an `fm2_` token that it cannot decode.
+  shape: {fixed: true}
   prefixes: [fm1r_, fm1a_, fm2_, fo1_]
   ask: [GET /v1/apps/*/secrets/**, GET /v1/postgres/*/users/*/credentials]
   ask_fields: [password, token, publicUrl, ssoLink, environment]
@@ -950,7 +961,7 @@ stripe:
   title: Stripe
   hosts: [api.stripe.com, files.stripe.com]
   env: [STRIPE_API_KEY, STRIPE_SECRET_KEY]
-  # Not `sk_test_`, which would tell an agent that a live key moves no money.
+  # A key of unknown kind must not tell an agent that it moves no money.
   shape: {prefix: sk_live_, length: 40}
   prefixes: [sk_live_, sk_test_, rk_live_, rk_test_]
   harmless: POST /v1/invoices/create_preview

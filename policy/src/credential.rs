@@ -1,12 +1,15 @@
 //! One credential of a policy, merged with its preset and checked.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
+use crate::action::{Action, Kind};
 use crate::file::{CredentialEntry, List, Mint, MintKind};
 use crate::host::{HostPattern, Target};
+use crate::path::readings;
 use crate::placeholder::{self, Salt};
-use crate::presets::{SERVICES, Service};
-use crate::rules::{Case, Rules};
+use crate::presets::{SERVICES, Service, TOKEN_PREFIXES, prefix_of_token};
+use crate::rules::{Case, Match, Rules};
 use crate::words::{Approve, EnvName, Inject, Name, Rate, SshAccount};
 
 pub struct Credential {
@@ -24,6 +27,9 @@ pub struct Credential {
     pub from: Option<Vec<String>>,
     pub ssh: Vec<SshAccount>,
     pub(crate) id: placeholder::Id,
+    prefix_length: usize,
+    /// The rules of each entry of `preset.mask`, in its order.
+    masked_at: Vec<Rules>,
     pub(crate) only: Option<Rules>,
     pub(crate) ask: Rules,
     pub(crate) preset_ask: Rules,
@@ -42,7 +48,9 @@ impl Credential {
             None => &NO_PRESET,
         };
         check(&entry, preset)?;
-        let (id, placeholder) = placeholder::make(salt, &name, &preset.shape);
+        let (id, body) = placeholder::make(salt, &name, &preset.shape);
+        let prefix = entry.prefix.as_ref().unwrap_or(&preset.shape.prefix);
+        let placeholder = format!("{prefix}{body}");
         let is_ssh = !entry.ssh.is_empty();
         let mut inject = own_or(entry.inject, &preset.inject);
         if inject.is_empty() && !is_ssh {
@@ -54,6 +62,8 @@ impl Credential {
         }
         Ok(Self {
             env,
+            prefix_length: prefix.len(),
+            masked_at: preset.mask.iter().map(|mask| Rules::new(mask.at.iter(), Case::Ignored)).collect(),
             only: entry.only.map(|rules| Rules::new(rules.iter(), Case::Exact)),
             ask: Rules::new(entry.ask.iter(), Case::Ignored),
             preset_ask: Rules::new(preset.ask.iter(), Case::Ignored),
@@ -73,6 +83,69 @@ impl Credential {
             inject,
             id,
         })
+    }
+
+    /// Where the placeholder stands in the text. Files keep the prefix that it had when they were written, so the
+    /// preset's own and every token's prefix count as well as today's.
+    pub fn find_placeholder(&self, text: &[u8]) -> Option<Range<usize>> {
+        let (current, body) = self.placeholder.split_at(self.prefix_length);
+        // Nearly always it ends the text, and then no search is needed.
+        let before = match text.strip_suffix(body.as_bytes()) {
+            Some(before) => before,
+            None => &text[..memchr::memmem::find(text, body.as_bytes())?],
+        };
+        let is_there = |prefix: &&str| before.ends_with(prefix.as_bytes());
+        // The usual case, `Bearer PLACEHOLDER`, needs no look at the other prefixes.
+        let prefix = if matches!(before.strip_suffix(current.as_bytes()), Some([] | [.., b' '])) {
+            current
+        } else {
+            let known = TOKEN_PREFIXES.iter().map(|prefix| prefix.text);
+            known.chain([current, &self.preset.shape.prefix]).filter(is_there).max_by_key(|prefix| prefix.len())?
+        };
+        Some(before.len() - prefix.len()..before.len() + body.len())
+    }
+
+    /// Whether the text is the placeholder and nothing else.
+    pub fn is_placeholder(&self, text: &[u8]) -> bool {
+        self.find_placeholder(text) == Some(0..text.len())
+    }
+
+    /// The keys whose values must be masked in a JSON reply to this action, however a server reads its path.
+    pub fn masked_fields(&self, action: &Action) -> Vec<&'static str> {
+        let mut fields = Vec::new();
+        let Kind::Http(call) = &action.kind else { return fields };
+        if self.masked_at.is_empty() {
+            return fields;
+        }
+        let readings = readings(call.path());
+        for (rules, mask) in self.masked_at.iter().zip(&self.preset.mask) {
+            if !matches!(rules.find(&call.method, &action.target.host, || &readings), Match::No) {
+                fields.extend(mask.fields.iter().map(String::as_str));
+            }
+        }
+        fields
+    }
+
+    pub(crate) fn prefix(&self) -> &str {
+        &self.placeholder[..self.prefix_length]
+    }
+
+    /// The `prefix` that the entry needs for its placeholder to begin as this token does.
+    pub(crate) fn prefix_for(&self, token: &[u8]) -> &str {
+        let current = self.prefix();
+        let usual = &self.preset.shape.prefix;
+        // What is stored for minting is not the token that the placeholder stands for.
+        if self.preset.shape.fixed || self.mint.is_some() || self.inject.contains(&Inject::Aws) || !self.ssh.is_empty()
+        {
+            return current;
+        }
+        if !current.is_empty() && token.starts_with(current.as_bytes()) {
+            return current;
+        }
+        match prefix_of_token(token) {
+            Some(known) if usual.is_empty() || !token.starts_with(usual.as_bytes()) => known.text,
+            _ => usual,
+        }
     }
 
     pub fn is_bound_to(&self, target: &Target) -> bool {
@@ -99,8 +172,18 @@ fn check(entry: &CredentialEntry, preset: &Service) -> Result<(), String> {
     if entry.from.as_ref().is_some_and(Vec::is_empty) {
         return Err("`from` needs a command".into());
     }
+    let is_prefix_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if entry.prefix.as_ref().is_some_and(|prefix| prefix.len() > 32 || !prefix.bytes().all(is_prefix_byte)) {
+        return Err("`prefix` takes up to 32 letters, digits, dots, dashes and underscores".into());
+    }
     if !entry.ssh.is_empty() {
-        let http = [entry.service.is_some(), entry.mint.is_some(), entry.only.is_some(), rules.next().is_some()];
+        let http = [
+            entry.prefix.is_some(),
+            entry.service.is_some(),
+            entry.mint.is_some(),
+            entry.only.is_some(),
+            rules.next().is_some(),
+        ];
         if http.contains(&true) || !(hosts.is_empty() && entry.inject.is_empty() && entry.env.is_empty()) {
             return Err("an `ssh` credential takes only `approve`, `rate` and `from` besides".into());
         }
@@ -126,5 +209,77 @@ fn check_mint(mint: &Mint) -> Result<(), String> {
         MintKind::OauthRefresh | MintKind::OauthClient => needs(mint.token_url.is_some(), "`token_url`"),
         MintKind::GithubApp => needs(mint.app_id.and(mint.installation_id).is_some(), "`app_id` and `installation_id`"),
         MintKind::GoogleServiceAccount => needs(!mint.scopes.is_empty(), "`scopes`"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::edit::with_prefix_of_token;
+    use crate::{Action, Policy};
+
+    const BODY: &str = "0123456789abcdefghijklmn";
+
+    fn policy(text: &str) -> Policy {
+        Policy::parse(text, &[0; 32]).unwrap()
+    }
+
+    fn after_storing(text: &str, prefix: &str) -> String {
+        with_prefix_of_token(&policy(text), &"a".parse().unwrap(), format!("{prefix}{BODY}").as_bytes())
+            .unwrap()
+            .unwrap_or(text.into())
+    }
+
+    fn placeholder(text: &str) -> String {
+        policy(text).credential("a").unwrap().placeholder.clone()
+    }
+
+    #[test]
+    fn a_placeholder_without_a_prefix_key_is_the_one_that_older_vaults_gave() {
+        assert_eq!(placeholder("credentials: {a: {service: stripe}}"), "sk_live_garita41a0370c3d9f42773a59e8e016");
+    }
+
+    #[test]
+    fn a_placeholder_follows_its_tokens_prefix_and_the_earlier_forms_still_count() {
+        let live = "credentials:\n  a:\n    service: stripe  # mine\n";
+        let test = after_storing(live, "sk_test_");
+        assert!(placeholder(&test).starts_with("sk_test_garita"));
+        assert_eq!(after_storing(&test, "sk_live_"), live);
+        assert_eq!(after_storing(&test, "unknown_"), live);
+
+        for (text, other) in [(live, test.as_str()), (test.as_str(), live)] {
+            let policy = policy(text);
+            let credential = policy.credential("a").unwrap();
+            let header = format!("Bearer {} ", placeholder(other));
+            assert_eq!(credential.find_placeholder(header.as_bytes()), Some(7..header.len() - 1));
+            assert!(!credential.is_placeholder(placeholder(other).replace("sk_", "xx_").as_bytes()));
+        }
+    }
+
+    #[test]
+    fn only_a_prefix_that_clients_can_live_with_is_kept() {
+        for (entry, prefix, expected) in [
+            ("hosts: a.example", "ghp_", "ghp_garita"),
+            ("hosts: a.example", "", "garita"),
+            ("service: anthropic", "sk-ant-api03-", "sk-ant-api03-garita"),
+            ("service: github", "github_pat_", "github_pat_garita"),
+            ("service: fly", "fm2_", "garita"),
+            ("service: aws", "ASIA", "AKIAgarita"),
+        ] {
+            let text = after_storing(&format!("credentials:\n  a:\n    {entry}\n"), prefix);
+            assert!(placeholder(&text).starts_with(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn fields_are_masked_under_every_spelling_of_the_path() {
+        let policy = policy("credentials: {a: {service: gitlab}}");
+        let is_masked = |path: &str| {
+            let action = Action::of_request("GET", &format!("https://gitlab.com{path}")).unwrap();
+            policy.credential("a").unwrap().masked_fields(&action).contains(&"runners_token")
+        };
+        for path in ["/api/v4/projects/1", "/API/v4//projects/a%2Fb?x", "/api/v4/x/../%70rojects/1.json"] {
+            assert!(is_masked(path), "{path}");
+        }
+        assert!(!is_masked("/api/v4/projects/1/repository/files/a.json/raw"));
     }
 }

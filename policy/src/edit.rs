@@ -53,6 +53,40 @@ pub fn add_credential(text: &str, name: &Name, mut new: NewCredential) -> Result
     Policy::parse(&text, &Default::default()).map_err(without_place).map(|_| text)
 }
 
+/// The policy's text, changed so that the credential's placeholder begins as its new token does. It is `None` where
+/// it does so already. An agent tells a test key from a live one by its prefix.
+pub fn with_prefix_of_token(policy: &Policy, name: &Name, token: &[u8]) -> Result<Option<String>, PolicyError> {
+    let Some(credential) = policy.credential(name.as_str()) else { return Ok(None) };
+    let prefix = credential.prefix_for(token);
+    if prefix == credential.prefix() {
+        return Ok(None);
+    }
+    let value = (prefix != credential.preset.shape.prefix).then(|| prefix.into());
+    set_in_credential(&policy.text, name.as_str(), "prefix", value).map(Some)
+}
+
+/// As `set`, one level down, so that the comments within the credential's entry stay too.
+fn set_in_credential(text: &str, name: &str, key: &str, value: Option<Value>) -> Result<String, PolicyError> {
+    let mut entry: Mapping = serde_yaml::from_value(get(text, "credentials", name)?.unwrap_or_default())?;
+    match value.clone() {
+        Some(value) => entry.insert(key.into(), value),
+        None => entry.shift_remove(key),
+    };
+    let rewritten = set(text, "credentials", name, Some(entry.into()))?;
+
+    let mut lines: Vec<String> = text.lines().map(Into::into).collect();
+    let header = lines.iter().position(|line| depth(line) > Some(0) && opens(line, name));
+    let Some(header) = header else { return Ok(rewritten) };
+    let written = match value {
+        Some(value) => serde_yaml::to_string(&Mapping::from_iter([(key.into(), value)]))?,
+        None => String::new(),
+    };
+    splice_under(&mut lines, header, key, &written);
+    let spliced = lines.join("\n") + "\n";
+    let is_right = serde_yaml::from_str::<Value>(&spliced).ok() == Some(serde_yaml::from_str(&rewritten)?);
+    Ok(if is_right { spliced } else { rewritten })
+}
+
 /// The value at `section.key`, if the policy has one.
 pub fn get(text: &str, section: &str, key: &str) -> Result<Option<Value>, PolicyError> {
     let tree: Value = serde_yaml::from_str(&clean(text))?;
@@ -101,12 +135,17 @@ fn splice(text: &str, section: &str, key: &str, entry: &str) -> String {
         lines.len() - 1
     });
     lines[header] = lines[header].replacen(" {}", "", 1);
-    let end = block_end(&lines, header);
+    splice_under(&mut lines, header, key, entry);
+    lines.join("\n") + "\n"
+}
+
+/// Puts `entry` in place of `key` in the block that begins at `header`, or else at that block's end.
+fn splice_under(lines: &mut Vec<String>, header: usize, key: &str, entry: &str) {
+    let end = block_end(lines, header);
     let indent = lines[header + 1..end].iter().find_map(|line| depth(line)).unwrap_or(2);
     let old = (header + 1..end).find(|at| depth(&lines[*at]) == Some(indent) && opens(&lines[*at], key));
-    let range = old.map_or(end..end, |at| at..block_end(&lines, at));
+    let range = old.map_or(end..end, |at| at..block_end(lines, at));
     lines.splice(range, entry.lines().map(|line| format!("{:indent$}{line}", "")));
-    lines.join("\n") + "\n"
 }
 
 /// The line after the last one that belongs under the key at `start`.

@@ -52,6 +52,8 @@ pub struct CredentialEntry {
     pub hosts: List<HostPattern>,
     pub inject: List<Inject>,
     pub env: List<EnvName>,
+    /// How the placeholder begins, where that is not the preset's usual way.
+    pub prefix: Option<String>,
     pub approve: Option<Approve>,
     pub only: Option<List<Rule>>,
     pub ask: List<Rule>,

@@ -15,12 +15,13 @@ const MARK: &str = "garita";
 const ID_DIGITS: usize = 10;
 pub(crate) type Id = [u8; ID_DIGITS];
 
+/// The id, and the part of the placeholder that follows its prefix. That part is the same under every prefix.
 pub(crate) fn make(salt: &Salt, name: &Name, shape: &Shape) -> (Id, String) {
     let digest = hex::encode(Sha256::new().chain_update(salt).chain_update(name.as_str()).finalize());
     let digits = shape.length.saturating_sub(shape.prefix.len() + MARK.len()).max(ID_DIGITS);
     let mut id = [0; ID_DIGITS];
     id.copy_from_slice(&digest.as_bytes()[..ID_DIGITS]);
-    (id, format!("{}{MARK}{}", shape.prefix, digest.chars().cycle().take(digits).collect::<String>()))
+    (id, format!("{MARK}{}", digest.chars().cycle().take(digits).collect::<String>()))
 }
 
 /// What follows each `garita` in the text.

@@ -1,5 +1,6 @@
 //! What Garita knows about services and agents. The facts are data, under `presets/`.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
@@ -47,11 +48,22 @@ pub struct Service {
     /// GraphQL fields that hold secrets, so that even a query for one asks.
     pub ask_fields: List<String>,
     pub deny: List<Rule>,
+    /// Secrets in the replies to calls that are too common to ask about.
+    pub mask: Vec<MaskedFields>,
     /// API operations that change nothing. Here and below, a last `*` stands for any ending.
     pub harmless_calls: List<String>,
     /// GraphQL mutations and API operations that are refused.
     pub deny_calls: List<String>,
     pub git: Option<Git>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MaskedFields {
+    /// Keys of a JSON reply, at any depth.
+    pub fields: List<String>,
+    /// The requests whose replies hold them.
+    pub at: List<Rule>,
 }
 
 /// What clients expect a token to look like.
@@ -60,11 +72,13 @@ pub struct Service {
 pub struct Shape {
     pub prefix: String,
     pub length: usize,
+    /// The placeholder never takes its token's prefix, because clients would then read more into it.
+    pub fixed: bool,
 }
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { prefix: String::new(), length: 38 }
+        Self { prefix: String::new(), length: 38, fixed: false }
     }
 }
 
@@ -100,10 +114,34 @@ pub fn agent_at(path: &Path) -> Option<&'static Agent> {
     })
 }
 
-/// The service whose tokens begin as this value does, by the longest such beginning.
+/// A beginning that marks a token as one service's.
+pub struct TokenPrefix {
+    pub text: &'static str,
+    pub service: &'static str,
+}
+
+/// Longest first, so that the first match is the most exact.
+pub static TOKEN_PREFIXES: LazyLock<Vec<TokenPrefix>> = LazyLock::new(|| {
+    let mut prefixes = Vec::new();
+    for (service, preset) in SERVICES.iter() {
+        for text in preset.prefixes.iter() {
+            prefixes.push(TokenPrefix { text, service });
+        }
+    }
+    prefixes.sort_by_key(|prefix| Reverse(prefix.text.len()));
+    prefixes
+});
+
+/// A shorter rest makes a word that only happens to begin like a token.
+const SHORTEST_TOKEN_BODY: usize = 16;
+
+pub fn prefix_of_token(token: &[u8]) -> Option<&'static TokenPrefix> {
+    TOKEN_PREFIXES
+        .iter()
+        .find(|prefix| token.strip_prefix(prefix.text.as_bytes()).is_some_and(|body| body.len() >= SHORTEST_TOKEN_BODY))
+}
+
+/// The service whose tokens begin as this value does.
 pub fn service_of_token(value: &str) -> Option<&'static str> {
-    let prefixes =
-        SERVICES.iter().flat_map(|(name, service)| service.prefixes.iter().map(move |prefix| (name, prefix)));
-    let matching = prefixes.filter(|(_, prefix)| value.strip_prefix(*prefix).is_some_and(|rest| rest.len() >= 16));
-    matching.max_by_key(|(_, prefix)| prefix.len()).map(|(name, _)| name.as_str())
+    prefix_of_token(value.as_bytes()).map(|prefix| prefix.service)
 }

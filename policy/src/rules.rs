@@ -14,8 +14,18 @@ pub struct Rule {
     text: String,
     /// Any method, where it is empty.
     methods: Vec<String>,
-    host: Option<HostPattern>,
+    hosts: Hosts,
     segments: Vec<String>,
+}
+
+/// The hosts at which a rule holds.
+#[derive(Clone, Debug)]
+enum Hosts {
+    All,
+    Pattern(HostPattern),
+    /// `lambda*.**`: the first labels, each with at most one `*`, and then any others.
+    /// One AWS service answers under many names.
+    Labels(Vec<String>),
 }
 
 impl FromStr for Rule {
@@ -37,24 +47,63 @@ impl FromStr for Rule {
         if let Some(odd) = segments.iter().find(|segment| is_odd(segment)) {
             return Err(format!("`{odd}` in `{text}` can never match: a segment is a name with at most one *, or **"));
         }
-        let host = if host.is_empty() { None } else { Some(host.parse::<HostPattern>()?) };
-        if host.as_ref().is_some_and(|host| host.port.is_some()) {
+        let hosts = Hosts::parse(host)?;
+        if matches!(&hosts, Hosts::Pattern(pattern) if pattern.port.is_some()) {
             return Err(format!("`{text}` holds a port, which rules do not match"));
         }
         let methods = method.split('|').filter(|method| *method != "*").map(str::to_ascii_uppercase).collect();
-        Ok(Self { text: text.into(), methods, host, segments })
+        Ok(Self { text: text.into(), methods, hosts, segments })
     }
 }
 
 impl Rule {
     pub(crate) fn host(&self) -> Option<&HostPattern> {
-        self.host.as_ref()
+        match &self.hosts {
+            Hosts::Pattern(pattern) => Some(pattern),
+            Hosts::All | Hosts::Labels(_) => None,
+        }
     }
 
     fn covers(&self, method: &str, host: &Host) -> bool {
         // Servers answer HEAD by running GET.
         (self.methods.is_empty() || self.methods.iter().any(|own| own == method || (own == "GET" && method == "HEAD")))
-            && self.host.as_ref().is_none_or(|pattern| pattern.matches_host(host))
+            && self.hosts.include(host)
+    }
+}
+
+impl Hosts {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.is_empty() {
+            return Ok(Self::All);
+        }
+        if !text.ends_with(".**") {
+            return Ok(Self::Pattern(text.parse()?));
+        }
+        let labels: Vec<String> = text.split('.').map(str::to_ascii_lowercase).collect();
+        let leading = &labels[..labels.len() - 1];
+        let is_label = |label: &String| label.replacen('*', "x", 1).parse::<Host>().is_ok();
+        if !leading.iter().all(is_label) {
+            return Err(format!("`{text}` is not a host: before a last **, each label is a name with at most one *"));
+        }
+        Ok(Self::Labels(leading.to_vec()))
+    }
+
+    fn include(&self, host: &Host) -> bool {
+        match self {
+            Self::All => true,
+            Self::Pattern(pattern) => pattern.matches_host(host),
+            Self::Labels(patterns) => {
+                let mut labels = host.as_str().split('.');
+                patterns.iter().all(|pattern| labels.next().is_some_and(|label| label_matches(pattern, label)))
+            }
+        }
+    }
+}
+
+fn label_matches(pattern: &str, label: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((before, after)) => label.strip_prefix(before).is_some_and(|rest| rest.ends_with(after)),
+        None => label == pattern,
     }
 }
 
@@ -198,6 +247,11 @@ mod tests {
             ("POST /m/ab*ba", "POST /m/aba", "no"),
             ("GET other.example/**", "GET /a", "no"),
             ("GET *.example/**", "GET /a", "yes"),
+            ("GET API.**/a", "GET /a", "yes"),
+            ("GET a*.**/a", "GET /a", "yes"),
+            ("GET *.exam*.**/a", "GET /a", "yes"),
+            ("GET example.**/a", "GET /a", "no"),
+            ("GET api.example.*.**/a", "GET /a", "no"),
             ("GET /pkg/**", "GET /pkg/@scope%2Fname", "yes"),
         ] {
             assert_eq!(verdict(rule, Case::Exact, request), expected, "{rule} on {request}");

@@ -93,8 +93,7 @@ fn decode_basic(value: &[u8]) -> Option<Vec<u8>> {
 /// git and most other clients put a token into Basic authentication, so that is a place of `bearer` too.
 fn in_basic(credential: &Credential, login: &[u8]) -> Option<Place> {
     let (user, password) = memchr::memchr(b':', login).map_or((login, &[][..]), |at| (&login[..at], &login[at + 1..]));
-    let placeholder = credential.placeholder.as_bytes();
-    let other_half = match (user == placeholder, password == placeholder) {
+    let other_half = match (credential.is_placeholder(user), credential.is_placeholder(password)) {
         (false, true) => Login::User(user.into()),
         (true, false) => Login::Password(password.into()),
         _ => return None,
@@ -107,7 +106,7 @@ fn in_basic(credential: &Credential, login: &[u8]) -> Option<Place> {
 }
 
 fn in_header(credential: &Credential, name: &HeaderName, value: &[u8]) -> Option<Place> {
-    let span = span_of(credential, value)?;
+    let span = credential.find_placeholder(value)?;
     let (before, is_last) = (value[..span.start].trim_ascii(), span.end == value.len());
     // `Bearer X`, gh's `token X`, or the bare token that cargo sends.
     let is_token = name == AUTHORIZATION
@@ -124,7 +123,7 @@ fn in_header(credential: &Credential, name: &HeaderName, value: &[u8]) -> Option
 }
 
 fn in_url(credential: &Credential, resource: &str) -> Option<Place> {
-    let span = span_of(credential, resource.as_bytes())?;
+    let span = credential.find_placeholder(resource.as_bytes())?;
     let (before, after) = (&resource[..span.start], &resource[span.end..]);
     let query = before.split_once('?').map(|(_, query)| query);
     let is_declared = |inject: &Inject| match (inject, query) {
@@ -137,11 +136,4 @@ fn in_url(credential: &Credential, resource: &str) -> Option<Place> {
         _ => false,
     };
     credential.inject.iter().any(is_declared).then_some(Place::Url(span))
-}
-
-fn span_of(credential: &Credential, text: &[u8]) -> Option<Range<usize>> {
-    let placeholder = credential.placeholder.as_bytes();
-    // Nearly always it ends the text, and then no search is needed.
-    let start = text.strip_suffix(placeholder).map(<[u8]>::len).or_else(|| memchr::memmem::find(text, placeholder))?;
-    Some(start..start + placeholder.len())
 }
