@@ -391,7 +391,8 @@ cohere:
 huggingface:
   title: Hugging Face
   hosts: [huggingface.co, router.huggingface.co]
-  storage_hosts: [cas-server.xethub.hf.co, cas-bridge.xethub.hf.co, transfer.xethub.hf.co]
+  storage_hosts: ["*.xethub.hf.co", "*.xethub-eu.hf.co", cdn-lfs.hf.co, cdn-lfs-us-1.hf.co, cdn-lfs-eu-1.hf.co,
+    "*.cdn.hf.co", "*.*.cdn.hf.co", "*.*.*.cdn.hf.co"]
   env: HF_TOKEN
   shape: {prefix: hf_, length: 37}
   prefixes: hf_
@@ -408,6 +409,7 @@ huggingface:
     - https://github.com/huggingface/hub-docs/blob/89ff906ad0/docs/xet/auth.md
     - https://github.com/huggingface/hub-docs/blob/42685d2db1/docs/inference-providers/guides/gpt-oss.md
     - https://pypi.org/project/huggingface-hub/2.9.0/
+    - https://huggingface.co/.well-known/meta.json
 
 perplexity:
   title: Perplexity
@@ -486,7 +488,32 @@ rubygems:
 
 aws:
   title: Amazon Web Services
-  hosts: ["*.amazonaws.com", "*.*.amazonaws.com", "*.s3.*.amazonaws.com", "api.ecr.*.amazonaws.com"]
+  # Not `*.*.*.amazonaws.com`: customers run their own code under such names as ID.execute-api.REGION, and would see
+  # the key's id and the session token. Nothing under api.aws is a customer's.
+  hosts: [
+    "*.amazonaws.com", "*.*.amazonaws.com", "*.s3.*.amazonaws.com", "*.api.aws", "*.*.api.aws", "*.*.*.api.aws",
+    "*.*.*.*.api.aws",
+    # A resource, an account or a part of the service comes first.
+    "*.dualstack.*.amazonaws.com", "*.s3-fips.*.amazonaws.com", "*.s3-control.*.amazonaws.com",
+    "*.s3-control-fips.*.amazonaws.com", "*.s3-accesspoint.*.amazonaws.com", "*.s3-accesspoint-fips.*.amazonaws.com",
+    "*.s3-object-lambda.*.amazonaws.com", "*.s3-object-lambda-fips.*.amazonaws.com", "*.ddb.*.amazonaws.com",
+    "*.search-ddb.*.amazonaws.com", "*.streams-ddb.*.amazonaws.com", "*.control-kinesis.*.amazonaws.com",
+    "*.control-kinesis-fips.*.amazonaws.com", "*.data-kinesis.*.amazonaws.com", "*.data-kinesis-fips.*.amazonaws.com",
+    "*.sagemaker.*.amazonaws.com", "*.sagemaker-fips.*.amazonaws.com", "*.geo.*.amazonaws.com",
+    "*.geo-fips.*.amazonaws.com", "*.neptune-graph.*.amazonaws.com", "*.neptune-graph-fips.*.amazonaws.com",
+    "*.s3-accelerate.dualstack.amazonaws.com", "*.*.neptune-graph.amazonaws.com", "*.*.dualstack.*.amazonaws.com",
+    "*.*.geo.*.amazonaws.com", "*.*.geo-fips.*.amazonaws.com", "*.*.iot.*.amazonaws.com",
+    "*.*.iot-fips.*.amazonaws.com", "*.*.control-kinesis.*.amazonaws.com", "*.*.control-kinesis-fips.*.amazonaws.com",
+    "*.*.data-kinesis.*.amazonaws.com", "*.*.data-kinesis-fips.*.amazonaws.com",
+    # A fixed word comes first.
+    admin.*.*.amazonaws.com, api.*.*.amazonaws.com, api-fulfill.*.*.amazonaws.com, catalog.*.*.amazonaws.com,
+    controlplane.*.*.amazonaws.com, data.*.*.amazonaws.com, data-ats.*.*.amazonaws.com, dataplane.*.*.amazonaws.com,
+    datatransformation.*.*.amazonaws.com, entitlement.*.*.amazonaws.com, env.*.*.amazonaws.com,
+    fips.*.*.amazonaws.com, greengrass-ats.*.*.amazonaws.com, ingest.*.*.amazonaws.com, management.*.*.amazonaws.com,
+    metering.*.*.amazonaws.com, models.*.*.amazonaws.com, models-fips.*.*.amazonaws.com, monitor.*.*.amazonaws.com,
+    ops.*.*.amazonaws.com, participant.*.*.amazonaws.com, portal.*.*.amazonaws.com, query.*.*.amazonaws.com,
+    runtime.*.*.amazonaws.com, runtime-fips.*.*.amazonaws.com, scheduling.*.*.amazonaws.com,
+    sms-voice.*.*.amazonaws.com, streams.*.*.amazonaws.com]
   inject: aws
   env: AWS_ACCESS_KEY_ID
   shape: {prefix: AKIA, length: 20}

@@ -136,13 +136,22 @@ impl fmt::Display for HostPattern {
 /// Patterns indexed so that a lookup costs the same however many there are.
 pub(crate) struct HostMap<T> {
     by_name: HashMap<String, Vec<(Option<u16>, T)>>,
-    wildcard_layouts: Vec<u128>,
+    wildcard_layouts: Vec<Layout>,
+}
+
+/// How many labels a pattern has, and which of them are `*`.
+#[derive(PartialEq)]
+struct Layout {
+    labels: usize,
+    wildcards: u128,
 }
 
 impl<T> HostMap<T> {
     /// Every entry for this host, with the port that its pattern gave.
     pub fn get<'a>(&'a self, host: &Host) -> impl Iterator<Item = &'a (Option<u16>, T)> {
-        let starred = self.wildcard_layouts.iter().filter_map(|layout| self.by_name.get(&starred(host, *layout)?));
+        let labels = host.as_str().split('.').count();
+        let layouts = self.wildcard_layouts.iter().filter(move |layout| layout.labels == labels);
+        let starred = layouts.filter_map(|layout| self.by_name.get(&starred(host, layout.wildcards)?));
         self.by_name.get(host.as_str()).into_iter().chain(starred).flatten()
     }
 }
@@ -151,8 +160,8 @@ impl<'a, T> FromIterator<(&'a HostPattern, T)> for HostMap<T> {
     fn from_iter<I: IntoIterator<Item = (&'a HostPattern, T)>>(entries: I) -> Self {
         let mut map = Self { by_name: HashMap::new(), wildcard_layouts: Vec::new() };
         for (pattern, value) in entries {
-            let layout = pattern.wildcards();
-            if layout != 0 && !map.wildcard_layouts.contains(&layout) {
+            let layout = Layout { labels: pattern.name.split('.').count(), wildcards: pattern.wildcards() };
+            if layout.wildcards != 0 && !map.wildcard_layouts.contains(&layout) {
                 map.wildcard_layouts.push(layout);
             }
             map.by_name.entry(pattern.name.clone()).or_default().push((pattern.port, value));

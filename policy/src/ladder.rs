@@ -101,7 +101,7 @@ impl Policy {
             _ => credential.is_bound_to(&action.target),
         };
         if !bound {
-            let (places, target) = (credential.destinations().join(", "), &action.target);
+            let (places, target) = (crate::text::host_list(&credential.destinations()), &action.target);
             return Err(
                 Code::WrongHost.because(format!("The credential `{name}` goes only to {places}, not to {target}."))
             );

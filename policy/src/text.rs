@@ -48,6 +48,15 @@ pub fn clipped(text: &str, limit: usize) -> Cow<'_, str> {
     end.map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
 }
 
+/// Hosts for a person to read. A cloud has too many to name them all.
+pub fn host_list(hosts: &[String]) -> String {
+    const SHOWN: usize = 6;
+    if hosts.len() <= 2 * SHOWN {
+        return hosts.join(", ");
+    }
+    format!("{} and {} more", hosts[..SHOWN].join(", "), hosts.len() - SHOWN)
+}
+
 /// A file's text with no byte order mark and with Unix line ends.
 pub fn clean(text: &str) -> String {
     text.trim_start_matches(BOM).replace("\r\n", "\n").replace('\r', "\n")

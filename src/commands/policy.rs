@@ -25,7 +25,12 @@ struct Proposal {
 pub fn check(file: &Path) -> Result<()> {
     let policy = read(file)?.policy;
     for credential in policy.credentials() {
-        say!("{}: approve {}, for {}", credential.name, credential.approve, credential.destinations().join(", "))?;
+        say!(
+            "{}: approve {}, for {}",
+            credential.name,
+            credential.approve,
+            garita_policy::text::host_list(&credential.destinations())
+        )?;
     }
     Ok(say!("The policy is valid.")?)
 }
