@@ -11,8 +11,8 @@ use garita_policy::Name;
 
 /// Lets a coding agent use credentials without holding them
 ///
-/// The agent gets placeholders. Garita sees which process is asking, asks you where that is due, puts the real
-/// secret on the wire, and logs it.
+/// The agent gets placeholders. Garita sees which process sends a request, asks for your approval if the
+/// policy requires it, adds the real secret, and logs the request.
 #[derive(Parser)]
 #[command(
     version,
@@ -73,7 +73,7 @@ Examples:
     },
     /// List the live sessions
     Sessions(Format),
-    /// Cut a session off at once, streams included, and for good
+    /// End a session's access at once and permanently, and close its open streams
     #[command(group(ArgGroup::new("which").required(true)))]
     Revoke {
         /// As `garita sessions` shows it
@@ -94,10 +94,10 @@ Examples:
     Presets,
     /// See, test and change what is allowed
     #[command(subcommand)]
-    Policy(Policy),
+    Policy(PolicyCommand),
     /// Read and verify the log
     #[command(subcommand)]
-    Audit(Audit),
+    Audit(AuditCommand),
     /// Print exports that point this shell at Garita, unconfined
     #[command(after_help = "Use it as: eval \"$(garita env)\"")]
     Env,
@@ -117,7 +117,7 @@ To add it:
         #[arg(long, group = "what", value_name = "HOST")]
         forget: Option<String>,
     },
-    /// Print the lines that lead ssh to Garita in shells that ran `garita env`, and nowhere else
+    /// Print ssh settings that route ssh through Garita, only in shells that ran `garita env`
     #[command(
         after_help = "Save them as ~/.ssh/garita, and put `Include garita` at the top of ~/.ssh/config.\n`garita run` needs none of this."
     )]
@@ -150,7 +150,7 @@ To add it:
     },
     /// Write the vault and the log to one file, encrypted with the passphrase
     Backup { file: PathBuf },
-    /// Bring a backup back. A vault that is there is kept beside it, and so is a log that goes further
+    /// Restore a backup. The present vault is moved aside, and a log that continues the backup's is kept
     Restore { file: PathBuf },
     /// Rehearse approving, denying and revoking, on a throwaway vault and local servers
     Drill {
@@ -235,7 +235,7 @@ pub struct KeyOptions {
 
 #[derive(Args)]
 pub struct Run {
-    /// Give the session only this credential, and any others named so
+    /// Give the session only this credential. Repeat the option for more
     #[arg(long, value_name = "NAME")]
     pub with: Vec<Name>,
     /// Also let it read this folder
@@ -276,7 +276,7 @@ pub enum SecretCommand {
 }
 
 #[derive(Subcommand)]
-pub enum Policy {
+pub enum PolicyCommand {
     /// Show how a file differs from the sealed policy, and seal it. Until then the file is only a proposal
     Apply {
         /// Do not ask for confirmation
@@ -296,7 +296,7 @@ pub enum Policy {
 }
 
 #[derive(Subcommand)]
-pub enum Audit {
+pub enum AuditCommand {
     /// Every request and command with its result, oldest first
     Activity(Format),
     /// Sessions, cards and decisions, oldest first
@@ -314,11 +314,14 @@ pub enum Audit {
 }
 
 pub fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // clap_complete panics if it cannot write, as to a closed pipe, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "garita", &mut script);
-    Ok(std::io::stdout().write_all(&script)?)
+    std::io::stdout().write_all(&script)?;
+    Ok(())
 }
 
 pub fn man_pages(folder: PathBuf) -> anyhow::Result<()> {
-    Ok(clap_mangen::generate_to(Cli::command(), folder)?)
+    clap_mangen::generate_to(Cli::command(), folder)?;
+    Ok(())
 }

@@ -1,16 +1,18 @@
 //! The `garita` binary: reads the command line and hands over to one command.
 
 mod cli;
+mod client;
 mod commands;
 mod console;
 mod daemon;
+mod daemon_lock;
 mod drill;
 mod exports;
 mod findings;
 mod link;
 mod mcp;
 mod paths;
-mod proxied;
+mod proxy_client;
 mod public;
 mod run;
 mod ssh_config;
@@ -21,14 +23,16 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
-use cli::{Audit, Cli, Command, Policy, SecretCommand};
-use commands::{audit, backup, cards, credentials, doctor, import, policy, scan, sessions, ssh, vault, watch};
-use link::Link;
+use cli::{AuditCommand, Cli, Command, PolicyCommand, SecretCommand};
+use client::Client;
+use commands::{
+    audit, backup, cards, credentials, doctor, explain, import, policy, scan, sessions, ssh, ssh_proxy, vault, watch,
+};
 
 fn main() -> ExitCode {
     match dispatch(Cli::parse()) {
         Ok(code) => code,
-        // Whoever reads the output has had enough, as `head` does.
+        // The reader of the output has closed it early, as `head` does. That is no failure.
         Err(error) if error.chain().any(is_broken_pipe) => ExitCode::SUCCESS,
         Err(error) => {
             console::tell(format!("{error:#}"));
@@ -37,49 +41,51 @@ fn main() -> ExitCode {
     }
 }
 
+/// The commands that choose their own exit code return it early.
 fn dispatch(cli: Cli) -> Result<ExitCode> {
-    let link = || Link::new(cli.passphrase_file.clone());
+    // Made only for the commands that need it, since the others also work inside a confined session.
+    let client = || Client::from_environment(cli.passphrase_file.clone());
     match cli.command {
-        Command::Run(options) => return run::run(link()?, options),
-        Command::Audit(Audit::Verify { dir, expect }) => return audit::verify(&link()?, dir, expect),
-        Command::Init => vault::init(&link()?),
-        Command::Unlock => vault::unlock(&link()?),
-        Command::Lock => vault::lock(&link()?),
-        Command::Passwd { new_passphrase_file } => vault::passwd(&link()?, new_passphrase_file),
-        Command::Serve(options) => daemon::serve(link()?, options),
-        Command::Stop => vault::stop(&link()?),
-        Command::Status(format) => vault::status(&link()?, format),
-        Command::Add(options) => credentials::add(&link()?, options),
-        Command::Remove { name } => credentials::remove(&link()?, name),
-        Command::List(format) => credentials::list(&link()?, format),
+        Command::Run(options) => return run::run(client()?, options),
+        Command::Audit(AuditCommand::Verify { dir, expect }) => return audit::verify(&client()?, dir, expect),
+        Command::Init => client()?.create_vault(),
+        Command::Unlock => vault::unlock(&client()?),
+        Command::Lock => vault::lock(&client()?),
+        Command::Passwd { new_passphrase_file } => vault::passwd(&client()?, new_passphrase_file),
+        Command::Serve(options) => daemon::serve(client()?, options),
+        Command::Stop => commands::daemon::stop(&client()?),
+        Command::Status(format) => commands::daemon::status(&client()?, format),
+        Command::Add(options) => credentials::add(&client()?, options),
+        Command::Remove { name } => credentials::remove(&client()?, name),
+        Command::List(format) => credentials::list(&client()?, format),
         Command::Presets => credentials::presets(),
-        Command::Secret(SecretCommand::Set { name, key }) => credentials::set_secret(&link()?, name, &key),
-        Command::Policy(Policy::Apply { yes, file }) => policy::apply(&link()?, &file, yes),
-        Command::Policy(Policy::Show) => policy::show(&link()?),
-        Command::Policy(Policy::Edit) => policy::edit(&link()?),
-        Command::Policy(Policy::Check { file }) => policy::check(&file),
-        Command::Policy(Policy::Explain { method, url }) => policy::explain(&link()?, &method, &url),
-        Command::Env => sessions::env(&link()?),
-        Command::Pending(format) => cards::pending(&link()?, format),
-        Command::Approve { id } => cards::approve(&link()?, id),
-        Command::Deny { id } => cards::deny(&link()?, id),
-        Command::Watch => watch::watch(&link()?),
-        Command::Sessions(format) => sessions::list(&link()?, format),
-        Command::Revoke { id, all: _ } => sessions::revoke(&link()?, id),
-        Command::Audit(Audit::Head) => audit::head(&link()?),
-        Command::Audit(Audit::Sessions(format)) => audit::sessions(&link()?, format),
-        Command::Audit(Audit::Activity(format)) => audit::activity(&link()?, format),
-        Command::SshProxy { host, port, alias } => return ssh::proxy(&host, port, alias),
-        Command::SshConfig => ssh::config(&link()?),
-        Command::SshTrust { file, forget } => ssh::trust(&link()?, file, forget),
+        Command::Secret(SecretCommand::Set { name, key }) => credentials::set_secret(&client()?, name, &key),
+        Command::Policy(PolicyCommand::Apply { yes, file }) => policy::apply(&client()?, &file, yes),
+        Command::Policy(PolicyCommand::Show) => policy::show(&client()?),
+        Command::Policy(PolicyCommand::Edit) => policy::edit(&client()?),
+        Command::Policy(PolicyCommand::Check { file }) => policy::check(&file),
+        Command::Policy(PolicyCommand::Explain { method, url }) => explain::explain(&client()?, &method, &url),
+        Command::Env => sessions::env(&client()?),
+        Command::Pending(format) => cards::pending(&client()?, format),
+        Command::Approve { id } => cards::approve(&client()?, id),
+        Command::Deny { id } => cards::deny(&client()?, id),
+        Command::Watch => watch::watch(&client()?),
+        Command::Sessions(format) => sessions::list(&client()?, format),
+        Command::Revoke { id, all: _ } => sessions::revoke(&client()?, id),
+        Command::Audit(AuditCommand::Head) => audit::head(&client()?),
+        Command::Audit(AuditCommand::Sessions(format)) => audit::sessions(&client()?, format),
+        Command::Audit(AuditCommand::Activity(format)) => audit::activity(&client()?, format),
+        Command::SshProxy { host, port, alias } => return Ok(ssh_proxy::ssh_proxy(&host, port, alias.as_deref())),
+        Command::SshConfig => ssh::config(&client()?),
+        Command::SshTrust { file, forget } => ssh::trust(&client()?, file, forget),
         Command::Mcp => mcp::serve(),
-        Command::Admin => vault::admin(&link()?),
+        Command::Admin => commands::daemon::admin(&client()?),
         Command::Scan(format) => scan::scan(format),
-        Command::Import { yes, file } => import::import(&link()?, &file, yes),
+        Command::Import { yes, file } => import::import(&client()?, &file, yes),
         Command::Doctor { apparmor_profile: true } => doctor::apparmor_profile(),
-        Command::Doctor { .. } => return doctor::doctor(&link()?),
-        Command::Backup { file } => backup::backup(&link()?, &file),
-        Command::Restore { file } => backup::restore(&link()?, &file),
+        Command::Doctor { .. } => return doctor::doctor(&client()?),
+        Command::Backup { file } => backup::backup(&client()?, &file),
+        Command::Restore { file } => backup::restore(&client()?, &file),
         Command::Drill { auto } => drill::drill(auto),
         Command::Completions { shell } => cli::completions(shell),
         Command::Warden { descriptor } => Ok(garita_sandbox::warden_main(descriptor)?),
@@ -87,16 +93,17 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::DrillAgent => drill::agent::main(),
         #[cfg(target_os = "macos")]
         Command::Notification { title, body } => {
-            Ok(console::json(&garita_notifier::notification_is_denied(&title, &body).map_err(anyhow::Error::msg)?)?)
+            let is_denied = garita_notifier::notification_is_denied(&title, &body).map_err(anyhow::Error::msg)?;
+            Ok(console::json(&is_denied)?)
         }
     }?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn is_broken_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
-    let direct = error.downcast_ref::<io::Error>();
-    let from_rows = error
-        .downcast_ref()
-        .and_then(|error| if let garita_admin::client::Error::Output(e) = error { Some(e) } else { None });
-    direct.or(from_rows).is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    let io_error = match error.downcast_ref() {
+        Some(garita_admin::client::Error::Output(io_error)) => Some(io_error),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    io_error.is_some_and(|io_error| io_error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -11,64 +11,81 @@ use garita_policy::text::visible;
 use serde::de::DeserializeOwned;
 
 use crate::cli::Format;
+use crate::client::Client;
 use crate::console::{self, say};
-use crate::link::Link;
 
-pub fn verify(link: &Link, dir: Option<PathBuf>, expect: Option<Head>) -> Result<ExitCode> {
-    let dir = dir.unwrap_or_else(|| link.home.audit());
-    let dir = Some(dir.join("audit")).filter(|inner| inner.is_dir()).unwrap_or(dir);
-    match console::working("Verifying", || garita_audit::verify(&dir, expect)) {
-        Ok(verdict) => say!("{verdict}").map(|()| Ok(ExitCode::SUCCESS))?,
-        Err(broken) => {
-            // The verdict must not be lost with a closed pipe.
-            let _ = say!("The log is NOT whole: {}.", visible(&broken.to_string()));
+const OUTPUT_BUFFER_BYTES: usize = 64 * 1024;
+
+pub fn verify(client: &Client, folder: Option<PathBuf>, expected_head: Option<Head>) -> Result<ExitCode> {
+    let mut folder = folder.unwrap_or_else(|| client.home.audit());
+    // The person may have named a whole state folder.
+    if folder.join("audit").is_dir() {
+        folder.push("audit");
+    }
+    match console::working("Verifying", || garita_audit::verify(&folder, expected_head)) {
+        Ok(verdict) => {
+            say!("{verdict}")?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Err(error) => {
+            // A closed pipe counts as success in `main`, so it must not be returned in place of this failure.
+            let _ = say!("The log is NOT whole: {}.", visible(&error.to_string()));
             Ok(ExitCode::FAILURE)
         }
     }
 }
 
-pub fn head(link: &Link) -> Result<()> {
-    let dir = link.home.audit();
-    let head = garita_audit::head(&dir).with_context(|| format!("the log in {} has no head", dir.display()))?;
-    Ok(say!("{head}")?)
+pub fn head(client: &Client) -> Result<()> {
+    let folder = client.home.audit();
+    let head = garita_audit::head(&folder).with_context(|| format!("the log in {} has no head", folder.display()))?;
+    say!("{head}")?;
+    Ok(())
 }
 
-pub fn sessions(link: &Link, format: Format) -> Result<()> {
-    view(link, &Request::AuditSessions, format, |SessionRow { time, note, .. }| {
-        let caller = note.caller.map(|caller| format!("  [{caller}]")).unwrap_or_default();
-        format!(
-            "{time}  {:11}  {:18}  {}{caller}",
-            note.session.unwrap_or_default(),
-            note.event.to_string(),
-            note.detail
-        )
-    })
+pub fn sessions(client: &Client, format: Format) -> Result<()> {
+    print_rows(client, &Request::AuditSessions, format, session_line)
 }
 
-pub fn activity(link: &Link, format: Format) -> Result<()> {
-    view(link, &Request::AuditActivity, format, |row: ActivityRow| describe(&row))
+pub fn activity(client: &Client, format: Format) -> Result<()> {
+    print_rows(client, &Request::AuditActivity, format, activity_line)
 }
 
-pub fn describe(row: &ActivityRow) -> String {
-    let credential = row.credential.iter().map(|name| format!("with {name}"));
-    let notes: Vec<String> = credential
-        .chain(row.approval.iter().map(|card| format!("approved by {card}")))
-        .chain([row.caller.clone()])
-        .collect();
-    let (session, result) = (row.session.as_deref().unwrap_or_default(), row.result.to_string());
-    format!("{}  {session:11}  {result:10}  {}  [{}]", row.time, row.action, notes.join(", "))
-}
-
-fn view<Row: DeserializeOwned>(
-    link: &Link,
+/// Prints each row as it arrives, since a log may be larger than memory.
+fn print_rows<Row: DeserializeOwned>(
+    client: &Client,
     request: &Request,
     format: Format,
-    line: impl Fn(Row) -> String,
+    to_line: fn(Row) -> String,
 ) -> Result<()> {
-    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    link.authorised()?.exchange::<()>(request, &[], |row| match format.json {
-        true => console::json_line(&mut out, row.get()),
-        false => writeln!(out, "{}", visible(line(serde_json::from_str(row.get())?).trim_end())),
+    let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout().lock());
+    client.authenticate()?.exchange::<()>(request, &[], |row| {
+        if format.json {
+            return console::json_line(&mut out, row.get());
+        }
+        let line = to_line(serde_json::from_str(row.get())?);
+        writeln!(out, "{}", visible(line.trim_end()))
     })?;
-    Ok(out.flush()?)
+    out.flush()?;
+    Ok(())
+}
+
+fn session_line(row: SessionRow) -> String {
+    let session = row.note.session.unwrap_or_default();
+    let event = row.note.event.to_string();
+    let caller = row.note.caller.map(|caller| format!("  [{caller}]")).unwrap_or_default();
+    format!("{}  {session:11}  {event:18}  {}{caller}", row.time, row.note.detail)
+}
+
+fn activity_line(row: ActivityRow) -> String {
+    let mut remarks = Vec::new();
+    if let Some(credential) = row.credential {
+        remarks.push(format!("with {credential}"));
+    }
+    if let Some(card) = row.approval {
+        remarks.push(format!("approved by {card}"));
+    }
+    remarks.push(row.caller);
+    let session = row.session.unwrap_or_default();
+    let result = row.result.to_string();
+    format!("{}  {session:11}  {result:10}  {}  [{}]", row.time, row.action, remarks.join(", "))
 }

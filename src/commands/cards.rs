@@ -6,32 +6,42 @@ use garita_gate::no_card;
 use garita_policy::Card;
 
 use crate::cli::Format;
+use crate::client::Client;
 use crate::console::{self, say};
-use crate::link::Link;
 
-pub fn pending(link: &Link, format: Format) -> Result<()> {
-    let cards = waiting(link)?;
-    match (format.json, cards.is_empty()) {
-        (true, _) => cards.iter().try_for_each(console::json),
-        (false, true) => say!("Nothing is waiting."),
-        (false, false) => cards.iter().try_for_each(|card| say!("{card}\n")),
-    }?;
+pub fn pending(client: &Client, format: Format) -> Result<()> {
+    let cards = open_cards(client)?;
+    if format.json {
+        console::json_lines(&cards)?;
+    } else if cards.is_empty() {
+        say!("Nothing is waiting.")?;
+    } else {
+        for card in &cards {
+            say!("{card}\n")?;
+        }
+    }
     Ok(())
 }
 
-pub fn approve(link: &Link, id: String) -> Result<()> {
-    let card =
-        waiting(link)?.into_iter().find(|card| card.id.eq_ignore_ascii_case(&id)).with_context(|| no_card(&id))?;
+pub fn approve(client: &Client, id: String) -> Result<()> {
+    let cards = open_cards(client)?;
+    let card = cards.iter().find(|card| card.id.eq_ignore_ascii_case(&id)).with_context(|| no_card(&id))?;
     say!("{card}")?;
-    link.authorised()?.call::<()>(&Request::Approve(id))?;
-    Ok(say!("Approved.")?)
+    client.authenticate()?.call::<()>(&Request::Approve(id))?;
+    say!("Approved.")?;
+    Ok(())
 }
 
-pub fn deny(link: &Link, id: String) -> Result<()> {
-    link.running()?.with_context(|| no_card(&id))?.0.call::<()>(&Request::Deny(id))?;
-    Ok(say!("Denied.")?)
+pub fn deny(client: &Client, id: String) -> Result<()> {
+    let mut daemon = client.find_daemon()?.with_context(|| no_card(&id))?;
+    daemon.control.call::<()>(&Request::Deny(id))?;
+    say!("Denied.")?;
+    Ok(())
 }
 
-fn waiting(link: &Link) -> Result<Vec<Card>> {
-    Ok(link.running()?.map(|(mut control, _)| control.call(&Request::Cards)).transpose()?.unwrap_or_default())
+fn open_cards(client: &Client) -> Result<Vec<Card>> {
+    match client.find_daemon()? {
+        Some(mut daemon) => Ok(daemon.control.call(&Request::Cards)?),
+        None => Ok(Vec::new()),
+    }
 }

@@ -1,70 +1,69 @@
 //! `doctor`: tries each thing that Garita depends on, and gives the fix for what fails.
 
+use std::fs;
+use std::net::TcpListener;
+use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
-use garita_admin::protocol::{CredentialInfo, Prepared, Request, State};
+use anyhow::{Result, bail, ensure};
+use garita_admin::protocol::{CredentialInfo, Prepared, Request};
 use garita_sandbox::{Confined, Event, HomePlan, Plan};
 
-use crate::console::{BAD, BOLD, GOOD, say};
+use crate::client::{Client, daemon};
+use crate::console::{self, BAD, BOLD, GOOD, say};
 use crate::exports;
-use crate::link::Link;
 use crate::paths::find_program;
 
-pub fn doctor(link: &Link) -> Result<ExitCode> {
-    let checks: [(&str, &dyn Fn() -> Result<String>); 7] = [
-        ("Daemon", &|| daemon(link)),
-        ("Confinement", &confinement),
-        ("Notifications", &notifications),
-        ("Pinentry", &pinentry),
-        ("Certificates", &|| certificates(link)),
-        ("SSH", &|| ssh(link)),
-        ("Log", &|| log(link)),
+const APPARMOR_PROFILE: &str = include_str!("../../packaging/apparmor-profile");
+
+pub fn doctor(client: &Client) -> Result<ExitCode> {
+    let passed = [
+        report("Daemon", check_daemon(client))?,
+        report("Confinement", check_confinement())?,
+        report("Notifications", check_notifications())?,
+        report("Pinentry", check_pinentry())?,
+        report("Certificates", check_certificates(client))?,
+        report("SSH", check_ssh(client))?,
+        report("Log", check_log(client))?,
     ];
-    let mut code = ExitCode::SUCCESS;
-    for (name, check) in checks {
-        match check() {
-            Ok(state) => say!("{GOOD}✓{GOOD:#} {BOLD}{name:14}{BOLD:#}{state}")?,
-            Err(problem) => {
-                code = ExitCode::FAILURE;
-                say!("{BAD}✗{BAD:#} {BOLD}{name:14}{BOLD:#}{problem:#}")?;
-            }
-        }
-    }
-    Ok(code)
+    Ok(if passed.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 pub fn apparmor_profile() -> Result<()> {
-    let own = std::fs::canonicalize(std::env::current_exe()?)?;
-    Ok(say!(
-        "{}",
-        include_str!("../../packaging/apparmor-profile").trim_end().replace("/usr/bin/garita", &own.to_string_lossy())
-    )?)
+    let binary = fs::canonicalize(std::env::current_exe()?)?;
+    say!("{}", APPARMOR_PROFILE.trim_end().replace("/usr/bin/garita", &binary.to_string_lossy()))?;
+    Ok(())
 }
 
-fn daemon(link: &Link) -> Result<String> {
-    ensure!(link.home.vault().exists(), "there is no vault yet. Fix: garita add github");
-    link.started()?;
-    let status = link.running()?.context("it has stopped. Fix: garita serve shows why")?.1;
-    let state = if status.state == State::Unlocked { "unlocked" } else { "locked; `garita unlock` opens it" };
+/// Prints what a check has found, and returns whether it passed.
+fn report(name: &str, result: Result<String>) -> Result<bool> {
+    match &result {
+        Ok(state) => say!("{GOOD}✓{GOOD:#} {BOLD}{name:14}{BOLD:#}{state}")?,
+        Err(problem) => say!("{BAD}✗{BAD:#} {BOLD}{name:14}{BOLD:#}{problem:#}")?,
+    }
+    Ok(result.is_ok())
+}
+
+fn check_daemon(client: &Client) -> Result<String> {
+    ensure!(client.has_vault(), "there is no vault yet. Fix: garita add github");
+    let daemon = daemon::find_or_start(&client.home)?;
+    let state = if daemon.is_unlocked() { "unlocked" } else { "locked; `garita unlock` opens it" };
     Ok(format!("running, and {state}"))
 }
 
-/// Confines a real process, with a home and a project made for that.
-fn confinement() -> Result<String> {
+/// Confines a real process, with a throwaway home and project.
+fn check_confinement() -> Result<String> {
     let folder = tempfile::tempdir()?;
-    let [home, project, state] = ["home", "home/project", "state"]
-        .map(|name| std::fs::canonicalize(folder.path()).unwrap_or_default().join(name));
-    std::fs::create_dir_all(&project)?;
-    let home = HomePlan { path: home, ..HomePlan::default() };
-    let proxy_port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let root = fs::canonicalize(folder.path())?;
+    let project = root.join("home/project");
+    fs::create_dir_all(&project)?;
     let plan = Plan {
-        proxy_port,
+        proxy_port: TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(),
         command: vec!["true".into()],
         writable: vec![project.clone()],
         workdir: project,
-        home,
-        state,
+        home: HomePlan { path: root.join("home"), ..HomePlan::default() },
+        state: root.join("state"),
         ..Plan::default()
     };
     let mut warden = Command::new(std::env::current_exe()?);
@@ -78,77 +77,79 @@ fn confinement() -> Result<String> {
     Ok("works".into())
 }
 
-fn notifications() -> Result<String> {
-    let elsewhere = "answer cards with `garita watch` or `garita admin`";
+fn check_notifications() -> Result<String> {
+    let alternative = "answer cards with `garita watch` or `garita admin`";
     let Ok(service) = garita_notifier::probe() else {
-        bail!("no notification service answers. Fix: start one, such as dunst, or {elsewhere}");
+        bail!("no notification service answers. Fix: start one, such as dunst, or {alternative}");
     };
-    ensure!(service.has_buttons, "{} has no buttons. Fix: use another service, or {elsewhere}", service.name);
-    Ok(format!(
-        "{}, with {}",
-        service.name,
-        if service.hides_buttons() { "Approve and Deny in its menu" } else { "buttons" }
-    ))
+    ensure!(service.has_buttons, "{} has no buttons. Fix: use another service, or {alternative}", service.name);
+    let controls = if service.hides_buttons() { "Approve and Deny in its menu" } else { "buttons" };
+    Ok(format!("{}, with {controls}", service.name))
 }
 
-fn pinentry() -> Result<String> {
+fn check_pinentry() -> Result<String> {
+    if let Some(program) = garita_notifier::find_pinentry()
+        && let Ok(program) = fs::canonicalize(program)
+        && is_graphical(&program)
+    {
+        return Ok(program.display().to_string());
+    }
     let fix =
         if cfg!(target_os = "macos") { "brew install pinentry-mac" } else { "install pinentry-qt or pinentry-gtk2" };
-    let program = garita_notifier::find_pinentry().and_then(|program| std::fs::canonicalize(program).ok());
-    let is_graphical =
-        |program: &std::path::PathBuf| !["curses", "tty"].iter().any(|kind| program.to_string_lossy().ends_with(kind));
-    let program = program
-        .filter(is_graphical)
-        .with_context(|| format!("there is no graphical one, so Approve cannot ask for the passphrase. Fix: {fix}"))?;
-    Ok(program.display().to_string())
+    bail!("there is no graphical one, so Approve cannot ask for the passphrase. Fix: {fix}")
 }
 
-fn certificates(link: &Link) -> Result<String> {
+fn is_graphical(pinentry: &Path) -> bool {
+    let name = pinentry.to_string_lossy();
+    !name.ends_with("curses") && !name.ends_with("tty")
+}
+
+fn check_certificates(client: &Client) -> Result<String> {
     let count = garita_certs::system_roots().len();
     ensure!(count > 0, "the system has no trusted roots. Fix: install ca-certificates");
-    let Some((mut control, _)) = link.running()?.filter(|(_, status)| status.state == State::Unlocked) else {
+    let Some(mut daemon) = client.find_unlocked_daemon()? else {
         return Ok(format!("{count} system roots; Garita's own CA is checked once a vault is unlocked"));
     };
-    control.call::<Prepared>(&Request::Prepare { scope: None, texts: Vec::new() })?;
-    let bundle = link.home.public().join(exports::BUNDLE);
-    garita_certs::parse_roots(&std::fs::read_to_string(&bundle)?)?;
+    // Preparing a session is what makes the daemon write the bundle.
+    daemon.control.call::<Prepared>(&Request::Prepare { scope: None, texts: Vec::new() })?;
+    let bundle = client.home.public().join(exports::BUNDLE);
+    garita_certs::parse_roots(&fs::read_to_string(&bundle)?)?;
     Ok(format!("Garita's CA and {count} system roots, in {}", bundle.display()))
 }
 
-fn ssh(link: &Link) -> Result<String> {
-    let unlocked = link.running()?.filter(|(_, status)| status.state == State::Unlocked);
-    let all: Vec<CredentialInfo> =
-        unlocked.map(|(mut control, _)| control.call(&Request::Credentials)).transpose()?.unwrap_or_default();
-    if let Some(CredentialInfo { name, .. }) =
-        all.iter().find(|credential| credential.inject.is_empty() && !credential.has_secret)
-    {
+fn check_ssh(client: &Client) -> Result<String> {
+    let mut credentials: Vec<CredentialInfo> = match client.find_unlocked_daemon()? {
+        Some(mut daemon) => daemon.control.call(&Request::Credentials)?,
+        None => Vec::new(),
+    };
+    credentials.retain(|credential| credential.inject.is_empty());
+    if let Some(CredentialInfo { name, .. }) = credentials.iter().find(|credential| !credential.has_secret) {
         bail!("`{name}` has no key. Fix: garita secret set {name} --generate");
     }
-    if find_program("ssh".as_ref(), &[]).is_none() {
-        ensure!(
-            all.iter().all(|credential| !credential.inject.is_empty()),
-            "there is no ssh. Fix: install openssh-client"
-        );
+    if find_program(Path::new("ssh"), &[]).is_none() {
+        ensure!(credentials.is_empty(), "there is no ssh. Fix: install openssh-client");
         return Ok("not installed, and not needed".into());
     }
+    // `ssh -G` prints the settings that would apply, here in a shell that ran `garita env`.
     let settings = Command::new("ssh")
         .args(["-G", "garita.invalid"])
         .env(exports::PROXY_VARIABLE, "probe")
         .stdin(Stdio::null())
         .output()?;
-    let is_included = String::from_utf8_lossy(&settings.stdout).contains("ssh-proxy");
-    Ok(format!(
-        "ready under `garita run`{}",
-        if is_included { " and `garita env`" } else { "; for `garita env`, see `garita ssh-config --help`" }
-    ))
+    if String::from_utf8_lossy(&settings.stdout).contains("ssh-proxy") {
+        Ok("ready under `garita run` and `garita env`".into())
+    } else {
+        Ok("ready under `garita run`; for `garita env`, see `garita ssh-config --help`".into())
+    }
 }
 
-fn log(link: &Link) -> Result<String> {
-    if !link.home.audit().exists() {
+fn check_log(client: &Client) -> Result<String> {
+    let folder = client.home.audit();
+    if !folder.exists() {
         return Ok("not started yet".into());
     }
-    let verdict = crate::console::working("Verifying", || garita_audit::verify(&link.home.audit(), None));
-    let verdict = verdict
-        .map_err(|broken| anyhow::anyhow!("{broken}. Keep a copy as evidence; docs/audit.md says how to go on"))?;
-    Ok(format!("whole, with {} records", verdict.head.count - verdict.pruned))
+    match console::working("Verifying", || garita_audit::verify(&folder, None)) {
+        Ok(verdict) => Ok(format!("whole, with {} records", verdict.head.count - verdict.pruned)),
+        Err(error) => bail!("{error}. Keep a copy as evidence; docs/audit.md says how to go on"),
+    }
 }

@@ -1,14 +1,17 @@
-//! The commands that are a call or two to the daemon, and some printing.
+//! One module for each command, or for a few related ones. `run`, `serve`, `mcp` and `drill` are larger, and live outside.
 
 pub mod audit;
 pub mod backup;
 pub mod cards;
 pub mod credentials;
+pub mod daemon;
 pub mod doctor;
+pub mod explain;
 pub mod import;
 pub mod policy;
 pub mod scan;
 pub mod sessions;
 pub mod ssh;
+pub mod ssh_proxy;
 pub mod vault;
 pub mod watch;

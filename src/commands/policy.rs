@@ -1,6 +1,6 @@
-//! `policy apply`, `show`, `edit`, `check` and `explain`.
+//! `policy check`, `apply`, `show` and `edit`.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
 
@@ -9,165 +9,173 @@ use garita_admin::client::Control;
 use garita_admin::protocol::{CredentialInfo, PolicyText, Request};
 use garita_gate::Roots;
 use garita_policy::file::MAX_BYTES;
-use garita_policy::{Action, Asker, Claim, Decision, Effect, Policy, Signature, Standing, text};
+use garita_policy::{Policy, text};
 
+use crate::client::Client;
 use crate::console::{self, BAD, DIM, GOOD, say};
-use crate::link::Link;
 use crate::paths::expand_home;
 
-const CA_FILE_BYTES: usize = 4 << 20;
+const MAX_CA_FILE_BYTES: usize = 4 * 1024 * 1024;
+const MAX_HINTS: usize = 20;
 
+/// A valid policy that is not sealed yet, with the certificates of its `ca_files`.
 struct Proposal {
     policy: Policy,
     roots: Roots,
 }
 
 pub fn check(file: &Path) -> Result<()> {
-    let policy = read(file)?.policy;
+    let policy = Proposal::read(file)?.policy;
     for credential in policy.credentials() {
-        say!(
-            "{}: approve {}, for {}",
-            credential.name,
-            credential.approve,
-            garita_policy::text::host_list(&credential.destinations())
-        )?;
+        let hosts = text::host_list(&credential.destinations());
+        say!("{}: approve {}, for {hosts}", credential.name, credential.approve)?;
     }
-    Ok(say!("The policy is valid.")?)
+    say!("The policy is valid.")?;
+    Ok(())
 }
 
-pub fn apply(link: &Link, file: &Path, yes: bool) -> Result<()> {
-    let proposal = read(file)?;
-    let mut control = link.authorised_or_new()?;
+pub fn apply(client: &Client, file: &Path, is_confirmed: bool) -> Result<()> {
+    let proposal = Proposal::read(file)?;
+    client.create_vault_if_missing()?;
+    let mut control = client.authenticate()?;
     let current = control.call(&Request::Policy)?;
-    seal(&mut control, current, proposal, yes)
+    review_and_seal(&mut control, current, proposal, is_confirmed)
 }
 
-pub fn show(link: &Link) -> Result<()> {
-    let policy: PolicyText = link.unlocked()?.call(&Request::Policy)?;
-    Ok(std::io::stdout().write_all(policy.text.as_bytes())?)
+pub fn show(client: &Client) -> Result<()> {
+    let policy: PolicyText = client.connect_unlocked()?.call(&Request::Policy)?;
+    io::stdout().write_all(policy.text.as_bytes())?;
+    Ok(())
 }
 
-pub fn edit(link: &Link) -> Result<()> {
+pub fn edit(client: &Client) -> Result<()> {
     ensure!(
         console::terminal().is_some(),
         "editing needs a terminal; use `garita policy show` and `garita policy apply`"
     );
-    let mut control = link.authorised_or_new()?;
+    client.create_vault_if_missing()?;
+    let mut control = client.authenticate()?;
     let current: PolicyText = control.call(&Request::Policy)?;
+
+    // The draft is removed only on success, so that no edit is ever lost.
     let mut draft = tempfile::Builder::new()
         .prefix("policy-")
         .suffix(".yaml")
         .disable_cleanup(true)
-        .tempfile_in(link.home.path())?;
+        .tempfile_in(client.home.path())?;
     draft.write_all(current.text.as_bytes())?;
-    let editor =
-        ["VISUAL", "EDITOR"].iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
-    let edit = || loop {
-        let command = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
-        ensure!(
-            Command::new("sh").args(["-c", &command, "sh"]).arg(draft.path()).status()?.success(),
-            "the editor failed"
-        );
-        match propose(&console::read_text(draft.path(), MAX_BYTES)?, ".".as_ref(), &current.roots) {
-            Err(error) => console::tell(format!("{error:#}")),
-            proposal => return proposal,
-        }
-        ensure!(console::confirm("Edit it again?")?, "nothing was applied");
-    };
-    let result = edit().and_then(|proposal| seal(&mut control, current, proposal, false));
-    result.with_context(|| format!("your text is kept in {}", draft.path().display()))?;
-    Ok(std::fs::remove_file(draft.path())?)
+    edit_until_valid(draft.path(), &current.roots)
+        .and_then(|proposal| review_and_seal(&mut control, current, proposal, false))
+        .with_context(|| format!("your text is kept in {}", draft.path().display()))?;
+    std::fs::remove_file(draft.path())?;
+    Ok(())
 }
 
-pub fn explain(link: &Link, method: &str, url: &str) -> Result<()> {
-    let request = Action::of_request(method, url).map_err(anyhow::Error::msg)?;
-    let target = &request.target;
-    let current: PolicyText = link.unlocked()?.call(&Request::Policy)?;
-    let policy = Policy::parse(&current.text, &Default::default())?;
-
-    let names: std::collections::BTreeSet<_> =
-        policy.credentials_of(&target.host).map(|credential| credential.name.clone()).collect();
-    for claim in names.into_iter().map(Claim::Placed).chain([Claim::None]) {
-        let with = claim.name().map_or("no credential".into(), ToString::to_string);
-        let action = Action { claim, ..request.clone() };
-        // Trust in the caller is left aside: it skips only the session's card.
-        let verdict = match policy.judge(&action, Asker { signature: Signature::Pinned, agent: None, scope: None }) {
-            Err(refusal) => format!("{BAD}refused{BAD:#} ({}): {}", refusal.code, text::visible(&refusal.message)),
-            Ok(_) if policy.standing(target) == Standing::Allowed => {
-                format!("{GOOD}passes{GOOD:#} untouched, since the host is allowed")
-            }
-            Ok(needs) => match needs.decision {
-                None => format!("{GOOD}passes{GOOD:#} in an approved session"),
-                Some(Decision::Call) => "asks, each time".into(),
-                Some(Decision::HostReads) => "asks, once a session, for reads from this host".into(),
-                Some(Decision::HostWrites) => "asks, once a session, for writes to this host".into(),
-            },
-        };
-        say!("With {with}: {verdict}")?;
+fn edit_until_valid(draft: &Path, sealed_roots: &Roots) -> Result<Proposal> {
+    loop {
+        run_editor(draft)?;
+        let text = console::read_text(draft, MAX_BYTES)?;
+        match Proposal::parse(&text, Path::new("."), sealed_roots) {
+            Ok(proposal) => return Ok(proposal),
+            Err(error) => console::tell(format!("{error:#}")),
+        }
+        ensure!(console::confirm("Edit it again?")?, "nothing was applied");
     }
-    if request.effect == Effect::Write {
-        say!("{DIM}A git fetch or a GraphQL query is known by its body, and counts as a read.{DIM:#}")?;
+}
+
+fn run_editor(file: &Path) -> Result<()> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let editor = variable("VISUAL").or_else(|| variable("EDITOR")).unwrap_or_else(|| "vi".into());
+    // A shell runs it, since the variable may hold arguments too, as in `code --wait`.
+    let status = Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file).status()?;
+    ensure!(status.success(), "the editor failed");
+    Ok(())
+}
+
+impl Proposal {
+    fn read(file: &Path) -> Result<Self> {
+        let text = console::read_text(file, MAX_BYTES)?;
+        let folder = file.parent().unwrap_or(file);
+        Self::parse(&text, folder, &Roots::new()).with_context(|| file.display().to_string())
+    }
+
+    /// Each of the policy's `ca_files` is taken from `sealed_roots`, or else read relative to `folder`.
+    fn parse(text: &str, folder: &Path, sealed_roots: &Roots) -> Result<Self> {
+        let policy = Policy::parse(text, &Default::default())?;
+        let mut roots = Roots::new();
+        for name in policy.upstream.ca_files.iter() {
+            let pem = match sealed_roots.get(name) {
+                Some(pem) => pem.clone(),
+                None => read_ca_file(&folder.join(expand_home(Path::new(name)))).context("upstream.ca_files")?,
+            };
+            roots.insert(name.clone(), pem);
+        }
+        Ok(Self { policy, roots })
+    }
+}
+
+/// The file's certificates as PEM, without anything else that it holds.
+fn read_ca_file(path: &Path) -> Result<String> {
+    let text = console::read_text(path, MAX_CA_FILE_BYTES)?;
+    let certificates = garita_certs::parse_roots(&text).with_context(|| path.display().to_string())?;
+    Ok(garita_certs::bundle(&certificates))
+}
+
+/// Shows what would change, asks unless `is_confirmed`, and has the daemon seal the proposal.
+fn review_and_seal(control: &mut Control, current: PolicyText, proposal: Proposal, is_confirmed: bool) -> Result<()> {
+    if proposal.policy.text == current.text && proposal.roots == current.roots {
+        say!("The policy is unchanged.")?;
+        return Ok(());
+    }
+    print_difference(&current, &proposal)?;
+    let credentials: Vec<CredentialInfo> = control.call(&Request::Credentials)?;
+    for credential in &credentials {
+        if let Some(warning) = credential.dropped_by(&proposal.policy) {
+            say!("{BAD}{warning}{BAD:#}")?;
+        }
+    }
+    if !is_confirmed {
+        ensure!(console::terminal().is_some(), "nothing was applied; with no terminal, give --yes");
+        ensure!(console::confirm("Apply this?")?, "nothing was applied");
+    }
+    control.call::<()>(&Request::Change {
+        policy: Some((proposal.policy.text, current.version)),
+        roots: proposal.roots,
+        secrets: Vec::new(),
+    })?;
+    say!("Applied.")?;
+    print_missing_secrets(control)
+}
+
+fn print_difference(current: &PolicyText, proposal: &Proposal) -> io::Result<()> {
+    let proposed = without_proxy_password(&proposal.policy);
+    for line in garita_policy::edit::difference(&current.text, &proposed).lines() {
+        let style = match line.chars().next() {
+            Some('+') => GOOD,
+            Some('-') => BAD,
+            _ => DIM,
+        };
+        say!("{style}{}{style:#}", text::visible(line))?;
+    }
+    for (name, pem) in &proposal.roots {
+        if current.roots.get(name) != Some(pem) {
+            say!("{GOOD}+ trusts the certificates now in {}{GOOD:#}", text::visible(name))?;
+        }
     }
     Ok(())
 }
 
-fn read(file: &Path) -> Result<Proposal> {
-    let text = console::read_text(file, MAX_BYTES)?;
-    propose(&text, file.parent().unwrap_or(file), &Roots::new()).with_context(|| file.display().to_string())
+fn without_proxy_password(policy: &Policy) -> String {
+    match policy.upstream.proxy.as_ref().and_then(|proxy| proxy.password.as_ref()) {
+        Some(password) => policy.text.replace(&format!(":{password}@"), ":***@"),
+        None => policy.text.clone(),
+    }
 }
 
-/// Checks the text, and reads those of its `ca_files` that are not `sealed` already.
-fn propose(text: &str, folder: &Path, sealed: &Roots) -> Result<Proposal> {
-    let policy = Policy::parse(text, &Default::default())?;
-    let read = |name: &String| {
-        let path = folder.join(expand_home(name.as_ref()));
-        let roots = garita_certs::parse_roots(&console::read_text(&path, CA_FILE_BYTES)?)
-            .with_context(|| path.display().to_string())?;
-        anyhow::Ok(garita_certs::bundle(&roots))
-    };
-    let roots = policy
-        .upstream
-        .ca_files
-        .iter()
-        .map(|name| Ok((name.clone(), sealed.get(name).cloned().map_or_else(|| read(name), Ok)?)));
-    let roots = roots.collect::<Result<_>>().context("upstream.ca_files")?;
-    Ok(Proposal { policy, roots })
-}
-
-fn seal(control: &mut Control, current: PolicyText, Proposal { policy, roots }: Proposal, yes: bool) -> Result<()> {
-    let password = policy.upstream.proxy.as_ref().and_then(|proxy| proxy.password.as_ref());
-    if policy.text == current.text && roots == current.roots {
-        return Ok(say!("The policy is unchanged.")?);
-    }
-    let shown = password.map_or(policy.text.clone(), |password| policy.text.replace(&format!(":{password}@"), ":***@"));
-    for line in garita_policy::edit::difference(&current.text, &shown).lines() {
-        let style = if line.starts_with('+') {
-            GOOD
-        } else if line.starts_with('-') {
-            BAD
-        } else {
-            DIM
-        };
-        say!("{style}{}{style:#}", text::visible(line))?;
-    }
-    for name in roots.keys().filter(|name| current.roots.get(*name) != roots.get(*name)) {
-        say!("{GOOD}+ trusts the certificates now in {}{GOOD:#}", text::visible(name))?;
-    }
-    let held: Vec<CredentialInfo> = control.call(&Request::Credentials)?;
-    for line in held.iter().filter_map(|held| held.dropped_by(&policy)) {
-        say!("{BAD}{line}{BAD:#}")?;
-    }
-    ensure!(yes || console::terminal().is_some(), "nothing was applied; with no terminal, give --yes");
-    ensure!(yes || console::confirm("Apply this?")?, "nothing was applied");
-    control.call::<()>(&Request::Change {
-        policy: Some((policy.text, current.version)),
-        roots,
-        secrets: Vec::new(),
-    })?;
-    say!("Applied.")?;
+fn print_missing_secrets(control: &mut Control) -> Result<()> {
     // A shorter `lock_after` may have locked the vault by now.
-    let held: Vec<CredentialInfo> = control.call(&Request::Credentials).unwrap_or_default();
-    for credential in held.iter().filter(|credential| !credential.has_secret).take(20) {
+    let credentials: Vec<CredentialInfo> = control.call(&Request::Credentials).unwrap_or_default();
+    for credential in credentials.iter().filter(|credential| !credential.has_secret).take(MAX_HINTS) {
         say!("{0} has no secret yet: garita secret set {0}", credential.name)?;
     }
     Ok(())

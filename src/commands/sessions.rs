@@ -1,58 +1,75 @@
 //! `env`, `sessions` and `revoke`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use garita_admin::protocol::{Prepared, Request, Status};
 use garita_gate::SessionInfo;
 
 use crate::cli::Format;
+use crate::client::Client;
 use crate::console::{self, say};
-use crate::link::Link;
+use crate::{exports, run};
 
-pub fn env(link: &Link) -> Result<()> {
-    let mut control = link.unlocked()?;
-    let (names, texts): (Vec<_>, _) = crate::run::inherited().unzip();
-    let prepared: Prepared = control.call(&Request::Prepare { scope: None, texts })?;
-    let proxy = control.call::<Status>(&Request::Status)?.proxy.context("the daemon has no address")?;
-    let is_plain = |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    for (name, _) in
-        names.iter().zip(prepared.holds_secret).filter(|(name, holds_secret)| *holds_secret && is_plain(name))
-    {
-        say!("unset {name}")?;
+/// Prints the shell commands that remove stored secrets from the environment and point it at the proxy.
+pub fn env(client: &Client) -> Result<()> {
+    let mut control = client.connect_unlocked()?;
+    let (names, values): (Vec<String>, Vec<String>) = run::inherited().unzip();
+    let prepared: Prepared = control.call(&Request::Prepare { scope: None, texts: values })?;
+    let status: Status = control.call(&Request::Status)?;
+    let proxy = status.proxy.context("the daemon has no address")?;
+
+    for (name, holds_secret) in names.iter().zip(prepared.holds_secret) {
+        if holds_secret && is_safe_in_shell(name) {
+            say!("unset {name}")?;
+        }
     }
-    for (name, value) in
-        crate::exports::variables(&prepared.exports, proxy, &link.home.public().to_string_lossy(), |name| {
-            std::env::var(name).ok()
-        })
-    {
+    let public = client.home.public();
+    let variables =
+        exports::variables(&prepared.exports, proxy, &public.to_string_lossy(), |name| std::env::var(name).ok());
+    for (name, value) in variables {
         say!("export {name}={}", console::shell_quoted(&value))?;
     }
     Ok(())
 }
 
-pub fn list(link: &Link, format: Format) -> Result<()> {
-    let sessions: Vec<SessionInfo> =
-        link.running()?.map(|(mut control, _)| control.call(&Request::Sessions)).transpose()?.unwrap_or_default();
-    let yes_or_no = |fact| String::from(if fact { "yes" } else { "NO" });
-    match (format.json, sessions.is_empty()) {
-        (true, _) => sessions.iter().try_for_each(console::json),
-        (false, true) => say!("No session is live."),
-        (false, false) => console::table(
-            ["ID", "APPROVED", "CONFINED", "SIGNATURE", "CALLER"],
-            sessions
-                .into_iter()
-                .map(|s| [s.id, yes_or_no(s.approved), yes_or_no(s.confined), s.signature.to_string(), s.caller]),
-        ),
-    }?;
+/// The environment allows any name for a variable, and the output of `env` is run by a shell.
+fn is_safe_in_shell(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+pub fn list(client: &Client, format: Format) -> Result<()> {
+    let sessions: Vec<SessionInfo> = match client.find_daemon()? {
+        Some(mut daemon) => daemon.control.call(&Request::Sessions)?,
+        None => Vec::new(),
+    };
+    if format.json {
+        console::json_lines(&sessions)?;
+    } else if sessions.is_empty() {
+        say!("No session is live.")?;
+    } else {
+        console::table(["ID", "APPROVED", "CONFINED", "SIGNATURE", "CALLER"], sessions.into_iter().map(table_row))?;
+    }
     Ok(())
 }
 
-/// With no id, every session.
-pub fn revoke(link: &Link, id: Option<String>) -> Result<()> {
-    let daemon = link.running()?;
-    ensure!(daemon.is_some() || id.is_none(), "there is no such session, since the daemon is not running");
-    match daemon.map(|(mut control, _)| control.call(&Request::Revoke(id))).transpose()?.unwrap_or(0) {
-        1 => say!("Revoked 1 session."),
-        count => say!("Revoked {count} sessions."),
-    }?;
+fn table_row(session: SessionInfo) -> [String; 5] {
+    let yes_or_no = |value: bool| String::from(if value { "yes" } else { "NO" });
+    [
+        session.id,
+        yes_or_no(session.approved),
+        yes_or_no(session.confined),
+        session.signature.to_string(),
+        session.caller,
+    ]
+}
+
+/// Revokes the session with this id, or every session if there is no id.
+pub fn revoke(client: &Client, id: Option<String>) -> Result<()> {
+    let count: usize = match client.find_daemon()? {
+        Some(mut daemon) => daemon.control.call(&Request::Revoke(id))?,
+        None if id.is_some() => bail!("there is no such session, since the daemon is not running"),
+        None => 0,
+    };
+    let noun = if count == 1 { "session" } else { "sessions" };
+    say!("Revoked {count} {noun}.")?;
     Ok(())
 }

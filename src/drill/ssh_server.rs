@@ -12,18 +12,24 @@ use tokio::net::TcpListener;
 
 #[derive(Clone)]
 struct Server {
-    authorised: PublicKey,
+    authorized_key: PublicKey,
     arrivals: Arc<AtomicUsize>,
 }
 
-/// Gives its address, and its line for known_hosts.
-pub async fn start(host: &str, authorised: &str, arrivals: Arc<AtomicUsize>) -> Result<(SocketAddr, String)> {
-    let (key, public_key) = garita_ssh::generate_key(host);
+pub struct Started {
+    pub address: SocketAddr,
+    pub known_hosts_line: String,
+}
+
+/// Serves `host` until the runtime ends.
+pub async fn start(host: &str, authorized_key: &str, arrivals: Arc<AtomicUsize>) -> Result<Started> {
+    let (host_key, public_key) = garita_ssh::generate_key(host);
     let mut config = Config::default();
-    config.keys = vec![PrivateKey::from_openssh(key.expose())?];
+    config.keys = vec![PrivateKey::from_openssh(host_key.expose())?];
     let config = Arc::new(config);
-    let (server, listener) =
-        (Server { authorised: authorised.parse()?, arrivals }, TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?);
+    let server = Server { authorized_key: authorized_key.parse()?, arrivals };
+
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let address = listener.local_addr()?;
     tokio::spawn(async move {
         while let Ok((tcp, _)) = listener.accept().await {
@@ -31,14 +37,15 @@ pub async fn start(host: &str, authorised: &str, arrivals: Arc<AtomicUsize>) -> 
             tokio::spawn(async { session.await?.await });
         }
     });
-    Ok((address, format!("{host} {public_key}")))
+    Ok(Started { address, known_hosts_line: format!("{host} {public_key}") })
 }
 
 impl Handler for Server {
     type Error = russh::Error;
 
     async fn auth_publickey(&mut self, _: &str, key: VerifiedPublicKey<'_>) -> Result<Auth, Self::Error> {
-        Ok(if key.public_key.key_data() == self.authorised.key_data() { Auth::Accept } else { Auth::reject() })
+        let is_authorized = key.public_key.key_data() == self.authorized_key.key_data();
+        Ok(if is_authorized { Auth::Accept } else { Auth::reject() })
     }
 
     async fn channel_open_session(

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::findings;
 
-/// What a session keeps of the user's own file: where hosts are, and nothing that runs a program or names a key.
-const KEPT: [&str; 14] = [
+/// These say where hosts are and how to talk to them. None of them runs a local program or names a key.
+const KEPT_KEYWORDS: [&str; 14] = [
     "host",
     "match",
     "hostname",
@@ -22,30 +22,42 @@ const KEPT: [&str; 14] = [
     "loglevel",
 ];
 
-/// What a session keeps of one file. `included` gives the session's files for a pattern of the user's.
-pub fn hosts_only(text: &str, shim: &str, mut included: impl FnMut(&str) -> Vec<PathBuf>) -> String {
+const SEPARATORS: [char; 3] = [' ', '\t', '='];
+
+/// Returns the lines of one file that a session may have.
+///
+/// `proxy_command` is the line that leads ssh to Garita. `resolve_include` turns the pattern of an `Include` into the
+/// paths of the session's copies of those files.
+pub fn filter(text: &str, proxy_command: &str, mut resolve_include: impl FnMut(&str) -> Vec<PathBuf>) -> String {
     let mut kept = String::new();
-    for line in text.trim_start_matches(garita_policy::text::BOM).lines().map(str::trim) {
-        let (keyword, value) = line.split_once([' ', '\t', '=']).unwrap_or((line, ""));
-        let (keyword, value) = (keyword.to_ascii_lowercase(), value.trim_start_matches([' ', '\t', '=']));
-        let line = match keyword.as_str() {
-            "include" => {
-                let files = value.split_whitespace().flat_map(|pattern| included(pattern.trim_matches('"')));
-                kept.extend(files.map(|file| include(&file)));
-                continue;
+    for line in text.trim_start_matches(garita_policy::text::BOM).lines() {
+        let line = line.trim();
+        let (keyword, value) = line.split_once(SEPARATORS).unwrap_or((line, ""));
+        let keyword = keyword.to_ascii_lowercase();
+        let value = value.trim_start_matches(SEPARATORS);
+        if keyword == "include" {
+            for pattern in value.split_whitespace() {
+                for file in resolve_include(pattern.trim_matches('"')) {
+                    kept += &include_line(&file);
+                }
             }
+            continue;
+        }
+        kept += match keyword.as_str() {
+            // The block is made to match nothing. Without its first line, it would join the block before it.
             "match" if value.to_ascii_lowercase().contains("exec") => "Match !all",
-            "proxyjump" | "proxycommand" if value.eq_ignore_ascii_case("none") => shim,
+            // A session cannot connect directly.
+            "proxyjump" | "proxycommand" if value.eq_ignore_ascii_case("none") => proxy_command,
             // The older way to write a jump.
             "proxycommand" if value.starts_with("ssh ") && value.contains("-W") => line,
-            keyword if KEPT.contains(&keyword) => line,
+            keyword if KEPT_KEYWORDS.contains(&keyword) => line,
             _ => continue,
         };
-        kept.extend([line, "\n"]);
+        kept.push('\n');
     }
     findings::without_credentials(&kept, false).unwrap_or(kept)
 }
 
-pub fn include(file: &Path) -> String {
+pub fn include_line(file: &Path) -> String {
     format!("Include \"{}\"\n", file.display())
 }

@@ -1,4 +1,4 @@
-//! The ssh_config that leads stock ssh to the shim.
+//! Generates the ssh_config files that make stock ssh connect through `garita ssh-proxy`.
 
 mod filter;
 
@@ -7,71 +7,110 @@ use std::path::{Path, PathBuf};
 
 use garita_ssh::HOST_KEY_ALIAS;
 
-use crate::exports;
-use crate::paths;
-use crate::{console, public};
-use filter::{hosts_only, include};
+use crate::paths::{expand_home, find_program};
+use crate::{console, exports, public};
+use filter::{filter, include_line};
 
-/// A file can include itself.
-const MOST_FILES: usize = 1024;
+/// A file can include itself, so the number of files needs a limit.
+const MAX_FILES: usize = 1024;
+const MAX_FILE_BYTES: usize = 4 * 1024 * 1024;
 
-/// For `garita ssh-config`. It applies only where `garita env` has set its variable.
+/// The text that `garita ssh-config` prints. It applies only in shells where `garita env` has set its variable.
 pub fn for_shells(public: &Path, garita: &Path) -> String {
-    let settings = [shim(garita) + " --alias '%n'", trust(public)].join("\n").replace('\n', "\n    ");
-    format!(
-        "# Leads ssh through Garita, but only in shells that ran `garita env`.\nMatch exec \"printenv {} >/dev/null\"\n    {settings}\nMatch all",
-        exports::PROXY_VARIABLE
-    )
-}
-
-/// Writes a session's whole configuration, and gives its path. The session finds `public` at `seen_at`.
-pub fn for_session(public: &Path, seen_at: &Path, garita: &Path) -> io::Result<PathBuf> {
-    let name = if public == seen_at { "ssh_config" } else { "ssh_config-confined" };
-    let folder = dirs::home_dir().unwrap_or_default().join(".ssh");
-    let (mut files, shim) = (vec![folder.join("config")], shim(garita));
-    // An included file stays a file, since its blocks count only where the block around the `Include` does.
-    let place = |folder: &Path, number: usize| folder.join(format!("{name}.d/{number}"));
-    for number in 0..MOST_FILES {
-        let Some(file) = files.get(number) else { break };
-        let text = console::read_text(file, 4 << 20).unwrap_or_default();
-        let kept = hosts_only(&text, &shim, |pattern| {
-            let pattern = folder.join(paths::expand_home(pattern.as_ref()));
-            let found = glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten();
-            found.map(|file| (files.push(file), place(seen_at, files.len() - 1)).1).collect()
-        });
-        public::put(&place(public, number), kept.as_bytes(), 0o644)?;
+    let mut config = "# Leads ssh through Garita, but only in shells that ran `garita env`.\n".to_owned();
+    config += &format!("Match exec \"printenv {} >/dev/null\"\n", exports::PROXY_VARIABLE);
+    config += &format!("    {} --alias '%n'\n", proxy_command(garita));
+    for line in host_key_settings(public).lines() {
+        config += &format!("    {line}\n");
     }
-    // The first value wins, so a host's own ProxyJump comes before the shim, and then itself goes through the shim.
-    let config = format!("{}\n{}Match all\nSendEnv LANG LC_*\n{shim}\n", trust(seen_at), include(&place(seen_at, 0)));
-    let path = public.join(name);
-    public::put(&path, config.as_bytes(), 0o644).map(|()| path)
+    config + "Match all"
 }
 
-/// A folder for `PATH` whose ssh, scp and sftp use a session's configuration, where no mount can give it to them.
+/// Writes a session's whole configuration into the folder `public`, and returns its path.
+///
+/// Inside the session, that folder is at `public_in_session`, and the binary is at `garita`.
+pub fn for_session(public: &Path, public_in_session: &Path, garita: &Path) -> io::Result<PathBuf> {
+    let name = if public == public_in_session { "ssh_config" } else { "ssh_config-confined" };
+    let copies = format!("{name}.d");
+    let copies_in_session = public_in_session.join(&copies);
+    let proxy_command = proxy_command(garita);
+    copy_user_files(&public.join(&copies), &copies_in_session, &proxy_command)?;
+
+    // ssh takes the first value of each setting. So a host's own ProxyJump wins over the ProxyCommand at the end, which
+    // then applies to the jump host.
+    let host_keys = host_key_settings(public_in_session);
+    let user_settings = include_line(&copies_in_session.join("0"));
+    let config = format!("{host_keys}\n{user_settings}Match all\nSendEnv LANG LC_*\n{proxy_command}\n");
+    let path = public.join(name);
+    public::put(&path, config.as_bytes(), 0o644)?;
+    Ok(path)
+}
+
+/// Writes filtered copies of `~/.ssh/config` and of each file that it includes, named 0, 1, 2 and so on.
+///
+/// They are not joined into one file, since the blocks of an included file apply only where the block around its
+/// `Include` does.
+fn copy_user_files(copies: &Path, copies_in_session: &Path, proxy_command: &str) -> io::Result<()> {
+    let ssh_folder = dirs::home_dir().unwrap_or_default().join(".ssh");
+    let mut files = vec![ssh_folder.join("config")];
+    for number in 0..MAX_FILES {
+        let Some(file) = files.get(number) else {
+            break;
+        };
+        let text = console::read_text(file, MAX_FILE_BYTES).unwrap_or_default();
+        let filtered = filter(&text, proxy_command, |pattern| {
+            let mut included = Vec::new();
+            for file in matching_files(&ssh_folder.join(expand_home(Path::new(pattern)))) {
+                included.push(copies_in_session.join(files.len().to_string()));
+                files.push(file);
+            }
+            included
+        });
+        public::put(&copies.join(number.to_string()), filtered.as_bytes(), 0o644)?;
+    }
+    Ok(())
+}
+
+fn matching_files(pattern: &Path) -> Vec<PathBuf> {
+    match glob::glob(&pattern.to_string_lossy()) {
+        Ok(paths) => paths.filter_map(Result::ok).collect(),
+        Err(_) => Vec::new(),
+    }
+}
+
+/// Writes wrappers for ssh, scp and sftp that use a session's configuration, and returns their folder for `PATH`.
+/// They serve the sessions in which the configuration cannot be mounted over the system's.
 pub fn wrappers(public: &Path) -> io::Result<PathBuf> {
-    let (config, folder) = (for_session(public, public, &std::env::current_exe()?)?, public.join("bin"));
+    let config = for_session(public, public, &std::env::current_exe()?)?;
+    let folder = public.join("bin");
     for name in ["ssh", "scp", "sftp"] {
-        if let Some(real) = paths::find_program(name.as_ref(), std::slice::from_ref(&folder)) {
-            public::put(
-                &folder.join(name),
-                format!("#!/bin/sh\nexec {} -F {} \"$@\"\n", quoted(&real), quoted(&config)).as_bytes(),
-                0o755,
-            )?;
+        if let Some(program) = find_program(Path::new(name), std::slice::from_ref(&folder)) {
+            let script = format!("#!/bin/sh\nexec {} -F {} \"$@\"\n", quoted(&program), quoted(&config));
+            public::put(&folder.join(name), script.as_bytes(), 0o755)?;
         }
     }
     Ok(folder)
 }
 
-fn shim(garita: &Path) -> String {
-    format!("ProxyCommand {} ssh-proxy '%h' %p", quoted(garita).replace('%', "%%"))
+fn proxy_command(garita: &Path) -> String {
+    format!("ProxyCommand {} ssh-proxy '%h' %p", escape_tokens(&quoted(garita)))
 }
 
-/// A shared connection would skip the shim, so there is none.
-fn trust(public: &Path) -> String {
-    let known_hosts = public.join(exports::KNOWN_HOSTS).display().to_string().replace('%', "%%");
+/// Makes ssh expect Garita's host key from every host. Connection sharing is off, since it would bypass Garita.
+fn host_key_settings(public: &Path) -> String {
+    let known_hosts = escape_tokens(&public.join(exports::KNOWN_HOSTS).to_string_lossy());
     format!(
-        "HostKeyAlias {HOST_KEY_ALIAS}\nUserKnownHostsFile \"{known_hosts}\"\nStrictHostKeyChecking yes\nUpdateHostKeys no\nControlPath none"
+        "HostKeyAlias {HOST_KEY_ALIAS}\n\
+         UserKnownHostsFile \"{known_hosts}\"\n\
+         StrictHostKeyChecking yes\n\
+         UpdateHostKeys no\n\
+         ControlPath none"
     )
+}
+
+/// ssh expands tokens such as `%h` in paths and commands.
+fn escape_tokens(text: &str) -> String {
+    text.replace('%', "%%")
 }
 
 fn quoted(path: &Path) -> String {

@@ -29,6 +29,7 @@ mod machine_faults;
 mod manual;
 mod mcp;
 mod onboarding;
+mod passphrase_prompt;
 mod policy_evasion;
 mod policy_file;
 mod presets;

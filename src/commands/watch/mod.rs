@@ -1,0 +1,158 @@
+//! `watch`: cards in a terminal, one at a time, each answered with one key.
+
+mod pager;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use garita_admin::client::{Control, Error};
+use garita_admin::protocol::{News, Request};
+use garita_policy::Card;
+use rustix::termios::OptionalActions;
+
+use crate::client::{Client, daemon};
+use crate::console::{self, BAD, CTRL_C, CTRL_D, DIM, GOOD, RawMode, say};
+use pager::CardPager;
+
+/// A key that is pressed sooner than this after a card has appeared was meant for something else.
+const SETTLING_TIME: Duration = Duration::from_millis(500);
+
+enum Event {
+    Key { key: u8, pressed_at: Instant },
+    News(News),
+    DaemonStopped,
+}
+
+struct Watcher {
+    control: Control,
+    terminal: File,
+    /// The card that is on the screen.
+    current: Option<CardPager>,
+}
+
+pub fn watch(client: &Client) -> Result<()> {
+    let terminal =
+        console::terminal().context("`watch` needs a terminal; scripts can use `pending`, `approve` and `deny`")?;
+    let control = client.authenticate()?;
+
+    let (sender, events) = mpsc::channel();
+    let news_connection = daemon::find_or_start(&client.home)?.control;
+    let news_sender = sender.clone();
+    std::thread::spawn(move || forward_news(news_connection, &news_sender));
+    let raw_mode = RawMode::enter(&terminal, OptionalActions::Flush)?;
+    let keyboard = terminal.try_clone()?;
+    std::thread::spawn(move || forward_keys(keyboard, &sender));
+
+    say!("{DIM}Waiting for cards. Press q to leave.{DIM:#}")?;
+    let result = Watcher { control, terminal, current: None }.run(&events);
+    raw_mode.restore();
+    match result {
+        Err(error) if error.to_string() == garita_gate::Error::Lapsed.to_string() => {
+            console::tell(error);
+            restart()
+        }
+        result => result,
+    }
+}
+
+/// Runs this command anew, to ask for the passphrase again. Nothing less stops the thread that reads keys, which would
+/// take the passphrase for answers. It returns only on failure.
+fn restart() -> Result<()> {
+    let error = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
+    Err(error.into())
+}
+
+impl Watcher {
+    /// Handles events until the person leaves.
+    fn run(&mut self, events: &Receiver<Event>) -> Result<()> {
+        loop {
+            match events.recv()? {
+                Event::DaemonStopped => bail!("the daemon has stopped"),
+                Event::Key { key: b'q' | CTRL_C | CTRL_D, .. } => return Ok(()),
+                Event::Key { key, pressed_at } => self.handle_key(key, pressed_at)?,
+                Event::News(News::Notice(notice)) => {
+                    say!("\n{BAD}{}{BAD:#}\n  {}", notice.title, notice.lines.join("\n  "))?;
+                }
+                Event::News(News::Cards(open_ids)) => {
+                    if self.current.as_ref().is_some_and(|pager| !open_ids.contains(&pager.card_id)) {
+                        self.current = None;
+                        say_card_has_gone()?;
+                    }
+                }
+            }
+            if self.current.is_none() {
+                self.show_oldest_card()?;
+            }
+        }
+    }
+
+    fn show_oldest_card(&mut self) -> Result<()> {
+        let cards: Vec<Card> = self.control.call(&Request::Cards)?;
+        if let Some(card) = cards.into_iter().next() {
+            self.current = Some(CardPager::show(card, &self.terminal)?);
+        }
+        Ok(())
+    }
+
+    fn handle_key(&mut self, key: u8, pressed_at: Instant) -> Result<()> {
+        let Some(pager) = &mut self.current else {
+            return Ok(());
+        };
+        if pressed_at < pager.shown_at + SETTLING_TIME {
+            return Ok(());
+        }
+        let id = pager.card_id.clone();
+        match key.to_ascii_lowercase() {
+            b'a' | b'y' if pager.is_fully_shown() => {
+                self.answer(&Request::Approve(id), &format!("{GOOD}Approved.{GOOD:#}"))?;
+            }
+            b'd' | b'n' => self.answer(&Request::Deny(id), &format!("{BAD}Denied.{BAD:#}"))?,
+            b' ' if !pager.is_fully_shown() => pager.show_next_page(&self.terminal)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, request: &Request, confirmation: &str) -> Result<()> {
+        let id = self.current.take().map(|pager| pager.card_id).unwrap_or_default();
+        match self.control.call::<()>(request) {
+            Ok(()) => say!("{confirmation}")?,
+            Err(Error::Refused(why)) if why == garita_gate::no_card(&id).to_string() => say_card_has_gone()?,
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+}
+
+fn say_card_has_gone() -> io::Result<()> {
+    say!("{DIM}That card is no longer waiting.{DIM:#}")
+}
+
+fn forward_news(mut control: Control, events: &Sender<Event>) {
+    // This returns only once the daemon has gone, or the receiver has.
+    let _ = control.exchange::<()>(&Request::Follow, &[], |row| {
+        let news = serde_json::from_str(row.get())?;
+        events.send(Event::News(news)).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    });
+    let _ = events.send(Event::DaemonStopped);
+}
+
+fn forward_keys(mut terminal: File, events: &Sender<Event>) {
+    let send_key = |key| {
+        let _ = events.send(Event::Key { key, pressed_at: Instant::now() });
+    };
+    let mut buffer = [0; 64];
+    while let Ok(length @ 1..) = terminal.read(&mut buffer) {
+        // Several bytes at once are a paste or an arrow key, and no answer.
+        if length == 1 {
+            send_key(buffer[0]);
+        }
+    }
+    // The terminal has closed.
+    send_key(CTRL_D);
+}
