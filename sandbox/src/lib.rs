@@ -12,6 +12,7 @@ mod os;
 mod plan;
 #[cfg(any(test, target_os = "macos"))]
 mod seatbelt;
+mod step;
 
 use std::ffi::{CStr, OsStr};
 use std::io;
@@ -30,7 +31,8 @@ use serde::{Deserialize, Serialize};
 
 use channel::Channel;
 pub use os::{close_inherited_descriptors, forbid_inspection};
-pub use plan::{HomePlan, Plan};
+pub use plan::{HomePlan, PRIVATE_FOLDERS, Plan};
+use step::Doing;
 
 /// A way in for the fuzzers. The binary is built without it.
 #[cfg(feature = "fuzz")]
@@ -161,15 +163,4 @@ fn drop_stdio() -> io::Result<()> {
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
     Ok(rustix::stdio::dup2_stderr(&null)?)
-}
-
-/// Says which step an error came from.
-trait Doing<T> {
-    fn doing(self, what: impl std::fmt::Display) -> io::Result<T>;
-}
-
-impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
-    fn doing(self, what: impl std::fmt::Display) -> io::Result<T> {
-        self.map_err(Into::into).map_err(|error| io::Error::new(error.kind(), format!("{what}: {error}")))
-    }
 }

@@ -1,9 +1,13 @@
 //! What a session may see and change. Paths are absolute with no links in them, unless they are under home.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+/// Where sockets and other sessions' files gather. A session gets its own, empty.
+pub const PRIVATE_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev"];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -49,6 +53,19 @@ pub struct HomePlan {
 impl Plan {
     pub(crate) fn is_writable(&self, path: &Path) -> bool {
         self.writable.iter().any(|root| path.starts_with(root))
+    }
+
+    /// Whether the path lies in a folder that the session sees just as it is on the host.
+    pub fn is_mounted_from_host(&self, path: &Path) -> bool {
+        self.writable.iter().chain(&self.readable).chain(&self.shared).any(|root| path.starts_with(root))
+    }
+
+    /// The folders above hidden paths that the session could rename. Under another name, the next session would not
+    /// know what to hide.
+    pub(crate) fn pinned_folders(&self) -> BTreeSet<PathBuf> {
+        let hidden = self.hidden.iter().filter(|path| self.is_writable(path));
+        let above = hidden.flat_map(|path| path.ancestors().skip(1));
+        above.filter(|folder| self.is_writable(folder) && *folder != self.workdir).map(Into::into).collect()
     }
 }
 

@@ -64,7 +64,11 @@ pub(crate) fn profile(
     let with = |wanted: fn(&Protection) -> bool| {
         protections.iter().filter(move |(_, own)| wanted(own)).map(|(path, _)| path.clone())
     };
-    rule("deny file-write-unlink", "literal", &mut with(|own| *own == Protection::Pin).chain(plan.writable.clone()));
+    rule(
+        "deny file-write-unlink",
+        "literal",
+        &mut with(|own| *own == Protection::Pin).chain(plan.writable.clone()).chain(plan.pinned_folders()),
+    );
     rule(
         "deny file-write*",
         "subpath",

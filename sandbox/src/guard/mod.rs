@@ -31,9 +31,6 @@ pub(crate) enum Protection {
     Copy(PathBuf),
     /// The same for a folder, whose changes end with the session.
     Scratch(PathBuf),
-    Hide,
-    /// The real file, over the home folder's layer.
-    Share,
 }
 
 struct Protected {
@@ -74,21 +71,6 @@ impl<'a> Guard<'a> {
         for (path, kind) in self.survey.run(Reach::Near) {
             self.want(path, kind, &mut wanted);
         }
-        for hidden in &self.plan.hidden {
-            let is_exposed = self.plan.writable.iter().chain(&self.plan.readable).any(|root| hidden.starts_with(root));
-            if is_exposed || !hidden.starts_with(&self.plan.home.path) {
-                // Under another name, the next session would not know to hide it.
-                let movable = hidden
-                    .ancestors()
-                    .skip(1)
-                    .filter(|folder| self.plan.is_writable(folder) && *folder != self.plan.workdir);
-                wanted.extend(movable.map(|folder| (folder.into(), Protection::Pin)));
-                wanted.insert(hidden.clone(), Protection::Hide);
-            }
-        }
-        wanted.extend(
-            self.plan.shared.iter().filter(|path| path.is_file()).map(|path| (path.clone(), Protection::Share)),
-        );
         // Change times lag the clock by up to a tick.
         self.began = SystemTime::now() - Duration::from_millis(20);
         wanted.into_iter().filter_map(|(path, protection)| self.protect(path, protection)).collect()
@@ -102,9 +84,6 @@ impl<'a> Guard<'a> {
         let replaced = self.protected.iter().filter(|(path, old)| is_replaced(path, old));
         let mut wanted: BTreeMap<_, _> = replaced.map(|(path, old)| (path.clone(), old.protection.clone())).collect();
         wanted.keys().for_each(|path| self.distrust_replacement(path));
-        let appeared =
-            self.plan.hidden.iter().filter(|path| self.plan.is_writable(path) && !self.protected.contains_key(*path));
-        wanted.extend(appeared.map(|path| (path.clone(), Protection::Hide)));
 
         let is_first_far_look = reach == Reach::Far && !self.survey.has_gone_far;
         let mut known: HashSet<Inode> = self.protected.values().map(|protected| protected.inode).collect();
@@ -188,17 +167,14 @@ impl<'a> Guard<'a> {
 
     /// The folders in which a change calls for another look.
     pub fn folders(&self) -> BTreeSet<PathBuf> {
-        let hidden = self.plan.hidden.iter().filter(|path| self.plan.is_writable(path));
-        let parents = self.protected.keys().chain(hidden).filter_map(|path| path.parent());
+        let parents = self.protected.keys().filter_map(|path| path.parent());
         parents.map(Into::into).chain(self.survey.folders().cloned()).collect()
     }
 
     /// Whether a change to this entry could matter. Most are a build's, and must cost next to nothing.
     pub fn cares_about(&self, folder: &Path, name: &OsStr, is_folder: bool) -> bool {
         let path = folder.join(name);
-        self.survey.cares_about(&path, is_folder)
-            || self.protected.contains_key(&path)
-            || self.plan.hidden.contains(&path)
+        self.survey.cares_about(&path, is_folder) || self.protected.contains_key(&path)
     }
 
     fn want(&mut self, path: PathBuf, kind: Kind, wanted: &mut BTreeMap<PathBuf, Protection>) {

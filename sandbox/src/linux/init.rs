@@ -14,7 +14,9 @@ use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
+use super::covers::Cover;
 use super::layers::Layers;
+use super::restriction::explain_restriction;
 use super::tree::Tree;
 use super::{forbid_inspection, fork_into, ports, restrict, unshare_as_self};
 use crate::channel::Channel;
@@ -26,6 +28,7 @@ pub(super) enum ToInit {
     Start,
     Resume,
     Protect(PathBuf, Protection),
+    Cover(Cover),
     End,
 }
 
@@ -41,13 +44,16 @@ pub(super) fn main(
     plan: &Plan,
     layers: &Layers,
     protections: &[(PathBuf, Protection)],
+    covers: &[Cover],
     warden: Channel,
     hail: UnixStream,
 ) -> i32 {
     let has_terminal = io::stdin().is_terminal() || io::stderr().is_terminal();
-    let (tree, command, start) = match set_up(plan, layers, protections, &warden, hail) {
+    let (tree, command, start) = match set_up(plan, layers, protections, covers, &warden, hail) {
         Ok(ready) => ready,
-        Err(error) => return i32::from(warden.send(&FromInit::Ready(Some(error.to_string()))).is_ok()),
+        Err(error) => {
+            return i32::from(warden.send(&FromInit::Ready(Some(explain_restriction(error).to_string()))).is_ok());
+        }
     };
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -56,6 +62,7 @@ pub(super) fn main(
                     Ok(ToInit::Start) => (&start).write_all(b"!"),
                     Ok(ToInit::Resume) => signal_all(libc::SIGCONT),
                     Ok(ToInit::Protect(path, protection)) => tree.protect(&path, &protection),
+                    Ok(ToInit::Cover(cover)) => tree.cover(&cover),
                     Ok(ToInit::End) | Err(_) => Err(io::ErrorKind::BrokenPipe.into()),
                 };
                 // A session that cannot be protected any more does not go on.
@@ -82,11 +89,19 @@ fn set_up<'a>(
     plan: &'a Plan,
     layers: &Layers,
     protections: &[(PathBuf, Protection)],
+    covers: &[Cover],
     warden: &Channel,
     hail: UnixStream,
 ) -> io::Result<(Tree<'a>, Pid, UnixStream)> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    let tree = Tree::build(plan, layers, protections)?;
+    let tree = Tree::build(plan, layers)?;
+    for (path, protection) in protections {
+        tree.protect(path, protection)?;
+    }
+    for cover in covers {
+        tree.cover(cover)?;
+    }
+    tree.propagate_later_mounts()?;
     ports::raise_loopback().doing("cannot set up the network")?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, plan.proxy_port))?;
     // The kernel would otherwise cap the queue at 128, and npm opens thousands of connections at once.
@@ -114,7 +129,7 @@ fn launch(plan: &Plan, mut hail: UnixStream, mut gate: UnixStream) -> i32 {
         .and_then(|()| restrict::apply())
         .and_then(|()| hail.write_all(b"!"));
     if let Err(error) = confined {
-        return i32::from(gate.write_all(error.to_string().as_bytes()).is_ok());
+        return i32::from(gate.write_all(explain_restriction(error).to_string().as_bytes()).is_ok());
     }
     if gate.shutdown(std::net::Shutdown::Write).and_then(|()| gate.read_exact(&mut [0])).is_err() {
         return 1;

@@ -1,11 +1,14 @@
 //! Confinement by user, mount, PID, IPC and network namespaces.
 
+mod covers;
 mod home;
 mod init;
 mod layers;
 mod mounts;
 mod ports;
+mod protect;
 mod restrict;
+mod restriction;
 mod tree;
 mod warden;
 mod watch;

@@ -7,21 +7,23 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
+use super::covers::Covers;
 use super::init::{self, FromInit, ToInit};
 use super::layers::Layers;
+use super::restriction::explain_restriction;
 use super::watch::Watcher;
-use super::{fork_into, ports, tree, unshare_as_self};
+use super::{fork_into, ports, unshare_as_self};
 use crate::channel::Channel;
-use crate::guard::{Guard, Protection, Reach};
+use crate::guard::{Guard, Reach};
 use crate::{Event, Order, Plan, Report, drop_stdio};
 
-/// How often the host is checked for new sockets to hide.
-const SOCKET_INTERVAL: Duration = Duration::from_secs(1);
+/// How often covers are looked for that no watched folder announces.
+const COVER_INTERVAL: Duration = Duration::from_secs(1);
 
 enum Wake {
     Look,
@@ -42,16 +44,18 @@ pub(crate) fn run_session(plan: &Plan, run: &Arc<Channel>) -> io::Result<i32> {
 }
 
 fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers, guard: &mut Guard) -> io::Result<i32> {
-    let mut protections = guard.at_launch();
-    let mut sockets = tree::HostSockets::default();
-    protections.extend(sockets.fresh(plan).into_iter().map(|socket| (socket, Protection::Hide)));
+    let protections = guard.at_launch();
+    let mut covers = Covers::new(plan);
+    let first_covers = covers.due();
     // In a namespace of its own the warden may override the modes of the user's files, so the session cannot lock it out.
     unshare_as_self(UnshareFlags::empty()).map_err(explain_restriction)?;
     let ((ours, theirs), (hello, hail)) = (UnixStream::pair()?, UnixStream::pair()?);
     rustix::net::sockopt::set_socket_passcred(&hello, true)?;
     let namespaces = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
     // SAFETY: no thread has been started, or is left, at this point.
-    let init = unsafe { fork_into(namespaces, || init::main(plan, layers, &protections, Channel::new(theirs), hail)) };
+    let init = unsafe {
+        fork_into(namespaces, || init::main(plan, layers, &protections, &first_covers, Channel::new(theirs), hail))
+    };
     let (init, to_init) = (init.map_err(explain_restriction)?, Arc::new(Channel::new(ours)));
 
     let result = (|| {
@@ -64,11 +68,12 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers, guard: &mut Guard) 
             move || drop(wake.send(Wake::Look))
         })?;
         watcher.watch(guard.folders());
+        watcher.watch(covers.folders());
         let (FromInit::Ready(failure), descriptors) = to_init.receive_with_descriptors()? else {
             return Err(io::ErrorKind::InvalidData.into());
         };
         if let Some(failure) = failure {
-            return Err(explain_restriction(io::Error::other(failure)));
+            return Err(io::Error::other(failure));
         }
         let pid = init::sender_of_greeting(&hello)?;
         let _ports = ports::forward(plan, fs::File::open(format!("/proc/{pid}/ns/net"))?.into())?;
@@ -91,31 +96,33 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers, guard: &mut Guard) 
             }
             wake.send(Wake::Over)
         });
-        Ok(Watch { plan, run, to_init: &to_init, guard, watcher, sockets }.until_the_end(&wakes))
+        Ok(Watch { run, to_init: &to_init, guard, watcher, covers }.until_the_end(&wakes))
     })();
     end(init);
     result
 }
 
 struct Watch<'a, 'p> {
-    plan: &'a Plan,
     run: &'a Channel,
     to_init: &'a Channel,
     guard: &'a mut Guard<'p>,
     watcher: Watcher,
-    sockets: tree::HostSockets,
+    covers: Covers<'a>,
 }
 
 impl Watch<'_, '_> {
     fn until_the_end(&mut self, wakes: &Receiver<Wake>) -> i32 {
+        self.cover();
         self.look(Reach::Far);
+        let mut covered = Instant::now();
         loop {
-            match wakes.recv_timeout(SOCKET_INTERVAL) {
+            match wakes.recv_timeout(COVER_INTERVAL) {
                 Ok(Wake::Look)
-                    if self
-                        .watcher
-                        .take_changes(|folder, name, is_folder| self.guard.cares_about(folder, name, is_folder)) =>
+                    if self.watcher.take_changes(|folder, name, is_folder| {
+                        self.guard.cares_about(folder, name, is_folder) || self.covers.cares_about(&folder.join(name))
+                    }) =>
                 {
+                    self.cover();
                     self.look(Reach::Near);
                 }
                 Ok(Wake::Stopped) => drop(self.run.send(&Report::Event(Event::Stopped))),
@@ -123,12 +130,16 @@ impl Watch<'_, '_> {
                 Ok(Wake::Over) | Err(RecvTimeoutError::Disconnected) => return libc::SIGKILL,
                 Ok(Wake::Look) | Err(RecvTimeoutError::Timeout) => {}
             }
-            if self.sockets.is_older_than(SOCKET_INTERVAL) {
-                self.sockets
-                    .fresh(self.plan)
-                    .into_iter()
-                    .for_each(|socket| drop(self.to_init.send(&ToInit::Protect(socket, Protection::Hide))));
+            if covered.elapsed() >= COVER_INTERVAL {
+                self.cover();
+                covered = Instant::now();
             }
+        }
+    }
+
+    fn cover(&mut self) {
+        for cover in self.covers.due() {
+            let _ = self.to_init.send(&ToInit::Cover(cover));
         }
     }
 
@@ -151,33 +162,4 @@ impl Watch<'_, '_> {
 fn end(init: Pid) {
     let _ = rustix::process::kill_process(init, Signal::KILL);
     let _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(init), WaitOptions::empty()));
-}
-
-/// Adds the fix, where a setting of the machine is what stands in the way.
-fn explain_restriction(error: io::Error) -> io::Error {
-    let is = |setting: &str, value: &str| {
-        fs::read_to_string(format!("/proc/sys/{setting}")).is_ok_and(|own| own.trim() == value)
-    };
-    let text = error.to_string();
-    let is_refusal = [libc::EPERM, libc::EACCES, libc::ENOSPC, libc::ENOSYS]
-        .iter()
-        .any(|code| text.contains(&format!("(os error {code})")));
-    let fix = match () {
-        () if !is_refusal => return error,
-        () if is("kernel/apparmor_restrict_unprivileged_userns", "1") => {
-            "AppArmor restricts user namespaces. Allow them for Garita alone: garita doctor --apparmor-profile | \
-             sudo tee /etc/apparmor.d/garita && sudo apparmor_parser -r /etc/apparmor.d/garita"
-        }
-        () if is("kernel/unprivileged_userns_clone", "0") => {
-            "User namespaces are off. Turn them on: sudo sysctl kernel.unprivileged_userns_clone=1"
-        }
-        () if is("user/max_user_namespaces", "0") => {
-            "User namespaces are off. Turn them on: sudo sysctl user.max_user_namespaces=15000"
-        }
-        () => {
-            "In a container, start it with --security-opt seccomp=unconfined --security-opt apparmor=unconfined \
-             --security-opt systempaths=unconfined. Garita needs Linux 5.12 or later"
-        }
-    };
-    io::Error::other(format!("{text}. {fix}"))
 }
