@@ -6,7 +6,8 @@ import { applyPolicy } from "./settings.js";
 
 /**
  * A request has the first of these fields, and a decision the last two.
- * @typedef {{record: number, time: string, verdict: string, session: string | null, caller: string | null,
+ * @typedef {{record: number, time: string, verdict: string, could_be_forged: boolean,
+ *   session: string | null, caller: string | null,
  *   action?: string, credential?: string | null, result?: string | number, approval?: string | null,
  *   summary?: string | null, message?: string | null, event?: string, detail?: string}} Row
  */
@@ -167,6 +168,7 @@ function drawRow(row, narrow) {
       h("div", { class: action ? "mono" : "" }, action ?? row.detail),
       row.summary && h("div", { class: "small" }, row.summary.replace(/:$/, "")),
       row.message && h("div", { class: "small" }, row.message),
+      row.could_be_forged && h("div", { class: "small error" }, "Written while the vault was locked, so it could have been forged."),
       aside(facts.filter(Boolean).join(" · ")),
     ),
     tight(h("div", { class: "row" }, session && button("Session", () => narrow(session)), canPropose && button("Allow…", propose))),

@@ -1,30 +1,20 @@
-//! The log's bytes: files of records, each ending in a hash that links it to the one before.
+//! The log's bytes: records that each end in a hash, which links it to the one before.
 
-use std::fmt;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::path::Path;
 
-use sha2::{Digest, Sha256};
-
+use crate::head::{HEAD_BYTES, Head, LINK_BYTES};
 use crate::keys::PublicKeys;
 
 const MAGIC: &[u8; 12] = b"garita-audit";
 const FORMAT_VERSION: u32 = 1;
-const HEADER: usize = 8;
-pub(crate) const MAX_BODY: usize = (1 << 24) - 1;
-
-/// A point in the chain: how many records lead up to it, and the hash over all of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Head {
-    pub count: u64,
-    pub link: [u8; 32],
-}
+const HEADER_BYTES: usize = 8;
+pub(crate) const MAX_BODY_BYTES: usize = (1 << 24) - 1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
-    /// Opens a file: format version, the head before it, and the public keys.
+    /// Opens a file: the format's version, the head before it, and the public keys.
     Start = 1,
     /// An encapsulated HPKE key for the events that follow.
     Segment = 2,
@@ -32,74 +22,34 @@ pub(crate) enum Kind {
     Statement = 4,
 }
 
-impl Head {
-    /// Appends a record whose body `fill` writes, and moves past it.
-    pub(crate) fn push(&mut self, out: &mut Vec<u8>, kind: Kind, fill: impl FnOnce(&mut Vec<u8>)) {
-        let start = out.len();
-        out.extend([0; HEADER]);
-        fill(out);
-        let word = (kind as u32) << 24 | (out.len() - start - HEADER) as u32;
-        // The complement tells a damaged length from a record that a crash cut short.
-        out[start..start + HEADER].copy_from_slice(&(u64::from(word) << 32 | u64::from(!word)).to_be_bytes());
-        *self = self.after(&out[start..]);
-        out.extend(self.link);
-    }
-
-    pub(crate) fn push_start(&mut self, out: &mut Vec<u8>, keys: &PublicKeys) {
-        let body = [MAGIC, &FORMAT_VERSION.to_be_bytes()[..], &self.to_bytes(), &keys.to_bytes()].concat();
-        self.push(out, Kind::Start, |out| out.extend(body));
-    }
-
-    fn after(&self, record: &[u8]) -> Self {
-        Self {
-            count: self.count + 1,
-            link: Sha256::new().chain_update(self.link).chain_update(record).finalize().into(),
-        }
-    }
-
-    pub(crate) fn to_bytes(self) -> Vec<u8> {
-        [&self.count.to_be_bytes()[..], &self.link].concat()
-    }
-
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (count, link) = bytes.split_first_chunk()?;
-        Some(Self { count: u64::from_be_bytes(*count), link: link.try_into().ok()? })
-            .filter(|head| head.count < 1 << 62)
-    }
+/// Appends a record whose body `write_body` writes, and moves `head` past it.
+pub(crate) fn push_record(head: &mut Head, out: &mut Vec<u8>, kind: Kind, write_body: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.extend([0; HEADER_BYTES]);
+    write_body(out);
+    let header = encode_header(kind, out.len() - start - HEADER_BYTES);
+    out[start..start + HEADER_BYTES].copy_from_slice(&header);
+    *head = head.after(&out[start..]);
+    out.extend(head.link);
 }
 
-impl fmt::Display for Head {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}", self.count, hex::encode(self.link))
-    }
+/// Appends the record that opens a file.
+pub(crate) fn push_start(head: &mut Head, out: &mut Vec<u8>, keys: &PublicKeys) {
+    let body = [MAGIC, &FORMAT_VERSION.to_be_bytes()[..], &head.to_bytes(), &keys.to_bytes()].concat();
+    push_record(head, out, Kind::Start, |out| out.extend(body));
 }
 
-impl FromStr for Head {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let head = text.trim().split_once(':').and_then(|(count, link)| {
-            Some(Self { count: count.parse().ok()?, link: hex::FromHex::from_hex(link).ok()? })
-        });
-        head.ok_or_else(|| "a head is COUNT:HASH, as `garita audit head` prints it".into())
-    }
+/// The kind and length are followed by their complement, which tells a damaged length from a record that a crash cut.
+fn encode_header(kind: Kind, body_length: usize) -> [u8; HEADER_BYTES] {
+    let word = (kind as u32) << 24 | body_length as u32;
+    (u64::from(word) << 32 | u64::from(!word)).to_be_bytes()
 }
 
-/// A file is named after the number of its first record, and records count from 1.
-pub(crate) fn file_for(dir: &Path, first: u64) -> PathBuf {
-    dir.join(format!("{first:016}.log"))
-}
-
-/// The log's files in order, each with the number in its name.
-pub(crate) fn files(dir: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(dir)? {
-        let path = entry?.path();
-        let first = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".log")?.parse().ok());
-        files.extend(first.map(|first| (first, path)));
-    }
-    files.sort();
-    Ok(files)
+fn decode_header(header: [u8; HEADER_BYTES]) -> Option<(Kind, usize)> {
+    let kinds = [Kind::Start, Kind::Segment, Kind::Event, Kind::Statement];
+    let kind = kinds.into_iter().find(|kind| *kind as u8 == header[0])?;
+    let body_length = u32::from_be_bytes([0, header[1], header[2], header[3]]) as usize;
+    (encode_header(kind, body_length) == header).then_some((kind, body_length))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -143,60 +93,68 @@ impl Frames {
     pub fn open(path: &Path) -> Result<Self, Damage> {
         let mut input = BufReader::with_capacity(256 << 10, File::open(path)?);
         let mut record = Vec::new();
-        let kind = read_record(&mut input, &mut record)?.ok_or(Damage::Torn)?;
-        let no_start = || Damage::Altered("it does not open a log file");
-        let body = record[HEADER..record.len() - 32].strip_prefix(MAGIC).filter(|_| kind == Kind::Start);
-        let (version, rest) = body.and_then(<[u8]>::split_first_chunk).ok_or_else(no_start)?;
-        let (opening, keys) = rest.split_at_checked(40).ok_or_else(no_start)?;
-        let opening = Head::from_bytes(opening).ok_or_else(no_start)?;
-        let head = follow(&opening, &record)?;
-        if *version != FORMAT_VERSION.to_be_bytes() {
-            return Err(Damage::Newer(u32::from_be_bytes(*version)));
+        let not_a_start = || Damage::Altered("it does not open a log file");
+        if read_record(&mut input, &mut record)?.ok_or(Damage::Torn)? != Kind::Start {
+            return Err(not_a_start());
         }
-        let keys = PublicKeys::from_bytes(keys).ok_or_else(no_start)?;
+        let rest = body_of(&record).strip_prefix(MAGIC).ok_or_else(not_a_start)?;
+        let (version, rest) = rest.split_first_chunk().ok_or_else(not_a_start)?;
+        let (opening, keys) = rest.split_at_checked(HEAD_BYTES).ok_or_else(not_a_start)?;
+        let opening = Head::from_bytes(opening).ok_or_else(not_a_start)?;
+        // The link comes first, so that a damaged version is not taken for a newer one.
+        let head = check_link(&opening, &record)?;
+        let version = u32::from_be_bytes(*version);
+        if version != FORMAT_VERSION {
+            return Err(Damage::Newer(version));
+        }
+        let keys = PublicKeys::from_bytes(keys).ok_or_else(not_a_start)?;
         Ok(Self { offset: record.len() as u64, input, record, opening, keys, head })
     }
 
     pub fn next(&mut self) -> Result<Option<Frame<'_>>, Damage> {
         let Some(kind) = read_record(&mut self.input, &mut self.record)? else { return Ok(None) };
         let before = self.head;
-        self.head = follow(&before, &self.record)?;
+        self.head = check_link(&before, &self.record)?;
         self.offset += self.record.len() as u64;
-        Ok(Some(Frame { kind, body: &self.record[HEADER..self.record.len() - 32], before, after: self.head }))
+        Ok(Some(Frame { kind, body: body_of(&self.record), before, after: self.head }))
     }
 
     /// Reads on as far as the file is good.
-    pub fn finish(&mut self) -> Result<(), Damage> {
+    pub fn skip_to_end(&mut self) -> Result<(), Damage> {
         while self.next()?.is_some() {}
         Ok(())
     }
 }
 
-fn follow(head: &Head, record: &[u8]) -> Result<Head, Damage> {
-    let (linked, link) = record.split_at(record.len() - 32);
-    Some(head.after(linked))
-        .filter(|next| next.link == link)
-        .ok_or(Damage::Altered("its hash does not follow the chain"))
+fn body_of(record: &[u8]) -> &[u8] {
+    &record[HEADER_BYTES..record.len() - LINK_BYTES]
 }
 
+/// Returns the head after the record, if the record follows `before`.
+fn check_link(before: &Head, record: &[u8]) -> Result<Head, Damage> {
+    let (header_and_body, link) = record.split_at(record.len() - LINK_BYTES);
+    let after = before.after(header_and_body);
+    if after.link != link {
+        return Err(Damage::Altered("its hash does not follow the chain"));
+    }
+    Ok(after)
+}
+
+/// Reads the next record into `record`, unless the file has ended.
 fn read_record(input: &mut BufReader<File>, record: &mut Vec<u8>) -> Result<Option<Kind>, Damage> {
     if input.fill_buf()?.is_empty() {
         return Ok(None);
     }
-    let mut header = [0; HEADER];
+    let mut header = [0; HEADER_BYTES];
     input.read_exact(&mut header)?;
-    let both = u64::from_be_bytes(header);
     // After a power cut some file systems fill the unwritten end with zeros.
-    if both == 0 && input.bytes().all(|byte| matches!(byte, Ok(0))) {
+    if header == [0; HEADER_BYTES] && input.bytes().all(|byte| matches!(byte, Ok(0))) {
         return Err(Damage::Torn);
     }
-    let kind =
-        [Kind::Start, Kind::Segment, Kind::Event, Kind::Statement].into_iter().find(|kind| *kind as u8 == header[0]);
-    let word = (both >> 32) as u32;
-    let kind = kind.filter(|_| word == !(both as u32)).ok_or(Damage::Altered("its header is damaged"))?;
+    let (kind, body_length) = decode_header(header).ok_or(Damage::Altered("its header is damaged"))?;
     record.clear();
     record.extend(header);
-    record.resize(HEADER + (word as usize & MAX_BODY) + 32, 0);
-    input.read_exact(&mut record[HEADER..])?;
+    record.resize(HEADER_BYTES + body_length + LINK_BYTES, 0);
+    input.read_exact(&mut record[HEADER_BYTES..])?;
     Ok(Some(kind))
 }

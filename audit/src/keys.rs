@@ -8,7 +8,7 @@ use hpke::kem::X25519HkdfSha256 as X25519;
 use hpke::{Deserializable, Kem, OpModeR, OpModeS, Serializable};
 use zeroize::Zeroizing;
 
-use crate::frame::Head;
+use crate::head::Head;
 
 pub(crate) type Sealer = AeadCtxS<AesGcm256, HkdfSha256, X25519>;
 pub(crate) type Opener = AeadCtxR<AesGcm256, HkdfSha256, X25519>;
@@ -42,7 +42,7 @@ impl PublicKeys {
         Some((key.to_bytes().to_vec(), sealer))
     }
 
-    pub(crate) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
+    pub(crate) fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
         UnparsedPublicKey::new(&ED25519, self.signer).verify(message, signature).is_ok()
     }
 }

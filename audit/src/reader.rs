@@ -1,100 +1,140 @@
-//! Decrypts the log, one short segment at a time and in either direction.
+//! Reads the log in either direction, and marks the entries that could have been forged.
+//!
+//! Appending takes only the public key, so anyone who can write to the folder can do it while the vault is locked.
+//! The first signature after an unlock then covers their records too. So an entry is known to be the daemon's only if
+//! the chain leads from it to a signature with no unlock, no restart and no break in between.
 
+use std::collections::VecDeque;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use crate::frame::{Frames, Head, Kind, files};
-use crate::keys::PrivateKeys;
-use crate::record::{Event, Happening, Note, Timed};
+use crate::folder::{LogFile, list_files};
+use crate::keys::{PrivateKeys, PublicKeys};
+use crate::record::{Event, Happening};
+use crate::segments::{Entry, Item, Segment, Segments};
 
 pub struct Reader {
-    files: Vec<(u64, PathBuf)>,
+    files: Vec<LogFile>,
     keys: Arc<PrivateKeys>,
-}
-
-pub(crate) struct Entry {
-    pub number: u64,
-    pub time: u64,
-    pub event: Event<'static>,
-}
-
-struct Segment {
-    before: Head,
-    key: Vec<u8>,
-    events: Vec<(u64, Vec<u8>)>,
-    /// What is wrong with the record after these, where the file cannot be read on.
-    damage: Option<(u64, String)>,
+    public_keys: PublicKeys,
+    last_record: u64,
 }
 
 impl Reader {
+    /// Reads a folder. For a log that is being written, use `Log::reader`.
     pub fn new(dir: &Path, keys: Arc<PrivateKeys>) -> io::Result<Self> {
-        Ok(Self { files: files(dir)?, keys })
+        Ok(Self { files: list_files(dir)?, public_keys: keys.public(), keys, last_record: u64::MAX })
+    }
+
+    pub(crate) fn up_to(self, last_record: u64) -> Self {
+        Self { last_record, ..self }
     }
 
     pub(crate) fn oldest_first(&self) -> impl Iterator<Item = Entry> {
-        self.files.iter().flat_map(|(first, path)| segments(*first, path)).flat_map(|segment| self.open(segment))
+        let segments = self.files.iter().flat_map(Segments::of);
+        let items = check_file_edges(segments.flat_map(|segment| self.open(segment)));
+        // The last break releases the entries that no signature follows.
+        let mut items = items.chain([Item::Break(None)]);
+        let mut queue = AwaitingSignature::default();
+        std::iter::from_fn(move || {
+            while queue.ready.is_empty() {
+                queue.push(items.next()?);
+            }
+            queue.ready.pop_front()
+        })
     }
 
     pub(crate) fn newest_first(&self) -> impl Iterator<Item = Entry> {
-        let segments = self
-            .files
-            .iter()
-            .rev()
-            .flat_map(|(first, path)| segments(*first, path).collect::<Vec<_>>().into_iter().rev());
-        segments.flat_map(|segment| self.open(segment).into_iter().rev())
+        let segments = self.files.iter().rev().flat_map(|file| Vec::from_iter(Segments::of(file)).into_iter().rev());
+        let items = check_file_edges(segments.flat_map(|segment| self.open(segment).into_iter().rev()));
+        let mut is_vouched_for = false;
+        items.filter_map(move |item| match item {
+            Item::Entry(mut entry) => {
+                if is_note(&entry, Happening::DaemonStarted) {
+                    is_vouched_for = false;
+                }
+                entry.could_be_forged = !is_vouched_for;
+                if is_note(&entry, Happening::Unlocked) {
+                    is_vouched_for = false;
+                }
+                Some(entry)
+            }
+            Item::Signature => {
+                is_vouched_for = true;
+                None
+            }
+            Item::Break(note) => {
+                is_vouched_for = false;
+                note
+            }
+            Item::FileEdge(_) => None,
+        })
     }
 
-    /// A record that cannot be read becomes a note that says so, and is never passed over in silence.
-    fn open(&self, segment: Segment) -> Vec<Entry> {
-        let mut opener = self.keys.open_segment(&segment.key, &segment.before);
-        let mut entries = Vec::with_capacity(segment.events.len());
-        let mut damage = segment.damage;
-        for (number, sealed) in &segment.events {
-            let plain = opener.as_mut().and_then(|opener| opener.open(sealed, &[]).ok());
-            let Some((time, event)) = plain.and_then(|plain| serde_json::from_slice::<Timed>(&plain).ok()) else {
-                damage = Some((*number, "it cannot be decrypted".into()));
-                break;
-            };
-            entries.push(Entry { number: *number, time, event });
-        }
-        if let Some((number, problem)) = damage {
-            let note = Note::new(Happening::LogAltered, format!("record {number} is bad: {problem}"));
-            entries.push(Entry {
-                number,
-                time: entries.last().map_or(0, |entry| entry.time),
-                event: Event::Note(note),
-            });
-        }
-        entries
+    fn open(&self, segment: Segment) -> Vec<Item> {
+        let mut items = segment.open(&self.keys, &self.public_keys);
+        items.retain(|item| !matches!(item, Item::Entry(entry) if entry.number > self.last_record));
+        items
     }
 }
 
-fn segments(first: u64, path: &Path) -> impl Iterator<Item = Segment> + use<> {
-    let empty = |before, key| Segment { before, key, events: Vec::new(), damage: None };
-    let mut frames = Frames::open(path).map_err(|damage| damage.to_string());
-    let mut current = Some(empty(Head::default(), Vec::new()));
-    std::iter::from_fn(move || {
-        let mut segment = current.take()?;
-        let frames = match &mut frames {
-            Ok(frames) => frames,
-            Err(problem) => return Some(Segment { damage: Some((first, problem.clone())), ..segment }),
-        };
-        loop {
-            match frames.next() {
-                Ok(Some(frame)) if frame.kind == Kind::Event => {
-                    segment.events.push((frame.after.count, frame.body.to_vec()))
+/// Puts a break between two files if one does not end where the other starts.
+fn check_file_edges(items: impl Iterator<Item = Item>) -> impl Iterator<Item = Item> {
+    let mut is_inside_file = false;
+    let mut last_edge = None;
+    items.map(move |item| {
+        let Item::FileEdge(edge) = item else { return item };
+        // Each file has two edges, so they enter and leave a file by turns.
+        is_inside_file = !is_inside_file;
+        let previous_edge = last_edge.replace(edge);
+        if is_inside_file && previous_edge.is_some_and(|previous| previous != edge) { Item::Break(None) } else { item }
+    })
+}
+
+/// Holds entries back until it is known whether a signature vouches for them. That takes a second of the log.
+#[derive(Default)]
+struct AwaitingSignature {
+    held: Vec<Entry>,
+    ready: VecDeque<Entry>,
+    /// No signature can come while the vault is locked, which may last long, so nothing is held then.
+    is_locked: bool,
+}
+
+impl AwaitingSignature {
+    fn push(&mut self, item: Item) {
+        match item {
+            Item::Entry(entry) => {
+                if is_note(&entry, Happening::DaemonStarted) {
+                    self.is_locked = true;
+                } else if is_note(&entry, Happening::Unlocked) {
+                    self.release_unsigned();
+                    self.is_locked = false;
                 }
-                Ok(Some(frame)) if frame.kind == Kind::Segment => {
-                    current = Some(empty(frame.before, frame.body.to_vec()));
-                    return Some(segment);
-                }
-                Ok(Some(_)) => {}
-                Ok(None) | Err(crate::frame::Damage::Torn) => return Some(segment),
-                Err(damage) => {
-                    return Some(Segment { damage: Some((frames.head.count + 1, damage.to_string())), ..segment });
+                self.held.push(entry);
+                if self.is_locked {
+                    self.release_unsigned();
                 }
             }
+            Item::Signature => {
+                self.is_locked = self.held.iter().any(|entry| is_note(entry, Happening::Locked));
+                self.ready.extend(self.held.drain(..));
+            }
+            Item::Break(note) => {
+                self.release_unsigned();
+                self.ready.extend(note);
+            }
+            Item::FileEdge(_) => {}
         }
-    })
+    }
+
+    fn release_unsigned(&mut self) {
+        for entry in self.held.drain(..) {
+            self.ready.push_back(Entry { could_be_forged: true, ..entry });
+        }
+    }
+}
+
+fn is_note(entry: &Entry, happening: Happening) -> bool {
+    matches!(&entry.event, Event::Note(note) if note.event == happening)
 }

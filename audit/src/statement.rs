@@ -1,11 +1,16 @@
 //! What the unlocked daemon signs about the chain, in the clear so that anyone can check it.
 
-use crate::frame::{Frame, Head};
+use crate::head::Head;
 use crate::keys::{PrivateKeys, PublicKeys};
+
+const SIGNATURE_BYTES: usize = 64;
+const CHECKPOINT: u8 = 1;
+const LOST: u8 = 2;
+const PRUNED: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Statement {
-    /// The chain up to here is the daemon's.
+    /// The daemon knows the chain up to here.
     Checkpoint,
     /// The vault kept this head, and the log no longer held it.
     Lost(Head),
@@ -14,28 +19,30 @@ pub(crate) enum Statement {
 }
 
 impl Statement {
+    /// The body of the statement's record, which follows `before`.
     pub fn sign(self, before: &Head, keys: &PrivateKeys) -> Vec<u8> {
         let claim = match self {
-            Self::Checkpoint => vec![1],
-            Self::Lost(head) => [vec![2], head.to_bytes()].concat(),
-            Self::Pruned(head) => [vec![3], head.to_bytes()].concat(),
+            Self::Checkpoint => vec![CHECKPOINT],
+            Self::Lost(head) => [vec![LOST], head.to_bytes()].concat(),
+            Self::Pruned(head) => [vec![PRUNED], head.to_bytes()].concat(),
         };
-        [keys.sign(&message(before, &claim)).as_ref(), &claim].concat()
+        let signature = keys.sign(&signed_message(before, &claim));
+        [signature.as_ref(), &claim].concat()
     }
 
-    /// The frame's statement, if these keys signed it at this place in the chain.
-    pub fn verified(frame: &Frame, keys: &PublicKeys) -> Option<Self> {
-        let (signature, claim) = frame.body.split_at_checked(64)?;
+    /// The statement in a record's body, if these keys signed it at this place in the chain.
+    pub fn verify(body: &[u8], before: &Head, keys: &PublicKeys) -> Option<Self> {
+        let (signature, claim) = body.split_at_checked(SIGNATURE_BYTES)?;
         let statement = match claim {
-            [1] => Self::Checkpoint,
-            [2, head @ ..] => Self::Lost(Head::from_bytes(head)?),
-            [3, head @ ..] => Self::Pruned(Head::from_bytes(head)?),
+            [CHECKPOINT] => Self::Checkpoint,
+            [LOST, head @ ..] => Self::Lost(Head::from_bytes(head)?),
+            [PRUNED, head @ ..] => Self::Pruned(Head::from_bytes(head)?),
             _ => return None,
         };
-        keys.signed(&message(&frame.before, claim), signature).then_some(statement)
+        keys.verify(&signed_message(before, claim), signature).then_some(statement)
     }
 }
 
-fn message(before: &Head, claim: &[u8]) -> Vec<u8> {
+fn signed_message(before: &Head, claim: &[u8]) -> Vec<u8> {
     [b"garita-audit", &before.to_bytes()[..], claim].concat()
 }

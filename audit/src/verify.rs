@@ -5,7 +5,9 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::frame::{Damage, Frames, Head, Kind, files};
+use crate::folder::{LogFile, list_files};
+use crate::frame::{Damage, Frames, Kind};
+use crate::head::Head;
 use crate::keys::PublicKeys;
 use crate::statement::Statement;
 
@@ -30,109 +32,97 @@ pub struct Broken {
 }
 
 pub fn verify(dir: &Path, expect: Option<Head>) -> Result<Verdict, Broken> {
-    let mut check = Check::new(expect);
-    check.run(dir).or_else(|broken| {
-        if !check.ended_torn {
-            return Err(broken);
+    let files = list_files(dir).map_err(|error| broken(1, format!("cannot read {}: {error}", dir.display())))?;
+    let mut verifier = Verifier { expect, ..Verifier::default() };
+    for (index, file) in files.iter().enumerate() {
+        let is_last = index + 1 == files.len();
+        match verifier.check_file(file) {
+            Ok(()) => {}
+            Err(Damage::Torn) if is_last && is_growing(dir, verifier.verdict.head) => {}
+            Err(damage) => return Err(broken(verifier.verdict.head.count + 1, damage)),
         }
-        // A running daemon may be in the middle of a write.
-        std::thread::sleep(Duration::from_millis(50));
-        let reached = check.verdict.head;
-        if head(dir).is_ok_and(|head| head.count > reached.count) { check.conclude() } else { Err(broken) }
-    })
+    }
+    verifier.finish()
+}
+
+/// A record that looks torn may be one that a running daemon is just writing.
+fn is_growing(dir: &Path, reached: Head) -> bool {
+    std::thread::sleep(Duration::from_millis(50));
+    head(dir).is_ok_and(|head| head.count > reached.count)
 }
 
 /// The end of the chain, as far as the last file is good.
 pub fn head(dir: &Path) -> io::Result<Head> {
-    let mut opened = files(dir)?.into_iter().rev().filter_map(|(_, path)| Frames::open(&path).ok());
-    let mut frames = opened.next().ok_or_else(|| io::Error::other("it holds no records"))?;
-    match frames.finish() {
+    let last_file = list_files(dir)?.iter().rev().find_map(|file| Frames::open(&file.path).ok());
+    let mut frames = last_file.ok_or_else(|| io::Error::other("it holds no records"))?;
+    match frames.skip_to_end() {
         Ok(()) | Err(Damage::Torn) => Ok(frames.head),
         Err(damage) => Err(io::Error::other(broken(frames.head.count + 1, damage))),
     }
 }
 
-/// Whether the chain passes through this head. It reads one file, and one that cannot be read proves nothing.
-pub(crate) fn holds(dir: &Path, head: &Head) -> io::Result<bool> {
-    let search = || {
-        let Some((_, path)) = files(dir)?.into_iter().rfind(|(first, _)| *first <= head.count) else {
-            return Ok(false);
-        };
-        let mut frames = Frames::open(&path)?;
-        while frames.head.count < head.count && frames.next()?.is_some() {}
-        Ok(frames.head == *head)
-    };
-    search().or_else(|damage| match damage {
-        Damage::Unreadable(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => Ok(false),
-    })
+/// Whether the chain passes through this head. A file that is there but cannot be read proves nothing, and is an error.
+pub(crate) fn contains_head(dir: &Path, head: &Head) -> io::Result<bool> {
+    match head_at(dir, head.count) {
+        Ok(found) => Ok(found == Some(*head)),
+        Err(Damage::Unreadable(error)) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        Err(_) => Ok(false),
+    }
 }
 
-struct Check {
+/// The head after this many records, or an earlier one if its file ends first. It reads only one file.
+fn head_at(dir: &Path, count: u64) -> Result<Option<Head>, Damage> {
+    let Some(file) = list_files(dir)?.into_iter().rfind(|file| file.first <= count) else { return Ok(None) };
+    let mut frames = Frames::open(&file.path)?;
+    while frames.head.count < count && frames.next()?.is_some() {}
+    Ok(Some(frames.head))
+}
+
+#[derive(Default)]
+struct Verifier {
     expect: Option<Head>,
     verdict: Verdict,
+    /// The keys of the first file, which every other must have too.
     keys: Option<PublicKeys>,
     /// The head before the first record that is there.
     opening: Head,
     /// The furthest point up to which a statement says that records were pruned.
     may_be_pruned: u64,
-    ended_torn: bool,
 }
 
-impl Check {
-    fn new(expect: Option<Head>) -> Self {
-        Self {
-            expect,
-            verdict: Verdict::default(),
-            keys: None,
-            opening: Head::default(),
-            may_be_pruned: 0,
-            ended_torn: false,
-        }
-    }
-
-    fn run(&mut self, dir: &Path) -> Result<Verdict, Broken> {
-        let files = files(dir).map_err(|error| broken(1, format!("cannot read {}: {error}", dir.display())))?;
-        for (at, (first, path)) in files.iter().enumerate() {
-            self.file(*first, path).map_err(|damage| {
-                self.ended_torn = matches!(damage, Damage::Torn) && at + 1 == files.len();
-                broken(self.verdict.head.count + 1, damage)
-            })?;
-        }
-        self.conclude()
-    }
-
-    fn file(&mut self, first: u64, path: &Path) -> Result<(), Damage> {
-        let mut frames = Frames::open(path)?;
+impl Verifier {
+    fn check_file(&mut self, file: &LogFile) -> Result<(), Damage> {
+        let mut frames = Frames::open(&file.path)?;
+        let keys = frames.keys;
         if self.keys.is_none() {
-            (self.keys, self.opening) = (Some(frames.keys), frames.opening);
-            self.reach(frames.opening)?;
+            self.keys = Some(keys);
+            self.opening = frames.opening;
+            self.advance_to(frames.opening)?;
         }
-        if frames.opening != self.verdict.head || first != frames.head.count || self.keys != Some(frames.keys) {
+        if frames.opening != self.verdict.head || file.first != frames.head.count || self.keys != Some(keys) {
             return Err(Damage::Altered("its file does not follow the one before"));
         }
-        self.reach(frames.head)?;
-        let keys = frames.keys;
+        self.advance_to(frames.head)?;
         while let Some(frame) = frames.next()? {
             match frame.kind {
                 Kind::Start => return Err(Damage::Altered("it opens a file in the middle of another")),
                 Kind::Segment | Kind::Event => {}
                 Kind::Statement => {
-                    let statement =
-                        Statement::verified(&frame, &keys).ok_or(Damage::Altered("its signature is wrong"))?;
-                    self.heed(statement, frame.after.count)?;
+                    let statement = Statement::verify(frame.body, &frame.before, &keys);
+                    self.apply(statement.ok_or(Damage::Altered("its signature is wrong"))?, frame.after.count)?;
                 }
             }
-            self.reach(frame.after)?;
+            self.advance_to(frame.after)?;
         }
         Ok(())
     }
 
-    fn heed(&mut self, statement: Statement, number: u64) -> Result<(), Damage> {
+    fn apply(&mut self, statement: Statement, number: u64) -> Result<(), Damage> {
         self.verdict.signed = number;
         match statement {
             Statement::Checkpoint => {}
             Statement::Pruned(head) => self.may_be_pruned = self.may_be_pruned.max(head.count),
+            // Whoever expects a later head has been told of this loss already.
             Statement::Lost(_) if self.expect.is_some_and(|head| head.count >= number) => {
                 self.verdict.known_loss = Some(number);
             }
@@ -143,8 +133,10 @@ impl Check {
         Ok(())
     }
 
-    fn reach(&mut self, head: Head) -> Result<(), Damage> {
-        if let Some(expected) = self.expect.filter(|expected| expected.count == head.count) {
+    fn advance_to(&mut self, head: Head) -> Result<(), Damage> {
+        if let Some(expected) = self.expect
+            && expected.count == head.count
+        {
             if expected != head {
                 return Err(Damage::Altered("the chain up to it differs from the expected head"));
             }
@@ -154,17 +146,19 @@ impl Check {
         Ok(())
     }
 
-    fn conclude(&mut self) -> Result<Verdict, Broken> {
+    fn finish(self) -> Result<Verdict, Broken> {
         if self.keys.is_none() || self.opening.count > self.may_be_pruned {
             return Err(broken(self.may_be_pruned + 1, "it is missing"));
         }
-        match self.expect.filter(|_| !self.verdict.anchored) {
-            Some(head) if head.count < self.opening.count => {
-                Err(broken(head.count, "it was pruned; expect a later head"))
+        if let Some(expected) = self.expect
+            && !self.verdict.anchored
+        {
+            if expected.count < self.opening.count {
+                return Err(broken(expected.count, "it was pruned; expect a later head"));
             }
-            Some(_) => Err(broken(self.verdict.head.count + 1, "it is missing: the log ends before the expected head")),
-            None => Ok(Verdict { pruned: self.opening.count, ..std::mem::take(&mut self.verdict) }),
+            return Err(broken(self.verdict.head.count + 1, "it is missing: the log ends before the expected head"));
         }
+        Ok(Verdict { pruned: self.opening.count, ..self.verdict })
     }
 }
 

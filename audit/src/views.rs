@@ -5,8 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::reader::{Entry, Reader};
+use crate::reader::Reader;
 use crate::record::{Event, Happening, Note, Outcome, Request, Response};
+use crate::segments::Entry;
 
 /// How many rows may queue behind a request whose result has not turned up.
 const WINDOW: usize = 8192;
@@ -17,6 +18,8 @@ pub struct SessionRow {
     pub time: String,
     #[serde(flatten)]
     pub note: Note,
+    /// It was written while the vault was locked, when anyone who can write to the log's folder could have added it.
+    pub could_be_forged: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,6 +40,8 @@ pub struct ActivityRow {
     pub sent: bool,
     pub result: Outcome,
     pub message: Option<String>,
+    /// The request or its result was written while the vault was locked. See [`SessionRow::could_be_forged`].
+    pub could_be_forged: bool,
 }
 
 impl Reader {
@@ -50,51 +55,36 @@ impl Reader {
 
     pub fn activity(&self) -> impl Iterator<Item = ActivityRow> {
         let mut entries = self.oldest_first().fuse();
-        let mut queue: VecDeque<(ActivityRow, bool)> = VecDeque::new();
-        let mut stragglers = None;
+        let mut queue = RowQueue::default();
+        let mut late_responses = None;
         std::iter::from_fn(move || {
-            loop {
-                if let Some((row, _)) = queue.pop_front_if(|(_, settled)| *settled) {
-                    return Some(row);
-                }
-                if queue.len() > WINDOW {
-                    let (mut row, _) = queue.pop_front()?;
-                    let response = stragglers.get_or_insert_with(|| self.stragglers()).remove(&row.record);
-                    response.into_iter().for_each(|response| row.settle(response));
-                    return Some(row);
-                }
-                let Some(entry) = entries.next() else { return queue.pop_front().map(|(row, _)| row) };
-                match entry.event {
-                    Event::Request(request) => {
-                        let settled = request.result.is_some();
-                        queue.push_back((ActivityRow::new(entry.number, entry.time, request), settled));
-                    }
-                    Event::Response(response) => {
-                        if let Ok(at) = queue.binary_search_by_key(&response.request, |(row, _)| row.record) {
-                            queue[at].0.settle(response);
-                            queue[at].1 = true;
-                        }
-                    }
-                    // What was under way when a daemon died has no result to wait for.
-                    Event::Note(note) if note.event == Happening::DaemonStarted => {
-                        queue.iter_mut().for_each(|(_, settled)| *settled = true);
-                    }
-                    Event::Note(_) => {}
-                }
+            while !queue.is_first_complete() && queue.len() <= WINDOW {
+                let Some(entry) = entries.next() else { break };
+                queue.push(entry);
             }
+            let is_overdue = !queue.is_first_complete() && queue.len() > WINDOW;
+            let mut row = queue.pop()?;
+            if is_overdue
+                && let Some(response) = late_responses.get_or_insert_with(|| self.late_responses()).remove(&row.record)
+            {
+                row.set_result(response);
+            }
+            Some(row)
         })
     }
 
     pub fn activity_newest_first(&self) -> impl Iterator<Item = ActivityRow> {
         let mut responses = HashMap::new();
-        self.newest_first().filter_map(move |entry| match entry.event {
+        self.newest_first().filter_map(move |Entry { number, time, event, could_be_forged }| match event {
             Event::Request(request) => {
-                let mut row = ActivityRow::new(entry.number, entry.time, request);
-                responses.remove(&entry.number).into_iter().for_each(|response| row.settle(response));
+                let mut row = ActivityRow::new(number, time, request, could_be_forged);
+                if let Some(response) = responses.remove(&number) {
+                    row.set_result(response);
+                }
                 Some(row)
             }
             Event::Response(response) => {
-                responses.insert(response.request, response);
+                responses.insert(response.request, LoggedResponse { response, could_be_forged });
                 None
             }
             Event::Note(_) => None,
@@ -102,19 +92,73 @@ impl Reader {
     }
 
     /// The results that came a window or more after their request, such as those of long streams.
-    fn stragglers(&self) -> HashMap<u64, Response> {
-        let responses = self.oldest_first().filter_map(|entry| match entry.event {
-            Event::Response(response) if entry.number.saturating_sub(response.request) >= WINDOW as u64 => {
-                Some(response)
+    fn late_responses(&self) -> HashMap<u64, LoggedResponse> {
+        let mut responses = HashMap::new();
+        for Entry { number, event, could_be_forged, .. } in self.oldest_first() {
+            if let Event::Response(response) = event
+                && number.saturating_sub(response.request) >= WINDOW as u64
+            {
+                responses.insert(response.request, LoggedResponse { response, could_be_forged });
             }
-            _ => None,
-        });
-        responses.map(|response| (response.request, response)).collect()
+        }
+        responses
+    }
+}
+
+struct LoggedResponse {
+    response: Response,
+    could_be_forged: bool,
+}
+
+/// Requests in the log's order, each waiting for its result.
+#[derive(Default)]
+struct RowQueue(VecDeque<QueuedRow>);
+
+struct QueuedRow {
+    row: ActivityRow,
+    is_complete: bool,
+}
+
+impl RowQueue {
+    fn push(&mut self, entry: Entry) {
+        let Entry { number, time, event, could_be_forged } = entry;
+        match event {
+            Event::Request(request) => {
+                let is_complete = request.result.is_some();
+                let row = ActivityRow::new(number, time, request, could_be_forged);
+                self.0.push_back(QueuedRow { row, is_complete });
+            }
+            Event::Response(response) => {
+                if let Ok(index) = self.0.binary_search_by_key(&response.request, |queued| queued.row.record) {
+                    self.0[index].row.set_result(LoggedResponse { response, could_be_forged });
+                    self.0[index].is_complete = true;
+                }
+            }
+            // What was under way when a daemon died has no result to wait for.
+            Event::Note(note) if note.event == Happening::DaemonStarted => {
+                for queued in &mut self.0 {
+                    queued.is_complete = true;
+                }
+            }
+            Event::Note(_) => {}
+        }
+    }
+
+    fn pop(&mut self) -> Option<ActivityRow> {
+        self.0.pop_front().map(|queued| queued.row)
+    }
+
+    fn is_first_complete(&self) -> bool {
+        self.0.front().is_some_and(|queued| queued.is_complete)
+    }
+
+    fn len(&self) -> usize {
+        self.0.len()
     }
 }
 
 impl ActivityRow {
-    fn new(record: u64, time: u64, request: Request) -> Self {
+    fn new(record: u64, time: u64, request: Request, could_be_forged: bool) -> Self {
         Self {
             record,
             time: timestamp(time),
@@ -131,10 +175,13 @@ impl ActivityRow {
             sent: request.result.is_none(),
             result: request.result.unwrap_or(Outcome::UNKNOWN),
             message: request.message.map(Into::into),
+            could_be_forged,
         }
     }
 
-    fn settle(&mut self, response: Response) {
+    fn set_result(&mut self, logged: LoggedResponse) {
+        let LoggedResponse { response, could_be_forged } = logged;
+        self.could_be_forged |= could_be_forged;
         self.sent = !response.unsent;
         self.result = response.result;
         self.message = response.message;
@@ -144,7 +191,7 @@ impl ActivityRow {
 
 fn session_row(entry: Entry) -> Option<SessionRow> {
     let Event::Note(note) = entry.event else { return None };
-    Some(SessionRow { record: entry.number, time: timestamp(entry.time), note })
+    Some(SessionRow { record: entry.number, time: timestamp(entry.time), note, could_be_forged: entry.could_be_forged })
 }
 
 fn timestamp(milliseconds: u64) -> String {

@@ -211,9 +211,7 @@ impl Gate {
 
     pub fn read_log(&self, authority: &Authority) -> Result<Reader, Error> {
         let keys = self.keeper.lock().opened_by(authority)?.1.audit.clone();
-        // On a full disk, what is there can still be read.
-        let _ = self.log.write_through(u64::MAX);
-        Reader::new(self.log.dir(), keys).map_err(Error::Log)
+        self.log.reader(keys).map_err(Error::Log)
     }
 
     pub(crate) fn keep_head(&self) {

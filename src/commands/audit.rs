@@ -73,7 +73,8 @@ fn session_line(row: SessionRow) -> String {
     let session = row.note.session.unwrap_or_default();
     let event = row.note.event.to_string();
     let caller = row.note.caller.map(|caller| format!("  [{caller}]")).unwrap_or_default();
-    format!("{}  {session:11}  {event:18}  {}{caller}", row.time, row.note.detail)
+    let warning = forgery_warning(row.could_be_forged);
+    format!("{}  {session:11}  {event:18}  {}{caller}{warning}", row.time, row.note.detail)
 }
 
 fn activity_line(row: ActivityRow) -> String {
@@ -87,5 +88,10 @@ fn activity_line(row: ActivityRow) -> String {
     remarks.push(row.caller);
     let session = row.session.unwrap_or_default();
     let result = row.result.to_string();
-    format!("{}  {session:11}  {result:10}  {}  [{}]", row.time, row.action, remarks.join(", "))
+    let warning = forgery_warning(row.could_be_forged);
+    format!("{}  {session:11}  {result:10}  {}  [{}]{warning}", row.time, row.action, remarks.join(", "))
+}
+
+fn forgery_warning(could_be_forged: bool) -> &'static str {
+    if could_be_forged { "  (written while locked; could have been forged)" } else { "" }
 }

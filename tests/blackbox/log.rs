@@ -112,3 +112,22 @@ fn retention_prunes_old_records_says_so_and_leaves_the_chain_whole() {
     assert_has(rig.sh("garita audit verify").ok(), &["is whole", "that were pruned"]);
     assert_has(rig.sh("garita $KEY audit sessions").ok(), &["log_pruned"]);
 }
+
+#[test]
+fn rows_from_while_the_vault_was_locked_say_that_they_could_have_been_forged() {
+    let rig = Rig::new(DEPLOY);
+    let mut agent = rig.start_agent(SHELL);
+    assert_eq!(agent.ask("call https://api.example/before"), "200");
+    wait_until("its result is logged", || rig.results() == ["200"]);
+    rig.sh("garita lock").ok();
+    assert_eq!(agent.ask("call https://api.example/locked"), "locked");
+    rig.sh("garita $KEY unlock").ok();
+    assert_eq!(rig.agent("call https://api.example/after").ok(), "200");
+
+    let marks: Vec<_> = rig.activity().iter().map(|row| row["could_be_forged"].clone()).collect();
+    assert_eq!(marks, [false, true, false]);
+    let printed = rig.sh("garita $KEY audit activity");
+    let marks: Vec<_> = printed.ok().lines().map(|line| line.contains("could have been forged")).collect();
+    assert_eq!(marks, [false, true, false]);
+    assert_has(rig.sh("garita $KEY audit sessions | grep daemon_started").ok(), &["could have been forged"]);
+}

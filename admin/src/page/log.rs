@@ -20,8 +20,8 @@ const BATCH_TIME: Duration = Duration::from_millis(30);
 const BATCH_BYTES: usize = 64 << 10;
 /// A credential that was not used within so many requests is shown as not used lately.
 const LAST_USE_ROWS: usize = 200_000;
-const ACTIVITY_COLUMNS: &str = "time operation session caller action credential summary body_sha256 policy session_approved approval result message";
-const SESSION_COLUMNS: &str = "time event session caller card detail";
+const ACTIVITY_COLUMNS: &str = "time operation session caller action credential summary body_sha256 policy session_approved approval result message could_be_forged";
+const SESSION_COLUMNS: &str = "time event session caller card detail could_be_forged";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
