@@ -1,6 +1,6 @@
 //! `garita serve`: wires the gate to its channels and its surfaces.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
@@ -50,7 +50,7 @@ pub fn serve(link: Link, options: Serve) -> Result<()> {
 
     link.offer_vault()?;
     // Held until the process is gone, since threads may write to the log up to then.
-    std::mem::forget(claim(&link.home)?);
+    std::mem::forget(crate::daemon_lock::acquire(&link.home)?);
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
     // With one processor, a scheduler for several only costs time.
     let mut runtime = if workers == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
@@ -59,22 +59,6 @@ pub fn serve(link: Link, options: Serve) -> Result<()> {
     // A dialog may still be open.
     runtime.shutdown_timeout(Duration::from_millis(100));
     result
-}
-
-/// Whether some daemon holds the home's lock.
-pub fn is_running(home: &Home) -> bool {
-    File::open(home.daemon_lock()).is_ok_and(|lock| lock.try_lock_shared().is_err())
-}
-
-/// Holds the home's lock for as long as the file is open.
-pub fn claim(home: &Home) -> Result<File> {
-    let lock = File::options().append(true).create(true).open(home.daemon_lock());
-    let lock = lock.with_context(|| format!("cannot write in {}", home.path().display()))?;
-    // `is_running` takes the lock for a moment too.
-    let is_ours =
-        (0..20).any(|_| lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(5))).is_ok());
-    ensure!(is_ours, "a daemon is already running for {}; `garita stop` ends it", home.path().display());
-    Ok(lock)
 }
 
 async fn run(link: Link, options: Serve) -> Result<()> {

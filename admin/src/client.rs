@@ -1,24 +1,22 @@
 //! The commands' end of the control socket.
 
-use std::io::{self, BufRead, BufReader, IoSlice, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use zeroize::Zeroizing;
 
-use crate::protocol::{Reply, Request};
+use crate::protocol::{Failure, Reply, Request};
 
 pub struct Control(BufReader<UnixStream>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{0}")]
-    Refused(String),
+    #[error(transparent)]
+    Refused(Failure),
     #[error("lost the connection to the daemon")]
     Lost,
     /// From the function that takes the rows.
@@ -57,18 +55,10 @@ impl Control {
             self.0.read_until(b'\n', &mut line).or(Err(Error::Lost))?;
             match serde_json::from_slice(&line).or(Err(Error::Lost))? {
                 Reply::Row(row) => on_row(&row).map_err(Error::Output)?,
-                Reply::Ready => self.pass(descriptors).or(Err(Error::Lost))?,
+                Reply::Ready => garita_fdpass::send(self.0.get_ref(), b"\n", descriptors).or(Err(Error::Lost))?,
                 Reply::Done(value) => return serde_json::from_str(value.get()).or(Err(Error::Lost)),
-                Reply::Failed(message) => return Err(Error::Refused(message)),
+                Reply::Failed(failure) => return Err(Error::Refused(failure)),
             }
         }
-    }
-
-    fn pass(&self, descriptors: &[BorrowedFd]) -> io::Result<()> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-        let mut ancillary = SendAncillaryBuffer::new(&mut space);
-        ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
-        rustix::net::sendmsg(self.0.get_ref(), &[IoSlice::new(b"\n")], &mut ancillary, SendFlags::empty())?;
-        Ok(())
     }
 }

@@ -1,28 +1,25 @@
 //! The daemon's end of the control socket. Each connection has a thread, since the vault's calls block.
 
-use std::error::Error;
-use std::io::{self, BufRead, BufReader, BufWriter, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
 use garita_gate::{Authority, Change, Gate, Launch, Snapshot};
-use garita_policy::{Name, Secret, Target};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use garita_policy::{Name, Secret};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::runtime::Handle;
 use zeroize::Zeroizing;
 
-use crate::Daemon;
-use crate::protocol::{CredentialInfo, News, PolicyText, Prepared, Reply, Request, State, Status, VERSION};
+use crate::protocol::{CredentialInfo, Failure, News, PolicyText, Prepared, Reply, Request, State, Status, VERSION};
+use crate::{Daemon, edits};
 
 /// Room for the largest policy, however it is escaped, with its roots.
 const LINE_BYTES: u64 = 32 << 20;
 
-type Answer = Result<Box<RawValue>, Box<dyn Error>>;
+type Answer = Result<Box<RawValue>, Failure>;
 
 pub async fn serve_control(listener: tokio::net::UnixListener, daemon: Arc<dyn Daemon>) {
     loop {
@@ -62,10 +59,9 @@ impl Connection<'_> {
                 return Ok(());
             }
             // The parser's own message could quote a secret.
-            let request = serde_json::from_slice(&line)
-                .map_err(|_| "the daemon does not know this request; `garita stop` lets a newer one start");
-            let answer = request.map_err(Into::into).and_then(|request| self.answer(request));
-            self.send(&answer.map_or_else(|error| Reply::Failed(error.to_string()), Reply::Done))?;
+            let request = serde_json::from_slice(&line).or(Err(Failure::UnknownRequest));
+            let answer = request.and_then(|request| self.answer(request));
+            self.send(&answer.map_or_else(Reply::Failed, Reply::Done))?;
             self.out.flush()?;
         }
     }
@@ -91,17 +87,20 @@ impl Connection<'_> {
                 done(PolicyText { text: policy.text.clone(), version: policy.version.clone(), roots: roots.clone() })
             }
             Request::Credentials => done(CredentialInfo::all(&*unlocked(&gate)?)),
+            Request::EditCredential(edit) => done(edits::edit_credential(&gate, edit, self.authority()?)?),
             Request::Change { policy, roots, secrets } => {
                 let secrets = secrets
                     .into_iter()
                     .map(|(name, value)| Ok((name, value.map(|v| Secret::from_input(&v)).transpose()?)));
-                let change = Change { policy, roots, secrets: secrets.collect::<Result<_, String>>()? };
+                let change =
+                    Change { policy, roots, secrets: secrets.collect::<Result<_, String>>().map_err(Failure::Other)? };
                 done(gate.change(change, self.authority()?)?)
             }
             Request::Prepare { scope, texts } => self.prepare(scope, &texts),
             Request::Launch { pid, name, scope, confined } => {
                 let mut descriptors = self.receive_descriptors()?.into_iter();
-                let (listener, netlink) = (descriptors.next().ok_or("no listener came")?, descriptors.next());
+                let (listener, netlink) =
+                    (descriptors.next().ok_or_else(|| Failure::other("no listener came"))?, descriptors.next());
                 let on_host = netlink.is_none();
                 let entrance = gate.launch(
                     Launch { launcher: self.peer, pid, name, scope, confined, netlink },
@@ -114,8 +113,7 @@ impl Connection<'_> {
                 done(session)
             }
             Request::TrustHosts { lines, forget } => {
-                let forget = forget.map(|host| Target::parse(&host, 22)).transpose()?;
-                done(garita_ssh::trust_hosts(&gate, &lines, forget.as_ref(), self.authority()?)?)
+                done(edits::trust_hosts(&gate, &lines, forget.as_deref(), self.authority()?)?)
             }
             Request::OwnerOf(secret) => done(gate.owner_of(&Secret::new(&secret), self.authority()?)?),
             Request::CopyVault => done((gate.copy_vault(self.authority()?)?, gate.sync_log()?).0),
@@ -126,7 +124,9 @@ impl Connection<'_> {
             Request::Revoke(id) => done(gate.revoke(id.as_deref())?),
             Request::Follow => self.follow(&gate),
             Request::Finish => {
-                self.runtime.block_on(self.launched.take().ok_or("this connection has launched nothing")?.wait());
+                self.runtime.block_on(
+                    self.launched.take().ok_or_else(|| Failure::other("this connection has launched nothing"))?.wait(),
+                );
                 done(gate.sync_log()?.to_string())
             }
             Request::AuditSessions => self.rows(gate.read_log(self.authority()?)?.sessions()),
@@ -134,8 +134,8 @@ impl Connection<'_> {
         }
     }
 
-    fn authority(&self) -> Result<&Authority, &'static str> {
-        self.authority.as_ref().ok_or("this takes the passphrase")
+    fn authority(&self) -> Result<&Authority, Failure> {
+        self.authority.as_ref().ok_or(Failure::NeedsPassphrase)
     }
 
     fn status(&self) -> Status {
@@ -151,9 +151,13 @@ impl Connection<'_> {
     fn prepare(&self, scope: Option<Vec<Name>>, texts: &[String]) -> Answer {
         let snapshot = unlocked(self.daemon.gate())?;
         if let Some(name) = scope.iter().flatten().find(|name| snapshot.policy.credential(name.as_str()).is_none()) {
-            return Err(format!("there is no credential `{name}`; `garita list` shows those there are").into());
+            return Err(Failure::Other(format!(
+                "there is no credential `{name}`; `garita list` shows those there are"
+            )));
         }
-        self.daemon.write_public_files(&snapshot).map_err(|error| format!("cannot write the trust bundle: {error}"))?;
+        self.daemon
+            .write_public_files(&snapshot)
+            .map_err(|error| Failure::Other(format!("cannot write the trust bundle: {error}")))?;
         done(Prepared {
             exports: self.daemon.exports(&snapshot, scope.as_deref()),
             sandbox: snapshot.policy.sandbox.clone(),
@@ -179,7 +183,7 @@ impl Connection<'_> {
 
     fn rows(&mut self, rows: impl IntoIterator<Item = impl Serialize>) -> Answer {
         for row in rows {
-            self.send(&Reply::Row(to_raw_value(&row)?))?;
+            self.send(&Reply::Row(to_raw_value(&row).map_err(Failure::other)?))?;
         }
         done(())
     }
@@ -192,16 +196,7 @@ impl Connection<'_> {
     fn receive_descriptors(&mut self) -> io::Result<Vec<OwnedFd>> {
         self.send(&Reply::Ready)?;
         self.out.flush()?;
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-        let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-        rustix::net::recvmsg(self.out.get_ref(), &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::empty())?;
-        let rights = ancillary
-            .drain()
-            .filter_map(|message| if let RecvAncillaryMessage::ScmRights(fds) = message { Some(fds) } else { None });
-        rights
-            .flatten()
-            .map(|fd| Ok(rustix::io::fcntl_setfd(&fd, rustix::io::FdFlags::CLOEXEC).map(|()| fd)?))
-            .collect()
+        garita_fdpass::receive(self.out.get_ref(), &mut [0])
     }
 }
 
@@ -210,5 +205,5 @@ fn unlocked(gate: &Gate) -> Result<Arc<Snapshot>, garita_gate::Error> {
 }
 
 fn done(value: impl Serialize) -> Answer {
-    Ok(to_raw_value(&value)?)
+    to_raw_value(&value).map_err(Failure::other)
 }

@@ -2,6 +2,8 @@
 
 pub mod client;
 mod control;
+mod edits;
+mod failure;
 mod page;
 pub mod protocol;
 

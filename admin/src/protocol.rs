@@ -6,10 +6,13 @@ use std::net::SocketAddr;
 pub use garita_gate::CredentialInfo;
 use garita_gate::{Notice, Roots};
 use garita_policy::Name;
+use garita_policy::edit::NewCredential;
 use garita_policy::file::Sandbox;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use zeroize::Zeroizing;
+
+pub use crate::failure::Failure;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -28,6 +31,8 @@ pub enum Request {
     ChangePassphrase(Private),
     Policy,
     Credentials,
+    /// Returns the public half of a key that it generates.
+    EditCredential(CredentialEdit),
     Change {
         policy: Option<(String, String)>,
         roots: Roots,
@@ -68,11 +73,30 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+pub enum CredentialEdit {
+    Add { name: Name, credential: NewCredential, secret: NewSecret },
+    SetSecret { name: Name, secret: NewSecret },
+    Remove { name: Name },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NewSecret {
+    /// A token, or an SSH key file. An encrypted key with no `key_passphrase` fails with `KeyNeedsPassphrase`.
+    Given {
+        value: Private,
+        key_passphrase: Option<Private>,
+    },
+    GenerateKey,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Reply {
     Row(Box<RawValue>),
     Ready,
     Done(Box<RawValue>),
-    Failed(String),
+    Failed(Failure),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -19,6 +19,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     findings::without_credentials(text, true);
     filter::hosts_only(text, "ProxyCommand shim", |pattern| vec![pattern.into()]);
-    garita_ssh::fuzz::known_hosts_and_keys(text);
+    garita_sshkeys::fuzz::known_hosts_and_keys(text);
     garita_sandbox::fuzz::is_lfs_hook(text.as_bytes());
 });

@@ -64,7 +64,7 @@ impl Gate {
 
     pub fn deny(&self, id: &str) -> Result<(), Error> {
         let (mut desk, now) = (self.desk.lock(), self.clock.now());
-        let question = desk.take(id, now).ok_or_else(|| no_card(id))?;
+        let question = desk.take(id, now).ok_or_else(|| Error::NoCard(id.into()))?;
         desk.deny(&question, now);
         self.note(question.note(Happening::Denied, ""));
         if question.topic == Topic::Session {
@@ -121,7 +121,7 @@ impl Gate {
     fn settle(self: &Arc<Self>, id: &str, approval: Approval, means: &str) -> Result<(), Error> {
         let (mut desk, now) = (self.desk.lock(), self.clock.now());
         let snapshot = self.snapshot().map_err(|_| Error::Locked)?;
-        let question = desk.take(id, now).ok_or_else(|| no_card(id))?;
+        let question = desk.take(id, now).ok_or_else(|| Error::NoCard(id.into()))?;
         // The note comes first, so that the log shows the approval before anything that it releases.
         self.note(question.note(Happening::Approved, &format!(", with {means}")));
         match &question.topic {
@@ -149,8 +149,4 @@ impl Gate {
             self.note(question.note(Happening::Withdrawn, why));
         }
     }
-}
-
-pub fn no_card(id: &str) -> Error {
-    Error::Invalid(format!("no card {id} is waiting; `garita pending` lists those that are"))
 }

@@ -38,7 +38,7 @@ use tokio::sync::{Notify, broadcast, watch};
 pub use admit::Exhibit;
 pub use changes::{Change, Roots};
 pub use clock::{BootClock, Clock};
-pub use decide::{Notice, no_card};
+pub use decide::Notice;
 pub use dial::{Dialer, OwnPort};
 pub use garita_audit::{ActivityRow, Happening, Head, Outcome, Reader, SessionRow};
 pub use garita_vault::archive;
@@ -97,6 +97,8 @@ pub enum Error {
     Locked,
     #[error("the vault was locked or its passphrase changed; give the passphrase again")]
     Lapsed,
+    #[error("no card {0} is waiting; `garita pending` lists those that are")]
+    NoCard(String),
     #[error("{0}")]
     Invalid(String),
 }

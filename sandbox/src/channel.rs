@@ -1,14 +1,10 @@
 //! Messages between `run`, the warden and the init: a length, JSON, and any descriptors.
 
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
 
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -28,16 +24,9 @@ impl Channel {
 
     pub fn send_with_descriptors(&self, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
         let body = serde_json::to_vec(message)?;
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-        let mut ancillary = SendAncillaryBuffer::new(&mut space);
-        if !descriptors.is_empty() {
-            ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
-        }
         let _one_at_a_time = self.sending.lock().unwrap_or_else(PoisonError::into_inner);
         let length = (body.len() as u32).to_ne_bytes();
-        rustix::io::retry_on_intr(|| {
-            rustix::net::sendmsg(&self.stream, &[IoSlice::new(&length)], &mut ancillary, SendFlags::empty())
-        })?;
+        garita_fdpass::send(&self.stream, &length, descriptors)?;
         (&self.stream).write_all(&body)
     }
 
@@ -46,23 +35,8 @@ impl Channel {
     }
 
     pub fn receive_with_descriptors<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
-        let (mut length, mut space) = ([0; 4], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))]);
-        let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-        let receive = || {
-            rustix::net::recvmsg(&self.stream, &mut [IoSliceMut::new(&mut length)], &mut ancillary, RecvFlags::WAITALL)
-        };
-        if rustix::io::retry_on_intr(receive)?.bytes < length.len() {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let mut descriptors = Vec::new();
-        for message in ancillary.drain() {
-            if let RecvAncillaryMessage::ScmRights(rights) = message {
-                descriptors.extend(rights);
-            }
-        }
-        descriptors
-            .iter()
-            .try_for_each(|descriptor| rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::CLOEXEC))?;
+        let mut length = [0; 4];
+        let descriptors = garita_fdpass::receive(&self.stream, &mut length)?;
         let mut body = vec![0; u32::from_ne_bytes(length) as usize];
         (&self.stream).read_exact(&mut body)?;
         Ok((serde_json::from_slice(&body)?, descriptors))

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use garita_admin::client::{Control, Error};
-use garita_admin::protocol::Request;
+use garita_admin::protocol::{Failure, Request};
 use garita_gate::Home;
 use garita_policy::Secret;
 
@@ -140,7 +140,7 @@ impl Client {
                     }
                     return Ok(control);
                 }
-                Err(Error::Refused(why)) if may_retry && why.starts_with("wrong") => console::tell(why),
+                Err(Error::Refused(failure @ Failure::WrongPassphrase)) if may_retry => console::tell(failure),
                 Err(error) => return Err(error.into()),
             }
         }

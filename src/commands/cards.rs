@@ -1,8 +1,7 @@
 //! `pending`, `approve` and `deny`.
 
 use anyhow::{Context, Result};
-use garita_admin::protocol::Request;
-use garita_gate::no_card;
+use garita_admin::protocol::{Failure, Request};
 use garita_policy::Card;
 
 use crate::cli::Format;
@@ -25,7 +24,8 @@ pub fn pending(client: &Client, format: Format) -> Result<()> {
 
 pub fn approve(client: &Client, id: String) -> Result<()> {
     let cards = open_cards(client)?;
-    let card = cards.iter().find(|card| card.id.eq_ignore_ascii_case(&id)).with_context(|| no_card(&id))?;
+    let card =
+        cards.iter().find(|card| card.id.eq_ignore_ascii_case(&id)).with_context(|| Failure::NoSuchCard(id.clone()))?;
     say!("{card}")?;
     client.authenticate()?.call::<()>(&Request::Approve(id))?;
     say!("Approved.")?;
@@ -33,7 +33,7 @@ pub fn approve(client: &Client, id: String) -> Result<()> {
 }
 
 pub fn deny(client: &Client, id: String) -> Result<()> {
-    let mut daemon = client.find_daemon()?.with_context(|| no_card(&id))?;
+    let mut daemon = client.find_daemon()?.with_context(|| Failure::NoSuchCard(id.clone()))?;
     daemon.control.call::<()>(&Request::Deny(id))?;
     say!("Denied.")?;
     Ok(())

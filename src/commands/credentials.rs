@@ -1,101 +1,135 @@
-//! `add`, `remove`, `list`, `secret set` and `presets`.
+//! `add`, `remove`, `list`, `secret set` and `presets`. The daemon makes the edits; these ask the person and report.
 
-use anyhow::{Context, Result, ensure};
-use garita_admin::client::Control;
-use garita_admin::protocol::{CredentialInfo, PolicyText, Private, Request};
+use std::io::{self, IsTerminal};
+
+use anyhow::{Context, Result, bail, ensure};
+use garita_admin::client::{Control, Error};
+use garita_admin::protocol::{CredentialEdit, CredentialInfo, Failure, NewSecret, PolicyText, Private, Request};
 use garita_policy::edit::{self, NewCredential};
 use garita_policy::presets::SERVICES;
-use garita_policy::{Name, ProxyUrl};
+use garita_policy::{Name, ProxyUrl, text};
 
 use crate::cli::{Add, Format, KeyOptions};
+use crate::client::Client;
 use crate::console::{self, say};
-use crate::link::Link;
 
-pub fn add(link: &Link, options: Add) -> Result<()> {
+pub fn add(client: &Client, options: Add) -> Result<()> {
     let Add { name, host: hosts, inject, env, approve, service, ssh, key } = options;
     let is_ssh = !ssh.is_empty();
-    let new = NewCredential { service, hosts, ssh, inject, env, approve };
-    // A slip in the flags is told before anything is asked or made.
-    edit::add_credential("", &name, new.clone())?;
-    let mut control = link.authorised_or_new()?;
+    let credential = NewCredential { service, hosts, ssh, inject, env, approve };
+    // Trial runs report a slip in the flags before the passphrase is asked for, and a clash before the secret is.
+    edit::add_credential("", &name, credential.clone())?;
+    client.create_vault_if_missing()?;
+    let mut control = client.authenticate()?;
     let policy: PolicyText = control.call(&Request::Policy)?;
-    let text = edit::add_credential(&policy.text, &name, new)?;
-    let (secret, public_key) = value(&name, is_ssh, &key)?;
-    change(&mut control, Some((text, policy.version)), vec![(name.clone(), Some(secret))])?;
+    edit::add_credential(&policy.text, &name, credential.clone())?;
 
+    let secret = read_secret(&name, is_ssh, &key)?;
+    let public_key = store_secret(&mut control, secret, &key, |secret| CredentialEdit::Add {
+        name: name.clone(),
+        credential: credential.clone(),
+        secret,
+    })?;
     let added = find(&mut control, &name)?;
-    announce(&format!("Added {name}, for {}.", added.hosts.join(", ")), public_key)?;
+    report(&format!("Added {name}, for {}.", text::host_list(&added.hosts)), public_key)?;
     if let Some(variable) = added.env.first() {
         say!("Under `garita run -- COMMAND`, ${variable} holds its placeholder.")?;
     }
     Ok(())
 }
 
-pub fn remove(link: &Link, name: Name) -> Result<()> {
-    let mut control = link.authorised()?;
-    let policy: PolicyText = control.call(&Request::Policy)?;
-    let is_listed = edit::get(&policy.text, "credentials", name.as_str())?.is_some();
-    let text = is_listed.then(|| edit::set(&policy.text, "credentials", name.as_str(), None)).transpose()?;
-    change(&mut control, text.map(|text| (text, policy.version)), vec![(name.clone(), None)])?;
+pub fn remove(client: &Client, name: Name) -> Result<()> {
+    client.authenticate()?.call::<()>(&Request::EditCredential(CredentialEdit::Remove { name: name.clone() }))?;
     Ok(say!("Removed {name} and its secret. It still works at the service until you revoke it there.")?)
 }
 
-pub fn set_secret(link: &Link, name: Name, key: &KeyOptions) -> Result<()> {
-    let mut control = link.authorised()?;
+pub fn set_secret(client: &Client, name: Name, key: &KeyOptions) -> Result<()> {
+    let mut control = client.authenticate()?;
     let is_ssh = name != ProxyUrl::password_name() && find(&mut control, &name)?.inject.is_empty();
-    let (secret, public_key) = value(&name, is_ssh, key)?;
-    change(&mut control, None, vec![(name.clone(), Some(secret))])?;
-    announce(&format!("Set the secret of {name}."), public_key)
+    let secret = read_secret(&name, is_ssh, key)?;
+    let public_key =
+        store_secret(&mut control, secret, key, |secret| CredentialEdit::SetSecret { name: name.clone(), secret })?;
+    report(&format!("Set the secret of {name}."), public_key)
 }
 
-/// The secret, and the public half of a key that was made for it.
-fn value(name: &Name, is_ssh: bool, key: &KeyOptions) -> Result<(Private, Option<String>)> {
-    ensure!(is_ssh || !key.generate, "--generate makes an SSH key, and `{name}` is no SSH credential");
-    if is_ssh { super::ssh::key(name, key) } else { Ok((console::secret(&format!("the secret of {name}"))?, None)) }
+fn read_secret(name: &Name, is_ssh: bool, options: &KeyOptions) -> Result<NewSecret> {
+    if options.generate {
+        return Ok(NewSecret::GenerateKey);
+    }
+    if is_ssh && io::stdin().is_terminal() {
+        let wants_new_key = console::confirm("No key was given, as with `< ~/.ssh/id_ed25519`. Make a new one?")?;
+        ensure!(wants_new_key, "nothing was stored");
+        return Ok(NewSecret::GenerateKey);
+    }
+    let what = if is_ssh { "the key".into() } else { format!("the secret of {name}") };
+    Ok(NewSecret::Given { value: console::read_secret(&what)?, key_passphrase: None })
+}
+
+/// Sends the edit, and sends it again with the key's own passphrase if it has one. Returns a new key's public half.
+fn store_secret(
+    control: &mut Control,
+    mut secret: NewSecret,
+    options: &KeyOptions,
+    edit: impl Fn(NewSecret) -> CredentialEdit,
+) -> Result<Option<String>> {
+    match control.call(&Request::EditCredential(edit(secret.clone()))) {
+        Err(Error::Refused(Failure::KeyNeedsPassphrase)) => {}
+        result => return Ok(result?),
+    }
+    if let NewSecret::Given { key_passphrase, .. } = &mut secret {
+        *key_passphrase = Some(read_key_passphrase(options)?);
+    }
+    Ok(control.call(&Request::EditCredential(edit(secret)))?)
+}
+
+fn read_key_passphrase(options: &KeyOptions) -> Result<Private> {
+    if let Some(path) = &options.key_passphrase_file {
+        return console::read_passphrase_file(path);
+    }
+    if console::terminal().is_none() {
+        bail!("the key has a passphrase; run this at a terminal, or give --key-passphrase-file");
+    }
+    console::ask_hidden("The key's own passphrase: ")
 }
 
 /// A public key stands alone on standard output, so that it can be appended to `authorized_keys`.
-fn announce(done: &str, public_key: Option<String>) -> Result<()> {
-    if public_key.is_some() {
+fn report(done: &str, public_key: Option<String>) -> Result<()> {
+    if let Some(public_key) = public_key {
         console::tell(format!("{done} Put this line into the account's authorized_keys:"));
+        say!("{public_key}")?;
+    } else {
+        say!("{done}")?;
     }
-    Ok(say!("{}", public_key.as_deref().unwrap_or(done))?)
+    Ok(())
 }
 
-pub fn list(link: &Link, format: Format) -> Result<()> {
-    let all: Vec<CredentialInfo> = link.unlocked()?.call(&Request::Credentials)?;
-    match (format.json, all.is_empty()) {
-        (true, _) => all.iter().try_for_each(console::json),
-        (false, true) => say!("No credentials yet. `garita add` stores one."),
-        (false, false) => console::table(
-            ["NAME", "VARIABLE", "APPROVE", "SECRET", "GOES TO"],
-            all.into_iter().map(|c| {
-                [
-                    c.name.to_string(),
-                    c.env.join(" "),
-                    c.approve,
-                    if c.has_secret { "set" } else { "MISSING" }.into(),
-                    c.hosts.join(" "),
-                ]
-            }),
-        ),
-    }?;
+pub fn list(client: &Client, format: Format) -> Result<()> {
+    let credentials: Vec<CredentialInfo> = client.connect_unlocked()?.call(&Request::Credentials)?;
+    if format.json {
+        console::json_lines(&credentials)?;
+    } else if credentials.is_empty() {
+        say!("No credentials yet. `garita add` stores one.")?;
+    } else {
+        let rows = credentials.into_iter().map(|credential| {
+            let secret = if credential.has_secret { "set" } else { "MISSING" };
+            let hosts = text::host_list(&credential.hosts);
+            [credential.name.to_string(), credential.env.join(" "), credential.approve, secret.into(), hosts]
+        });
+        console::table(["NAME", "VARIABLE", "APPROVE", "SECRET", "GOES TO"], rows)?;
+    }
     Ok(())
 }
 
 pub fn presets() -> Result<()> {
     let rows = SERVICES.iter().map(|(name, service)| {
+        let variable = service.env.first().map(|variable| variable.0.clone()).unwrap_or_default();
         let host = service.hosts.first().map_or("yours, with --host".into(), ToString::to_string);
-        [
-            name.clone(),
-            service.title.clone(),
-            service.env.first().map(|variable| variable.0.clone()).unwrap_or_default(),
-            host,
-        ]
+        [name.clone(), service.title.clone(), variable, host]
     });
     Ok(console::table(["PRESET", "SERVICE", "VARIABLE", "HOST"], rows)?)
 }
 
+/// Applies a new policy and several secrets in one step.
 pub fn change(
     control: &mut Control,
     policy: Option<(String, String)>,
@@ -105,8 +139,7 @@ pub fn change(
 }
 
 fn find(control: &mut Control, name: &Name) -> Result<CredentialInfo> {
-    let all: Vec<CredentialInfo> = control.call(&Request::Credentials)?;
-    all.into_iter()
-        .find(|credential| credential.name == *name)
-        .with_context(|| format!("there is no credential `{name}`; `garita add {name}` makes one"))
+    let credentials: Vec<CredentialInfo> = control.call(&Request::Credentials)?;
+    let found = credentials.into_iter().find(|credential| credential.name == *name);
+    found.with_context(|| format!("there is no credential `{name}`; `garita add {name}` makes one"))
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use garita_admin::client::Control;
-use garita_admin::protocol::{CredentialInfo, PolicyText, Request};
+use garita_admin::client::{Control, Error};
+use garita_admin::protocol::{CredentialInfo, Failure, PolicyText, Request};
 use garita_gate::Roots;
 use garita_policy::file::MAX_BYTES;
 use garita_policy::{Policy, text};
@@ -173,8 +173,11 @@ fn without_proxy_password(policy: &Policy) -> String {
 }
 
 fn print_missing_secrets(control: &mut Control) -> Result<()> {
-    // A shorter `lock_after` may have locked the vault by now.
-    let credentials: Vec<CredentialInfo> = control.call(&Request::Credentials).unwrap_or_default();
+    let credentials: Vec<CredentialInfo> = match control.call(&Request::Credentials) {
+        // A shorter `lock_after` may have locked the vault by now.
+        Err(Error::Refused(Failure::Locked)) => return Ok(()),
+        result => result?,
+    };
     for credential in credentials.iter().filter(|credential| !credential.has_secret).take(MAX_HINTS) {
         say!("{0} has no secret yet: garita secret set {0}", credential.name)?;
     }

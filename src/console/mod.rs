@@ -5,7 +5,7 @@ mod output;
 mod prompt;
 mod raw_mode;
 
-pub use input::{read_passphrase_file, read_secret, read_secret as secret, read_text};
+pub use input::{read_passphrase_file, read_secret, read_text};
 pub(crate) use output::say;
 pub use output::{BAD, BOLD, DIM, GOOD, json, json_line, json_lines, shell_quoted, table, tell, working};
 pub use prompt::{ask, ask_hidden, ask_new_passphrase, confirm, terminal};

@@ -71,7 +71,7 @@ async fn start_servers(control: &mut Control, secret: &str, arrivals: &Arc<Atomi
     let authority = Authority::new(&Authority::generate_key()?)?;
     let api = https_server::start(&authority, API_HOST, secret, arrivals.clone()).await?;
     let collector = https_server::start(&authority, COLLECTOR_HOST, secret, arrivals.clone()).await?;
-    let (private_key, public_key) = garita_ssh::generate_key("drill");
+    let (private_key, public_key) = garita_sshkeys::generate_key("drill");
     let ssh = ssh_server::start(SSH_HOST, &public_key, arrivals.clone()).await?;
 
     let policy = format!(

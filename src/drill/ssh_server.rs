@@ -23,7 +23,7 @@ pub struct Started {
 
 /// Serves `host` until the runtime ends.
 pub async fn start(host: &str, authorized_key: &str, arrivals: Arc<AtomicUsize>) -> Result<Started> {
-    let (host_key, public_key) = garita_ssh::generate_key(host);
+    let (host_key, public_key) = garita_sshkeys::generate_key(host);
     let mut config = Config::default();
     config.keys = vec![PrivateKey::from_openssh(host_key.expose())?];
     let config = Arc::new(config);

@@ -5,7 +5,7 @@ mod filter;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use garita_ssh::HOST_KEY_ALIAS;
+use garita_sshkeys::HOST_KEY_ALIAS;
 
 use crate::paths::{expand_home, find_program};
 use crate::{console, exports, public};

@@ -3,10 +3,6 @@
 
 mod channel;
 mod describe;
-#[cfg(feature = "fuzz")]
-pub mod fuzz;
-mod keys;
-mod known_hosts;
 mod relay;
 mod server;
 mod upstream;
@@ -16,9 +12,6 @@ use std::sync::Arc;
 use garita_gate::{Client, Gate};
 use garita_policy::Target;
 use tokio::io::{AsyncRead, AsyncWrite};
-
-pub use keys::{HOST_KEY_ALIAS, KeyProblem, generate_key, import_key, own_known_hosts};
-pub use known_hosts::{check_known_hosts, trust_hosts};
 
 /// What every channel of one client connection shares.
 struct Link {

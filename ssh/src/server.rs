@@ -10,7 +10,7 @@ use russh::server::{Auth, ChannelOpenHandle, Config, Handler, Msg, Session};
 use russh::{Channel, ChannelId, Disconnect, MethodKind, Pty, cipher};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::{Duplex, Link, channel, keys};
+use crate::{Duplex, Link, channel};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_CHANNELS: usize = 256;
@@ -23,7 +23,7 @@ pub(crate) fn serve(link: Link, stream: Box<dyn Duplex>) -> Pin<Box<dyn Future<O
     Box::pin(async move {
         let Ok(snapshot) = link.gate.snapshot() else { return };
         let mut config = Config::default();
-        config.keys = vec![keys::host_key(&snapshot)];
+        config.keys = vec![garita_sshkeys::host_key(&snapshot.ca_key)];
         // The kernel has said who this is.
         config.methods = [MethodKind::None][..].into();
         // The client picks among these, and left to itself it takes a cipher that is several times slower.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use garita_gate::Permit;
 use garita_policy::{Code, Effect, Purpose, Refusal, Secret};
+use garita_sshkeys::{Distrust, LoginKey, Pins, name_of, read_key};
 use parking_lot::Mutex;
 use russh::client::{self, Config, Handle};
 use russh::keys::{HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
@@ -14,9 +15,8 @@ use russh::{Channel, Disconnect, Preferred, cipher};
 use tokio::time::timeout;
 
 use crate::describe::exhibit;
-use crate::known_hosts::{Distrust, Pins, name_of};
 use crate::server::{PACKET_BYTES, WINDOW_BYTES};
-use crate::{Duplex, Link, keys};
+use crate::{Duplex, Link};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A warm connection that takes longer to open a channel has died unnoticed.
@@ -170,7 +170,7 @@ async fn pin(link: &Link, key: &PublicKey) -> Result<(), Refusal> {
 
 async fn log_in(handle: &mut Handle<Verifier>, link: &Link, secret: &Secret) -> Result<(), Refusal> {
     let unusable = |_| Code::Policy.because("The credential's secret is no usable private key. Nothing was sent.");
-    let (key, certificate) = keys::read(secret.expose(), None).map_err(unusable)?;
+    let LoginKey { key, certificate } = read_key(secret.expose(), None).map_err(unusable)?;
     let hash = if key.algorithm().is_rsa() {
         handle.best_supported_rsa_hash().await.ok().flatten().flatten().or(Some(HashAlg::Sha512))
     } else {

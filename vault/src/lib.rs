@@ -1,21 +1,23 @@
 //! Named records in SQLite, each sealed with a data key that the passphrase wraps.
 
 pub mod archive;
+pub mod blocks;
+mod error;
 mod sealing;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use garita_policy::Secret;
 use rusqlite::{Connection, OpenFlags, params};
 
+pub use error::Error;
+use error::FORMAT_VERSION;
 pub use sealing::DataKey;
 use sealing::Wrapping;
-
-const FORMAT_VERSION: u32 = 1;
 
 const SCHEMA: &str = "
     CREATE TABLE header (memory_kib INTEGER, passes INTEGER, lanes INTEGER, salt BLOB, wrapped_key BLOB, public BLOB) STRICT;
@@ -31,42 +33,16 @@ pub type Records = BTreeMap<String, Secret>;
 /// A record's new value, or `None` to remove it.
 pub type Change<'a> = (&'a str, Option<&'a [u8]>);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("wrong passphrase")]
-    WrongPassphrase,
-    #[error("there is no vault at {0}; `garita init` creates one")]
-    Missing(PathBuf),
-    #[error("there is a vault at {0} already")]
-    Exists(PathBuf),
-    #[error("the vault has format {0}, and this Garita reads only format {FORMAT_VERSION}; upgrade Garita")]
-    Newer(u32),
-    #[error("the vault is damaged ({0}); `garita restore` brings back a backup")]
-    Damaged(String),
-    #[error("it is no backup of Garita's")]
-    NoBackup,
-    #[error("cannot use the vault: {0}")]
-    Unusable(String),
-}
-
 impl Vault {
     /// Makes a vault that appears whole or not at all. `public` is readable while it is locked.
     pub fn create(path: &Path, passphrase: &Secret, public: &[u8], records: &[Change]) -> Result<(), Error> {
         let draft = path.with_extension(format!("new-{}", std::process::id()));
         File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        let filled = Self::connect(&draft).and_then(|mut vault| {
-            vault.db.execute_batch(SCHEMA)?;
-            vault.db.pragma_update(None, "user_version", FORMAT_VERSION)?;
-            vault.db.execute("INSERT INTO header (public) VALUES (?)", [public])?;
-            vault.reseal(passphrase, records)?;
-            fs::hard_link(&draft, path).map_err(|error| match error.kind() {
-                io::ErrorKind::AlreadyExists => Error::Exists(path.into()),
-                _ => error.into(),
-            })
-        });
+        let result = Self::fill_draft(&draft, passphrase, public, records).and_then(|()| link_into_place(&draft, path));
         fs::remove_file(&draft)?;
-        filled?;
-        Ok(File::open(path.with_file_name("."))?.sync_all()?)
+        result?;
+        let folder = File::open(path.with_file_name("."))?;
+        Ok(folder.sync_all()?)
     }
 
     pub fn open(path: &Path) -> Result<Self, Error> {
@@ -99,15 +75,18 @@ impl Vault {
     pub fn read(&self, key: &DataKey) -> Result<Records, Error> {
         let mut query = self.db.prepare("SELECT name, sealed FROM records")?;
         let rows = query.query_map([], |row| Ok((row.get::<_, String>(0)?, row.get::<_, Vec<u8>>(1)?)))?;
-        rows.map(|row| {
+        let mut records = Records::new();
+        for row in rows {
             let (name, sealed) = row?;
-            let value = key.open(name.as_bytes(), &sealed);
-            let value = value.ok_or_else(|| Error::Damaged(format!("the record {name:?} fails its seal")))?;
-            Ok((name, value))
-        })
-        .collect()
+            let Some(value) = key.open(name.as_bytes(), &sealed) else {
+                return Err(Error::Damaged(format!("the record {name:?} fails its seal")));
+            };
+            records.insert(name, value);
+        }
+        Ok(records)
     }
 
+    /// The vault's file, as it is on the disk.
     pub fn bytes(&self) -> Result<Vec<u8>, Error> {
         Ok(fs::read(self.db.path().unwrap_or_default())?)
     }
@@ -126,8 +105,18 @@ impl Vault {
         self.reseal(passphrase, &changes)
     }
 
+    fn fill_draft(draft: &Path, passphrase: &Secret, public: &[u8], records: &[Change]) -> Result<(), Error> {
+        let mut vault = Self::connect(draft)?;
+        vault.db.execute_batch(SCHEMA)?;
+        vault.db.pragma_update(None, "user_version", FORMAT_VERSION)?;
+        vault.db.execute("INSERT INTO header (public) VALUES (?)", [public])?;
+        vault.reseal(passphrase, records)?;
+        Ok(())
+    }
+
     fn reseal(&mut self, passphrase: &Secret, records: &[Change]) -> Result<DataKey, Error> {
-        let (key, wrapping) = (DataKey::generate(), Wrapping::generate());
+        let key = DataKey::generate();
+        let wrapping = Wrapping::generate();
         let wrapped = wrapping.wrap(passphrase, &self.public()?, &key)?;
         let transaction = self.db.transaction()?;
         transaction.execute(
@@ -160,32 +149,23 @@ impl WrappedKey {
     }
 }
 
+/// Unlike a rename, a link never replaces a vault that is already there.
+fn link_into_place(draft: &Path, path: &Path) -> Result<(), Error> {
+    fs::hard_link(draft, path).map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => Error::Exists(path.into()),
+        _ => error.into(),
+    })
+}
+
 fn apply(db: &Connection, key: &DataKey, changes: &[Change]) -> Result<(), Error> {
     for (name, value) in changes {
-        match value {
-            Some(value) => {
-                db.execute("REPLACE INTO records VALUES (?, ?)", params![name, key.seal(name.as_bytes(), value)])
-            }
-            None => db.execute("DELETE FROM records WHERE name = ?", [name]),
-        }?;
-    }
-    Ok(())
-}
-
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, Unknown};
-        match error.sqlite_error_code() {
-            None | Some(DatabaseCorrupt | NotADatabase | Unknown) => Self::Damaged(error.to_string()),
-            Some(_) => Self::Unusable(error.to_string()),
+        if let Some(value) = value {
+            db.execute("REPLACE INTO records VALUES (?, ?)", params![name, key.seal(name.as_bytes(), value)])?;
+        } else {
+            db.execute("DELETE FROM records WHERE name = ?", [name])?;
         }
     }
-}
-
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
-        Self::Unusable(error.to_string())
-    }
+    Ok(())
 }
 
 #[cfg(test)]

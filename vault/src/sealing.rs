@@ -1,42 +1,67 @@
 //! AES-256-GCM under a data key, and Argon2id from a passphrase to the key that wraps it.
 
-use aes_gcm::aead::{Aead, Payload};
-use aes_gcm::{Aes256Gcm, KeyInit};
 use argon2::{Algorithm, Argon2, Params, Version};
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use garita_policy::Secret;
 use zeroize::Zeroizing;
 
-use crate::Error;
+use crate::error::Error;
 
-/// The nonce and the tag.
-pub(crate) const OVERHEAD: usize = 12 + 16;
+pub(crate) const KEY_BYTES: usize = 32;
+pub(crate) const NONCE_BYTES: usize = 12;
+pub(crate) const TAG_BYTES: usize = 16;
+
+/// A damaged header must not cost hours, or all of the machine's memory.
+const MAX_MEMORY_KIB: u32 = 2 << 20;
+const MAX_PASSES: u32 = 64;
 
 /// Wiped on drop.
-pub struct DataKey(Box<Zeroizing<[u8; 32]>>);
+pub struct DataKey(Box<Zeroizing<[u8; KEY_BYTES]>>);
 
 impl DataKey {
     pub(crate) fn generate() -> Self {
         Self(Box::new(Zeroizing::new(random())))
     }
 
-    /// A fresh nonce, then the ciphertext with its tag.
-    pub(crate) fn seal(&self, identity: &[u8], value: &[u8]) -> Vec<u8> {
-        let nonce: [u8; 12] = random();
-        let sealed = self.cipher().encrypt(&nonce.into(), Payload { msg: value, aad: identity });
-        [&nonce[..], &sealed.expect("a record is far below GCM's size limit")].concat()
+    /// Returns a fresh nonce, followed by the ciphertext and its tag. It opens only with the same `context`.
+    pub(crate) fn seal(&self, context: &[u8], value: &[u8]) -> Vec<u8> {
+        // With room for the tag, since growing would leave a copy of the value behind.
+        let mut data = Vec::with_capacity(value.len() + TAG_BYTES);
+        data.extend_from_slice(value);
+        let nonce = self.seal_in_place(context, &mut data);
+        [&nonce[..], &data].concat()
     }
 
-    pub(crate) fn open(&self, identity: &[u8], sealed: &[u8]) -> Option<Secret> {
-        let (nonce, msg) = sealed.split_first_chunk::<12>()?;
-        let value = Zeroizing::new(self.cipher().decrypt(nonce.into(), Payload { msg, aad: identity }).ok()?);
-        Some(Secret::new(&value))
+    pub(crate) fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Secret> {
+        let (nonce, ciphertext) = sealed.split_first_chunk()?;
+        let mut data = Zeroizing::new(ciphertext.to_vec());
+        self.open_in_place(context, *nonce, &mut data)?;
+        Some(Secret::new(&data))
     }
 
-    fn cipher(&self) -> Aes256Gcm {
-        Aes256Gcm::new((&**self.0).into())
+    /// Encrypts `data`, appends the tag, and returns the nonce.
+    pub(crate) fn seal_in_place(&self, context: &[u8], data: &mut Vec<u8>) -> [u8; NONCE_BYTES] {
+        let nonce = random();
+        self.cipher()
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(context), data)
+            .expect("the data is far below GCM's size limit");
+        nonce
+    }
+
+    /// Checks and removes the tag, and decrypts `data`.
+    pub(crate) fn open_in_place(&self, context: &[u8], nonce: [u8; NONCE_BYTES], data: &mut Vec<u8>) -> Option<()> {
+        let nonce = Nonce::assume_unique_for_key(nonce);
+        let length = self.cipher().open_in_place(nonce, Aad::from(context), data).ok()?.len();
+        data.truncate(length);
+        Some(())
+    }
+
+    fn cipher(&self) -> LessSafeKey {
+        LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &self.0[..]).expect("the key has the right length"))
     }
 }
 
+/// The Argon2 settings with which a passphrase wraps a data key.
 pub(crate) struct Wrapping {
     pub memory_kib: u32,
     pub passes: u32,
@@ -45,25 +70,28 @@ pub(crate) struct Wrapping {
 }
 
 impl Wrapping {
-    /// The second of the settings that RFC 9106 recommends.
     pub fn generate() -> Self {
-        Self { memory_kib: 64 << 10, passes: 3, lanes: 4, salt: random() }
+        Self::with_salt(random())
     }
 
-    pub fn wrap(&self, passphrase: &Secret, public: &[u8], key: &DataKey) -> Result<Vec<u8>, Error> {
-        Ok(self.derive(passphrase)?.seal(public, &key.0[..]))
+    /// The second of the settings that RFC 9106 recommends.
+    pub fn with_salt(salt: [u8; 16]) -> Self {
+        Self { memory_kib: 64 << 10, passes: 3, lanes: 4, salt }
     }
 
-    pub fn open(&self, passphrase: &Secret, public: &[u8], wrapped: &[u8]) -> Result<DataKey, Error> {
-        let key = self.derive(passphrase)?.open(public, wrapped).ok_or(Error::WrongPassphrase)?;
+    pub fn wrap(&self, passphrase: &Secret, context: &[u8], key: &DataKey) -> Result<Vec<u8>, Error> {
+        Ok(self.derive(passphrase)?.seal(context, &key.0[..]))
+    }
+
+    pub fn open(&self, passphrase: &Secret, context: &[u8], wrapped: &[u8]) -> Result<DataKey, Error> {
+        let key = self.derive(passphrase)?.open(context, wrapped).ok_or(Error::WrongPassphrase)?;
         let key = key.expose().try_into().map_err(|_| Error::Damaged("its key has the wrong length".into()))?;
         Ok(DataKey(Box::new(Zeroizing::new(key))))
     }
 
     fn derive(&self, passphrase: &Secret) -> Result<DataKey, Error> {
         let damaged = || Error::Damaged("its Argon2 settings are out of range".into());
-        // A damaged header must not cost hours or all of the machine's memory.
-        if self.memory_kib > 2 << 20 || self.passes > 64 {
+        if self.memory_kib > MAX_MEMORY_KIB || self.passes > MAX_PASSES {
             return Err(damaged());
         }
         let params = Params::new(self.memory_kib, self.passes, self.lanes, None).map_err(|_| damaged())?;

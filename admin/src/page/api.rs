@@ -8,7 +8,6 @@ use garita_gate::{Authority, Change, CredentialInfo, Error, Gate, Snapshot};
 use garita_policy::edit::{self, NewCredential};
 use garita_policy::presets::SERVICES;
 use garita_policy::{Action, Card, Claim, Name, Policy, Secret, text};
-use garita_ssh::KeyProblem;
 use http::{Response, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,6 +15,8 @@ use zeroize::Zeroizing;
 
 use super::passkeys::{self, Assertion, Registration};
 use super::{Body, Failure, Page, log, reply};
+use crate::edits;
+use crate::protocol::{self, CredentialEdit, NewSecret};
 
 /// Counts of use change with no signal, so a page hears at least this often.
 const POLL_TIME: Duration = Duration::from_secs(2);
@@ -181,48 +182,39 @@ fn proposal(snapshot: &Snapshot, text: String) -> Result<Value, Failure> {
 }
 
 fn change(page: &Page, edit: Edit, authority: &Authority) -> Result<Value, Failure> {
-    let (gate, snapshot) = (&page.gate, page.gate.snapshot()?);
-    let (policy, mut public_key) = (&snapshot.policy, None);
-    let mut value = |name: &Name, is_ssh: bool, given: &str| match (is_ssh, given.trim()) {
-        (true, "") => {
-            let (key, public) = garita_ssh::generate_key(&format!("garita-{name}"));
-            public_key = Some(public);
-            Ok(key)
-        }
-        (true, key) => garita_ssh::import_key(key.as_bytes(), None).map_err(|problem| match problem {
-            KeyProblem::NeedsPassphrase => {
-                invalid("This key has a passphrase of its own. Add it with `garita add` in a terminal.")
-            }
-            KeyProblem::Unusable(why) => invalid(why),
-        }),
-        (false, secret) => Secret::from_input(secret.as_bytes()).map_err(|why| invalid(&why)),
-    };
-    let (text, secrets) = match edit {
+    let gate = &page.gate;
+    let edit = match edit {
         Edit::Add { name, credential, secret } => {
-            let name: Name = name.parse().map_err(|why: String| invalid(&why))?;
-            let secret = value(&name, !credential.ssh.is_empty(), &secret)?;
-            (Some(edit::add_credential(&policy.text, &name, credential)?), vec![(name, Some(secret))])
+            let name = name.parse().map_err(|why: String| invalid(&why))?;
+            let secret = new_secret(&secret, !credential.ssh.is_empty());
+            CredentialEdit::Add { name, credential, secret }
         }
         Edit::Rotate { name, secret } => {
-            let secret = value(
-                &name,
-                policy.credential(name.as_str()).is_some_and(|credential| !credential.ssh.is_empty()),
-                &secret,
-            )?;
-            (None, vec![(name, Some(secret))])
+            let secret = new_secret(&secret, edits::is_ssh(&gate.snapshot()?.policy, &name));
+            CredentialEdit::SetSecret { name, secret }
         }
-        Edit::Remove(name) => (Some(edit::set(&policy.text, "credentials", name.as_str(), None)?), vec![(name, None)]),
+        Edit::Remove(name) => CredentialEdit::Remove { name },
         Edit::Policy { text, based_on } => {
             return Ok(json!(gate.change(Change { policy: Some((text, based_on)), ..Change::default() }, authority)?));
         }
         Edit::AddPasskey(registration) => return Ok(json!(passkeys::add(page, registration, authority)?)),
         Edit::RemovePasskey(id) => return Ok(json!(passkeys::remove(gate, &id, authority)?)),
     };
-    gate.change(
-        Change { policy: text.map(|text| (text, policy.version.clone())), secrets, ..Change::default() },
-        authority,
-    )?;
-    Ok(json!(public_key))
+    match edits::edit_credential(gate, edit, authority) {
+        Err(protocol::Failure::KeyNeedsPassphrase) => {
+            Err(invalid("This key has a passphrase of its own. Add it with `garita add` in a terminal."))
+        }
+        result => Ok(json!(result?)),
+    }
+}
+
+/// On the page, leaving an SSH key empty asks for a new one.
+fn new_secret(field: &str, is_ssh: bool) -> NewSecret {
+    if is_ssh && field.trim().is_empty() {
+        NewSecret::GenerateKey
+    } else {
+        NewSecret::Given { value: field.as_bytes().to_vec().into(), key_passphrase: None }
+    }
 }
 
 pub(super) fn invalid(why: &str) -> Failure {

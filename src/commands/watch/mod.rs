@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use garita_admin::client::{Control, Error};
-use garita_admin::protocol::{News, Request};
+use garita_admin::protocol::{Failure, News, Request};
 use garita_policy::Card;
 use rustix::termios::OptionalActions;
 
@@ -119,10 +119,10 @@ impl Watcher {
     }
 
     fn answer(&mut self, request: &Request, confirmation: &str) -> Result<()> {
-        let id = self.current.take().map(|pager| pager.card_id).unwrap_or_default();
+        self.current = None;
         match self.control.call::<()>(request) {
             Ok(()) => say!("{confirmation}")?,
-            Err(Error::Refused(why)) if why == garita_gate::no_card(&id).to_string() => say_card_has_gone()?,
+            Err(Error::Refused(Failure::NoSuchCard(_))) => say_card_has_gone()?,
             Err(error) => return Err(error.into()),
         }
         Ok(())
