@@ -7,10 +7,6 @@ fn rig(approve: &str) -> (Rig, Sshd) {
     Rig::new(DEPLOY).with_sshd(approve)
 }
 
-fn logins(rig: &Rig) -> usize {
-    rig.read("box.log").matches("Accepted publickey").count()
-}
-
 #[test]
 fn the_card_shows_both_halves_and_neither_runs_when_denied_or_revoked() {
     let (rig, server) = rig("call");
@@ -24,7 +20,7 @@ fn the_card_shows_both_halves_and_neither_runs_when_denied_or_revoked() {
     assert_has(agent.line(), &["255 garita: denied"]);
     rig.sh("garita revoke --all").ok();
     assert_has(agent.ask(command), &["255 garita: revoked"]);
-    assert!(!rig.has("ran") && logins(&rig) == 0);
+    assert!(!rig.has("ran") && rig.ssh_logins() == 0);
 }
 
 #[test]
@@ -59,7 +55,7 @@ fn a_command_whose_client_has_left_never_runs() {
     agent.ask("kill -KILL $!; echo");
     wait_until("the departure is logged", || rig.results() == ["abandoned"]);
     rig.approve();
-    assert!(!rig.has("ran") && logins(&rig) == 0);
+    assert!(!rig.has("ran") && rig.ssh_logins() == 0);
 }
 
 #[test]
@@ -68,7 +64,7 @@ fn streams_statuses_signals_and_terminals_work_over_one_warm_connection() {
     let output = rig.agent("echo in | ssh box 'cat; echo err >&2; exit 7'; echo $?; ssh -n box 'kill -TERM $$'; echo $?; echo 'tty; exit' | ssh -tt box | grep -c /dev/pts");
     assert_eq!(output.words(), ["in", "7", "255", "1"]);
     assert_has(&output.stderr, &["err\n"]);
-    assert_eq!((rig.results(), logins(&rig)), (vec!["7".to_owned(), "signal TERM".into(), "0".into()], 1));
+    assert_eq!((rig.results(), rig.ssh_logins()), (vec!["7".to_owned(), "signal TERM".into(), "0".into()], 1));
     assert_eq!(rig.session("$KEY --unconfined", "ssh -n box echo reached").finish().ok(), "reached");
     assert_has(rig.agent("ssh -n other@box true").failed(), &["policy: No SSH key is stored for other@"]);
 }
@@ -165,7 +161,7 @@ fn a_jump_host_from_the_users_config_is_followed_inside_and_outside() {
     assert_eq!(output.words()[3], inner.port.to_string());
     assert_eq!(cards.iter().map(|card| text(&card["kind"])).collect::<Vec<_>>(), ["call", "host"]);
     assert_has(text(&cards[0]["detail"]), &[&format!("Through {}", jump.account())]);
-    assert_ne!(logins(&rig), 0);
+    assert_ne!(rig.ssh_logins(), 0);
 
     // ssh reads the home folder of the user database, so the test points it at this one.
     rig.write("home/.local/bin/ssh", "#!/bin/sh\nexec /usr/bin/ssh -F ~/.ssh/config \"$@\"\n");
@@ -226,10 +222,10 @@ fn a_new_host_key_goes_on_a_card_and_a_changed_one_is_refused() {
         "cd $ROOT; ssh-keygen -q -t ed25519 -N '' -f other; echo \"{name} $(cat other.pub)\" >known; {forget} known"
     ))
     .ok();
-    let before = logins(&rig);
+    let before = rig.ssh_logins();
     let output = rig.agent("ssh -n box true");
     assert_has(output.failed(), &["garita: host_key"]);
-    assert_eq!((output.status.code(), logins(&rig)), (Some(255), before));
+    assert_eq!((output.status.code(), rig.ssh_logins()), (Some(255), before));
 }
 
 #[test]

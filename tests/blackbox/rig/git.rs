@@ -5,7 +5,6 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::Response;
 use serde_json::{Value, json};
@@ -32,39 +31,37 @@ impl GitHost {
         if seen.host == STORAGE {
             return self.lfs(seen, &seen.path);
         }
-        let login =
-            seen.header("authorization").strip_prefix("Basic ").and_then(|digits| BASE64_STANDARD.decode(digits).ok());
-        if !login.is_some_and(|login| login.ends_with(format!(":{SECRET}").as_bytes())) {
+        if !has_secret_as_password(seen) {
             return reply(401, &[("www-authenticate", "Basic realm=\"git\"")], "");
         }
-        if let Some((_, rest)) = seen.path.split_once("/info/lfs/") {
-            return self.lfs(seen, rest);
+        match seen.path.split_once("/info/lfs/") {
+            Some((_, lfs_path)) => self.lfs(seen, lfs_path),
+            None => cgi_response(self.run_backend(seen)),
         }
-        let mut backend = self.git();
-        backend
+    }
+
+    /// Runs `git http-backend` as a CGI program, and returns its output.
+    fn run_backend(&self, seen: &Seen) -> Bytes {
+        let mut backend = self
+            .git()
             .arg("http-backend")
             .env("GIT_PROJECT_ROOT", self.folder.path())
             .env("GIT_HTTP_EXPORT_ALL", "1")
-            .env("REMOTE_USER", "test");
-        backend.env("REQUEST_METHOD", &seen.method).env("PATH_INFO", &seen.path).env("QUERY_STRING", &seen.query);
-        backend
-            .env("CONTENT_TYPE", seen.header("content-type"))
-            .env("HTTP_CONTENT_ENCODING", seen.header("content-encoding"));
-        let mut child = backend
             .env("GIT_PROTOCOL", seen.header("git-protocol"))
+            .env("REMOTE_USER", "test")
+            .env("REQUEST_METHOD", &seen.method)
+            .env("PATH_INFO", &seen.path)
+            .env("QUERY_STRING", &seen.query)
+            .env("CONTENT_TYPE", seen.header("content-type"))
+            .env("HTTP_CONTENT_ENCODING", seen.header("content-encoding"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let (mut input, body) = (child.stdin.take().unwrap(), seen.body.clone());
+        let mut input = backend.stdin.take().unwrap();
+        let body = seen.body.clone();
         std::thread::spawn(move || input.write_all(&body));
-        let output = Bytes::from(child.wait_with_output().unwrap().stdout);
-        let end = output.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
-        let headers: Vec<_> =
-            str::from_utf8(&output[..end]).unwrap().lines().filter_map(|line| line.split_once(": ")).collect();
-        let status =
-            headers.iter().find(|(name, _)| *name == "Status").map_or(200, |(_, status)| status[..3].parse().unwrap());
-        reply(status, &headers, output.slice(end + 4..))
+        Bytes::from(backend.wait_with_output().unwrap().stdout)
     }
 
     fn lfs(&self, seen: &Seen, path: &str) -> Response<Body> {
@@ -80,6 +77,7 @@ impl GitHost {
                 }
                 answer(json!({"objects": batch["objects"]}))
             }
+            // The client checks for locks before a push.
             ("POST", _) => answer(json!({"ours": [], "theirs": []})),
             ("PUT", _) => {
                 self.objects.lock().unwrap().insert(path.into(), seen.body.clone());
@@ -94,4 +92,19 @@ impl GitHost {
         git.current_dir(self.folder.path()).env_clear();
         git
     }
+}
+
+fn has_secret_as_password(seen: &Seen) -> bool {
+    seen.basic_login().is_some_and(|login| login.ends_with(&format!(":{SECRET}")))
+}
+
+fn cgi_response(output: Bytes) -> Response<Body> {
+    let head_length = output.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
+    let head = str::from_utf8(&output[..head_length]).unwrap();
+    let headers: Vec<(&str, &str)> = head.lines().filter_map(|line| line.split_once(": ")).collect();
+    let status = match headers.iter().find(|(name, _)| *name == "Status") {
+        Some((_, value)) => value[..3].parse().unwrap(),
+        None => 200,
+    };
+    reply(status, &headers, output.slice(head_length + 4..))
 }

@@ -1,4 +1,4 @@
-//! Running programs with a deadline, so that a hang fails its test.
+//! Runs programs with a deadline, so that a hang fails its test.
 
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 
-pub const PATIENCE: Duration = Duration::from_secs(240);
+use super::util::PATIENCE;
 
 pub struct Output {
     pub status: ExitStatus,
@@ -32,6 +32,7 @@ impl Output {
         self.stderr.trim()
     }
 
+    /// The words on standard output of a program that must have succeeded.
     #[track_caller]
     pub fn words(&self) -> Vec<&str> {
         self.ok().split_whitespace().collect()
@@ -41,10 +42,12 @@ impl Output {
 pub trait Run {
     fn start(&mut self) -> Job;
 
+    /// Runs the program to its end, with no input.
     fn finish(&mut self) -> Output {
         self.start().finish()
     }
 
+    /// Runs the program to its end, with this input.
     fn input(&mut self, input: &str) -> Output {
         let mut job = self.start();
         job.send(input);
@@ -56,15 +59,17 @@ impl Run for Command {
     fn start(&mut self) -> Job {
         let mut child =
             self.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let streams = [collect(child.stdout.take().unwrap()), collect(child.stderr.take().unwrap())];
-        Job { child, streams, lines_taken: 0 }
+        let stdout = Capture::start(child.stdout.take().unwrap());
+        let stderr = Capture::start(child.stderr.take().unwrap());
+        Job { child, stdout, stderr, lines_taken: 0 }
     }
 }
 
-/// Killed with its process group when it is dropped.
+/// A running program. It is killed with its process group when this is dropped.
 pub struct Job {
     child: Child,
-    streams: [Collector; 2],
+    stdout: Capture,
+    stderr: Capture,
     lines_taken: usize,
 }
 
@@ -74,27 +79,29 @@ impl Job {
     }
 
     pub fn send(&mut self, input: &str) {
+        // A program may end without reading its input.
         let _ = self.child.stdin.as_mut().unwrap().write_all(input.as_bytes());
     }
 
     /// Waits for the next line of standard output.
     #[track_caller]
     pub fn line(&mut self) -> String {
-        let began = Instant::now();
+        let deadline = Instant::now() + PATIENCE;
         loop {
-            let is_over = self.streams[0].1.is_finished();
-            if let Some(line) =
-                self.so_far(0).split_inclusive('\n').nth(self.lines_taken).and_then(|line| line.strip_suffix('\n'))
-            {
+            // This is read first, so that a line which comes just before the end is not missed.
+            let is_closed = self.stdout.is_closed();
+            let output = self.stdout.text();
+            let next = output.split_inclusive('\n').nth(self.lines_taken);
+            if let Some(line) = next.and_then(|line| line.strip_suffix('\n')) {
                 self.lines_taken += 1;
-                return line.into();
+                return line.to_owned();
             }
-            assert!(!is_over && began.elapsed() < PATIENCE, "no line came:\n{}\n{}", self.so_far(0), self.so_far(1));
+            assert!(!is_closed && Instant::now() < deadline, "no line came:\n{}", self.output_so_far());
             std::thread::sleep(Duration::from_millis(5));
         }
     }
 
-    /// For a shell that reads commands: runs one, and gives the line that it prints.
+    /// For a shell that reads commands: runs one, and returns the line that it prints.
     #[track_caller]
     pub fn ask(&mut self, command: &str) -> String {
         self.send(&format!("{command}\n"));
@@ -109,19 +116,20 @@ impl Job {
         self.child.try_wait().unwrap().is_some()
     }
 
+    /// Closes the program's input, and waits until it has ended and nothing holds its output open.
     #[track_caller]
     pub fn finish(mut self) -> Output {
-        drop(self.child.stdin.take());
-        let began = Instant::now();
-        while !self.has_ended() || self.streams.iter().any(|(_, reader)| !reader.is_finished()) {
-            assert!(began.elapsed() < PATIENCE, "it does not end:\n{}\n{}", self.so_far(0), self.so_far(1));
+        self.child.stdin = None;
+        let deadline = Instant::now() + PATIENCE;
+        while !(self.has_ended() && self.stdout.is_closed() && self.stderr.is_closed()) {
+            assert!(Instant::now() < deadline, "it does not end:\n{}", self.output_so_far());
             std::thread::sleep(Duration::from_millis(2));
         }
-        Output { status: self.child.wait().unwrap(), stdout: self.so_far(0), stderr: self.so_far(1) }
+        Output { status: self.child.wait().unwrap(), stdout: self.stdout.text(), stderr: self.stderr.text() }
     }
 
-    fn so_far(&self, stream: usize) -> String {
-        String::from_utf8_lossy(&self.streams[stream].0.lock().unwrap()).into()
+    fn output_so_far(&self) -> String {
+        format!("{}\n{}", self.stdout.text(), self.stderr.text())
     }
 }
 
@@ -134,16 +142,30 @@ impl Drop for Job {
     }
 }
 
-fn collect(mut stream: impl Read + Send + 'static) -> (Arc<Mutex<Vec<u8>>>, JoinHandle<()>) {
-    let collected = Arc::<Mutex<Vec<u8>>>::default();
-    let (shared, mut buffer) = (collected.clone(), vec![0; 1 << 16]);
-    let reader = std::thread::spawn(move || {
-        while let Ok(count @ 1..) = stream.read(&mut buffer) {
-            shared.lock().unwrap().extend(&buffer[..count]);
-        }
-    });
-    (collected, reader)
+/// What a stream has given so far, and the thread that reads it.
+struct Capture {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    reader: JoinHandle<()>,
 }
 
-/// What a stream has given so far, and the thread that reads it.
-type Collector = (Arc<Mutex<Vec<u8>>>, JoinHandle<()>);
+impl Capture {
+    fn start(mut stream: impl Read + Send + 'static) -> Self {
+        let bytes = Arc::new(Mutex::new(Vec::new()));
+        let shared = bytes.clone();
+        let reader = std::thread::spawn(move || {
+            let mut buffer = vec![0; 64 * 1024];
+            while let Ok(length @ 1..) = stream.read(&mut buffer) {
+                shared.lock().unwrap().extend_from_slice(&buffer[..length]);
+            }
+        });
+        Self { bytes, reader }
+    }
+
+    fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes.lock().unwrap()).into_owned()
+    }
+
+    fn is_closed(&self) -> bool {
+        self.reader.is_finished()
+    }
+}

@@ -1,6 +1,10 @@
 //! A real sshd, run by the test user for that user's own account.
 
+use std::os::unix::process::CommandExt;
+
 use super::{Job, Rig, Run, free_port, wait_until};
+
+const TTY_GROUP: u32 = 5;
 
 pub struct Sshd {
     pub port: u16,
@@ -9,24 +13,40 @@ pub struct Sshd {
 }
 
 impl Sshd {
-    /// `name` is the stem of its files under the rig's root. It takes the keys in `authorized_keys` there.
-    pub fn start(rig: &Rig, name: &str, settings: &str) -> Self {
-        let (port, root) = (free_port(), rig.root.display());
-        rig.sh(&format!("cd $ROOT; touch authorized_keys; for t in ed25519 ecdsa; do [ -e {name}-$t ] || ssh-keygen -q -t $t -N '' -f {name}-$t; done")).ok();
-        let fixed = format!(
-            "ListenAddress 127.0.0.1:{port}\nHostKey {root}/{name}-ed25519\nHostKey {root}/{name}-ecdsa\nAuthorizedKeysFile {root}/authorized_keys\n\
-             PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\nAcceptEnv GIT_PROTOCOL MODE\nSubsystem sftp internal-sftp\n"
+    /// Starts a server whose files under the rig's root begin with `name`. Host keys that are there already are used.
+    /// It accepts the keys in `$ROOT/authorized_keys`.
+    pub fn start(rig: &Rig, name: &str, extra_settings: &str) -> Self {
+        rig.sh("touch $ROOT/authorized_keys").ok();
+        for kind in ["ed25519", "ecdsa"] {
+            if !rig.has(&format!("{name}-{kind}")) {
+                rig.sh(&format!("ssh-keygen -q -t {kind} -N '' -f $ROOT/{name}-{kind}")).ok();
+            }
+        }
+        let port = free_port();
+        let root = rig.root.display();
+        let settings = format!(
+            "ListenAddress 127.0.0.1:{port}
+             HostKey {root}/{name}-ed25519
+             HostKey {root}/{name}-ecdsa
+             AuthorizedKeysFile {root}/authorized_keys
+             PidFile none
+             StrictModes no
+             UsePAM no
+             PasswordAuthentication no
+             AcceptEnv GIT_PROTOCOL MODE
+             Subsystem sftp internal-sftp
+             {extra_settings}\n"
         );
-        rig.write(&format!("{name}.conf"), format!("{fixed}{settings}\n"));
-        let mut sshd = rig.shell(&format!("exec /usr/sbin/sshd -D -f $ROOT/{name}.conf -E $ROOT/{name}.log"));
+        rig.write(&format!("{name}.conf"), settings);
+
+        let log = format!("{name}.log");
+        let mut sshd = rig.shell(&format!("exec /usr/sbin/sshd -D -f $ROOT/{name}.conf -E $ROOT/{log}"));
         if rustix::process::geteuid().is_root() {
-            // sshd hands each terminal to the group `tty`, which not every machine does for it.
-            std::os::unix::process::CommandExt::gid(&mut sshd, 5);
+            // sshd gives each terminal to the group `tty`. On some machines it can do so only as a member.
+            sshd.gid(TTY_GROUP);
         }
         let process = sshd.start();
-        wait_until("sshd listens", || {
-            rig.has(&format!("{name}.log")) && rig.read(&format!("{name}.log")).contains("listening")
-        });
+        wait_until("sshd listens", || rig.has(&log) && rig.read(&log).contains("listening"));
         Self { port, user: rig.sh("id -un").ok().into(), _process: process }
     }
 
@@ -34,27 +54,27 @@ impl Sshd {
         format!("{}@127.0.0.1:{}", self.user, self.port)
     }
 
-    /// A block for the user's ssh_config.
+    /// A block for the user's ssh_config that gives this server a name.
     pub fn alias(&self, name: &str) -> String {
         format!("Host {name}\n  HostName 127.0.0.1\n  Port {}\n  User {}\n", self.port, self.user)
     }
 }
 
 impl Rig {
-    /// With the credential `box` for a server that the user's ssh_config calls `box`, and whose key is pinned.
+    /// Adds a server that the user's ssh_config calls `box`, pins its key, and stores the credential `box` for it.
     pub fn with_sshd(self, approve: &str) -> (Self, Sshd) {
         let server = Sshd::start(&self, "box", "");
         self.write("home/.ssh/config", server.alias("box"));
-        self.sh(&format!(
-            "garita $KEY add box --ssh {} --approve {approve} --generate >$ROOT/authorized_keys",
-            server.account()
-        ))
-        .ok();
-        self.sh(&format!(
-            "echo \"[127.0.0.1]:{} $(cat $ROOT/box-ecdsa.pub)\" >$ROOT/known; garita $KEY ssh-trust $ROOT/known",
-            server.port
-        ))
-        .ok();
+        let account = server.account();
+        self.sh(&format!("garita $KEY add box --ssh {account} --approve {approve} --generate >$ROOT/authorized_keys"))
+            .ok();
+        self.write("known", format!("[127.0.0.1]:{} {}", server.port, self.read("box-ecdsa.pub")));
+        self.sh("garita $KEY ssh-trust $ROOT/known").ok();
         (self, server)
+    }
+
+    /// How many logins the server `box` has accepted.
+    pub fn ssh_logins(&self) -> usize {
+        self.read("box.log").matches("Accepted publickey").count()
     }
 }
