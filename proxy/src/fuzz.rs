@@ -9,13 +9,13 @@ use garita_policy::{Claim, Policy, Scheme, Secret, Target};
 use http::request::Parts;
 use http::{HeaderMap, Request, Response};
 
-use crate::decode::Coding;
-use crate::describe::{Described, claim, disguise, graphql};
-use crate::grpc::GrpcMessages;
-use crate::held::Held;
-use crate::origin::Origin;
-use crate::upgrade::Frames;
-use crate::{aws, codings, describe, summary};
+use crate::body::HeldBody;
+use crate::card;
+use crate::classify::{self, ParsedBody, RequestInfo, aws, claim, disguise, graphql};
+use crate::message::{Coding, Origin};
+use crate::reply::encodings;
+use crate::reply::grpc::GrpcMessages;
+use crate::reply::websocket::FrameScrubber;
 
 const SECRET: &[u8] = b"sk-0123456789abcdefghij";
 const POLICY: &str = "credentials:
@@ -35,19 +35,22 @@ pub fn request(input: &[u8]) -> Option<()> {
     head.headers = headers(fields);
 
     let origin = Arc::new(Origin::new(Scheme::Https, Target::parse("a.example", 443).ok()?));
-    describe::check(&head, &origin).ok()?;
-    let is_upgrade = describe::normalise(&mut head, &origin).ok()?;
+    classify::head::check(&head, &origin).ok()?;
+    let is_upgrade = classify::head::normalise(&mut head, &origin).ok()?;
     assert_eq!(head.uri.authority(), Some(&origin.authority), "it goes where it was judged to go");
     let (claim, place) = claim::find(&head, &PARSED, &origin.target).ok()?;
     assert_eq!(matches!(claim, Claim::Placed(_)), place.is_some());
 
     let body = &body[2..];
-    let _ = (disguise::in_form(body), disguise::in_multipart(body), aws::actions(body));
-    graphql::effect_of(str::from_utf8(body), &["secret"]);
+    disguise::count_in_form(body);
+    disguise::count_in_multipart(body);
+    aws::actions_in_form(body);
+    graphql::Calls::in_documents(str::from_utf8(body), &["secret"]);
     // Only a coded or a large body leaves this thread, and the decoders have their own way in below.
     head.headers.remove(http::header::CONTENT_ENCODING);
-    let held = Held::in_memory(Bytes::copy_from_slice(body));
-    let summary = summary::of(&head, &Described { origin, place, is_upgrade }, &held).now_or_never()?.ok()?;
+    let held = HeldBody::in_memory(Bytes::copy_from_slice(body));
+    let info = RequestInfo { origin, place, is_upgrade };
+    let summary = card::body::summarise(&head, &info, &held, ParsedBody::None).now_or_never()?.ok()?;
     assert!(body.is_empty() || !summary.lines.is_empty(), "a card says something of every body");
     Some(())
 }
@@ -55,7 +58,8 @@ pub fn request(input: &[u8]) -> Option<()> {
 /// The size of the pieces, lines of headers, an empty line and a body. `<s>` in the body stands for the secret.
 pub fn reply(input: &[u8]) -> Option<()> {
     static MASKS: LazyLock<Arc<Masks>> = LazyLock::new(|| Masks::of_every_form([&Secret::new(SECRET)]).into());
-    let (size, input) = input.split_first().map(|(size, rest)| (usize::from(*size) + 1, rest))?;
+    let (size, input) = input.split_first()?;
+    let size = usize::from(*size) + 1;
     let (head, body) = input.split_at(memchr::memmem::find(input, b"\n\n")?);
     let mut body = body[2..].to_vec();
     while let Some(at) = memchr::memmem::find(&body, b"<s>") {
@@ -63,7 +67,7 @@ pub fn reply(input: &[u8]) -> Option<()> {
     }
     let mut reply = Response::new(()).into_parts().0;
     reply.headers = headers(&String::from_utf8_lossy(head));
-    if let Ok(Some(coding)) = codings::of_reply(&reply) {
+    if let Ok(Some(coding)) = encodings::of_reply(&reply) {
         Coding::decode_all(coding, body.clone().into(), 1 << 20);
     }
 
@@ -74,15 +78,16 @@ pub fn reply(input: &[u8]) -> Option<()> {
     assert!(memchr::memmem::find(&scrubbed, SECRET).is_none());
 
     let as_websocket = |size: usize| {
-        let mut frames = Frames::new(MASKS.clone(), true);
+        let mut frames = FrameScrubber::new(Scrubber::new(MASKS.clone()), true);
         body.chunks(size).map(|piece| frames.push(piece).ok()).collect::<Option<Vec<_>>>().map(|parts| parts.concat())
     };
     assert_eq!(as_websocket(size), as_websocket(usize::MAX));
     let as_grpc = |size: usize| {
-        let (mut messages, mut plain) = (GrpcMessages::of(&reply.headers)?, Vec::new());
+        let mut messages = GrpcMessages::of(&reply.headers)?;
+        let mut plain = Vec::new();
         for mut piece in body.chunks(size).map(Bytes::copy_from_slice) {
             while !piece.is_empty() {
-                plain.extend(messages.next(&mut piece).ok()?.0);
+                plain.extend(messages.next(&mut piece).ok()?.bytes);
             }
         }
         Some(plain)

@@ -1,102 +1,112 @@
 //! The way of one request, the same for HTTP/1, HTTP/2 and upgrades.
 
-use std::pin::pin;
-use std::sync::Arc;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::task::Poll;
 
-use garita_gate::{Outcome, Permit};
+use garita_gate::{Cancellation, Outcome, Permit};
 use garita_policy::{Effect, Refusal};
-use http::header::EXPECT;
 use http::request::Parts;
-use http::{Request, Response, StatusCode, Version};
-use hyper::body::{Body, Incoming};
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper::upgrade::OnUpgrade;
 
-use crate::codings::Wish;
-use crate::connection::Link;
-use crate::describe::{self, Described};
-use crate::pool::{HostBody, Lease};
-use crate::reply::{self, Reply};
-use crate::request_body::Payload;
-use crate::upstream::{Manner, Upstream};
-use crate::{exhibit, grpc, inject, upgrade};
+use crate::body::{IncomingBody, OutgoingBody};
+use crate::classify::{self, Classified, RequestInfo};
+use crate::context::{ClientConnection, Destination};
+use crate::error::RequestError;
+use crate::message::is_grpc_call;
+use crate::reply::{self, ReplyBody, ReplyOptions};
+use crate::send::{HostBody, SendOptions, Upstream};
+use crate::{card, inject};
 
-pub(crate) async fn handle(link: &Arc<Link>, request: Request<Incoming>) -> Result<Response<Reply>, Refusal> {
+pub(crate) async fn handle(
+    connection: &ClientConnection,
+    request: Request<Incoming>,
+) -> Result<Response<ReplyBody>, RequestError> {
     let (mut head, body) = request.into_parts();
-    let is_sending = !body.is_end_stream() && !head.headers.contains_key(EXPECT);
-    let mut payload = Payload::Unread(body);
-    let (mut permit, described) = match admit(link, &mut head, &mut payload).await {
+    let client_is_sending = IncomingBody::is_on_its_way(&head, &body);
+    let mut body = IncomingBody::Unread(body);
+
+    let (mut permit, info) = match admit(connection, &mut head, &mut body).await {
         Ok(admitted) => admitted,
         Err(refusal) => {
-            if is_sending {
-                Box::pin(payload.discard()).await;
+            if client_is_sending {
+                Box::pin(body.discard()).await;
             }
-            return Err(refusal);
+            return Err(refusal.into());
         }
     };
 
-    let client_upgrade = head.extensions.remove::<hyper::upgrade::OnUpgrade>().filter(|_| described.is_upgrade);
-    let has_secrets = permit.credential().is_some() || !permit.masks().is_empty();
-    let wish = Wish::new(&mut head, has_secrets);
-    let (mut response, lease) = match until_cancelled(&mut permit, head, &described, payload, is_sending).await {
-        Ok(answered) => answered,
-        Err(refusal) => return Err(permit.fail(refusal)),
+    let client_upgrade = head.extensions.remove::<OnUpgrade>();
+    let reply_options = ReplyOptions::negotiate(&mut head, &permit);
+    let body = OutgoingBody::new(body, &mut permit, is_grpc_call(&head));
+    let request = Request::from_parts(head, body);
+    let sent = {
+        let sending = pin!(inject_and_send(connection, &permit, &info, request, client_is_sending));
+        until_cancelled(permit.cancellation(), sending).await
     };
+    let response = sent.map_err(|error| error.map_refusal(|refusal| permit.fail(refusal)))?;
 
     permit.set_result(Outcome::Number(response.status().as_u16().into()));
     if response.status() == StatusCode::UNAUTHORIZED {
         permit.discard_token();
     }
-    // Taken only now, so that they cover a token that was minted for this very request.
-    let masks = permit.masks();
-    match client_upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
-        Some(client) => upgrade::switch(client, hyper::upgrade::on(&mut response), response, permit, masks),
-        None => reply::scrubbed(response, lease, wish, permit, masks),
+    let has_switched = info.is_upgrade && response.status() == StatusCode::SWITCHING_PROTOCOLS;
+    match client_upgrade {
+        Some(client) if has_switched => Ok(reply::switch_protocols(client, response, permit)?),
+        _ => Ok(reply::scrubbed(response, reply_options, permit)?),
     }
 }
 
-async fn admit(link: &Arc<Link>, head: &mut Parts, payload: &mut Payload) -> Result<(Permit, Described), Refusal> {
-    if let Some(Err(refusal)) = &link.origin {
+/// Classifies the request and puts it to the gate, which has the card prepared only if it must ask a person.
+async fn admit(
+    connection: &ClientConnection,
+    head: &mut Parts,
+    body: &mut IncomingBody,
+) -> Result<(Permit, RequestInfo), Refusal> {
+    if let Destination::Refused(refusal) = &connection.destination {
         return Err(refusal.clone());
     }
-    let gate = &link.proxy.gate;
-    let (action, described) = match describe::request(link, head, payload).await {
-        Ok(both) => both,
-        Err(refusal) => return Err(Box::pin(gate.refuse(&link.client, &describe::roughly(link, head), refusal)).await),
+    // The rare paths are boxed, here and elsewhere, so that the common path's future stays small.
+    let Classified { action, info, parsed_body } = match classify::request(connection, head, body).await {
+        Ok(classified) => classified,
+        Err(refusal) => return Err(Box::pin(connection.refuse(&classify::outline(connection, head), refusal)).await),
     };
-    let exhibit = async { Box::pin(exhibit::prepare(link, head, &described, payload)).await };
-    Ok((gate.admit(&link.client, action, exhibit).await?, described))
+    let card = async { Box::pin(card::prepare(connection, head, &info, body, parsed_body)).await };
+    let permit = connection.proxy.gate.admit(&connection.client, action, card).await?;
+    Ok((permit, info))
 }
 
-/// Injects and sends. A revocation that comes first, or before the response does, drops the request.
-async fn until_cancelled(
-    permit: &mut Permit,
-    mut head: Parts,
-    described: &Described,
-    payload: Payload,
-    is_sending: bool,
-) -> Result<(Response<HostBody>, Lease), Refusal> {
-    let body_sha256 = payload.held().map(|held| held.sha256);
-    let body = payload.into_body(permit, grpc::is_call(&head));
-    let (permit, mut cancellation) = (&*permit, permit.cancellation());
-    let mut send = pin!(async {
-        let upstream = Upstream::of(permit);
-        let injected = inject::secret(&mut head, described, body_sha256, permit, &upstream).await;
-        let may_repeat = permit.action().effect == Effect::Read && !permit.is_single_use();
-        let http2 = std::mem::replace(&mut head.version, Version::HTTP_11) == Version::HTTP_2;
-        let mut request = Request::from_parts(head, body);
-        let answered = match injected {
-            Ok(()) => upstream.send(&described.origin, &mut request, Manner { http2, may_repeat }).await,
-            Err(refusal) => Err(refusal),
-        };
-        // The body is still here only if nothing was sent.
-        if let Some(unread) = request.into_body().unread().filter(|_| is_sending) {
-            Box::pin(unread.discard()).await;
-        }
-        answered
-    });
-    std::future::poll_fn(|context| match pin!(&mut cancellation).poll(context) {
-        Poll::Ready(refusal) => Poll::Ready(Err(refusal)),
-        Poll::Pending => send.as_mut().poll(context),
+async fn inject_and_send(
+    connection: &ClientConnection,
+    permit: &Permit,
+    info: &RequestInfo,
+    mut request: Request<OutgoingBody>,
+    client_is_sending: bool,
+) -> Result<Response<HostBody>, RequestError> {
+    let upstream = Upstream::of(permit);
+    let may_repeat = permit.action().effect == Effect::Read && !permit.is_single_use();
+    let options = SendOptions::new(request.version(), &connection.client, may_repeat);
+    let result = match inject::secret(&mut request, info, permit, &upstream).await {
+        Ok(()) => upstream.send(&info.origin, &mut request, options).await,
+        Err(refusal) => Err(refusal.into()),
+    };
+    // The body is still here only if nothing was sent.
+    if client_is_sending && let Some(unread) = request.into_body().into_unread() {
+        Box::pin(unread.discard()).await;
+    }
+    result
+}
+
+/// A revocation that comes before the request leaves, or before the response arrives, drops the request.
+async fn until_cancelled<T>(
+    mut cancellation: Cancellation,
+    mut work: Pin<&mut impl Future<Output = Result<T, RequestError>>>,
+) -> Result<T, RequestError> {
+    poll_fn(|context| match Pin::new(&mut cancellation).poll(context) {
+        Poll::Ready(refusal) => Poll::Ready(Err(refusal.into())),
+        Poll::Pending => work.as_mut().poll(context),
     })
     .await
 }

@@ -1,0 +1,80 @@
+//! Accepts clients: identifies each one, answers its CONNECT, ends its TLS, and hands its requests to the pipeline.
+
+mod client_hello;
+mod connect;
+pub mod own;
+mod server;
+mod tunnel;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use garita_gate::Entrance;
+use http::{Method, Request};
+use hyper::body::Incoming;
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::context::{ClientConnection, Destination, Proxy};
+use crate::pipeline;
+use crate::reply::RefusalFormat;
+
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
+
+impl Proxy {
+    /// Serves one listener until its entrance closes.
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, entrance: Entrance) {
+        let entrance = Arc::new(entrance);
+        let accepting = accept_forever(self, listener, entrance.clone());
+        match entrance.ending() {
+            Some(ending) => tokio::select! {
+                () = ending.wait() => {}
+                () = accepting => {}
+            },
+            None => accepting.await,
+        }
+    }
+}
+
+async fn accept_forever(proxy: Arc<Proxy>, listener: TcpListener, entrance: Arc<Entrance>) {
+    loop {
+        match listener.accept().await {
+            Ok((tcp, peer)) => {
+                tokio::spawn(serve_client(proxy.clone(), entrance.clone(), tcp, peer));
+            }
+            // Most likely no descriptor is left. The connection stays queued until one is.
+            Err(error) => {
+                tracing::debug!("cannot accept a connection: {error}");
+                tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+            }
+        }
+    }
+}
+
+async fn serve_client(proxy: Arc<Proxy>, entrance: Arc<Entrance>, tcp: TcpStream, peer: SocketAddr) {
+    // Without this, HTTP/2 waits 40 ms for each delayed acknowledgement.
+    if tcp.set_nodelay(true).is_err() {
+        return;
+    }
+    let Ok(local) = tcp.local_addr() else { return };
+    let client = Arc::new(proxy.gate.identify(&entrance, peer, local).await);
+    let connection = ClientConnection { proxy, client, destination: Destination::PerRequest };
+    if connection.client.is_identified() {
+        server::serve_http1(tcp, connection, route).await;
+    } else {
+        server::limit_unidentified(Box::pin(server::serve_http1(tcp, connection, route))).await;
+    }
+}
+
+/// Answers a request that is addressed to the proxy, as opposed to one inside a CONNECT.
+async fn route(connection: Arc<ClientConnection>, request: Request<Incoming>) -> server::Answer {
+    let format = RefusalFormat::for_request(request.headers());
+    let result = if request.method() == Method::CONNECT {
+        Box::pin(connect::answer(connection, request)).await.map_err(Into::into)
+    } else if request.uri().scheme_str() == Some(own::SCHEME) {
+        Box::pin(own::answer(&connection, request)).await.map_err(Into::into)
+    } else {
+        pipeline::handle(&connection, request).await
+    };
+    server::to_answer(result, format)
+}

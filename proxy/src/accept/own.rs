@@ -1,0 +1,79 @@
+//! What Garita's own clients may ask of the proxy. It is all that a session could learn from its environment.
+
+use std::time::SystemTime;
+
+use garita_certs::Authority;
+use garita_gate::{CredentialInfo, Snapshot};
+use garita_policy::Refusal;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use serde::{Deserialize, Serialize};
+
+use crate::context::ClientConnection;
+use crate::error::bad_request;
+use crate::reply::ReplyBody;
+
+/// No web page can make a browser send a request with this scheme.
+pub(super) const SCHEME: &str = "garita";
+pub const OFFER: &str = "garita://session/offer";
+pub const CREDENTIAL_REQUEST: &str = "garita://session/wish";
+pub const CHANNEL_HEADER: &str = "garita-channel";
+const MAX_CREDENTIAL_REQUEST_BYTES: usize = 16 << 10;
+
+/// What a session may use.
+#[derive(Serialize, Deserialize)]
+pub struct Offer {
+    pub credentials: Vec<CredentialInfo>,
+    /// In PEM form, to trust beside the system's.
+    pub roots: String,
+}
+
+/// A credential that an agent would like. It is only shown to the person.
+#[derive(Serialize, Deserialize)]
+pub struct CredentialRequest {
+    pub name: String,
+    pub hosts: Vec<String>,
+    pub why: String,
+}
+
+pub(super) async fn answer(
+    connection: &ClientConnection,
+    request: Request<Incoming>,
+) -> Result<Response<ReplyBody>, Refusal> {
+    let snapshot = match connection.proxy.gate.let_in(&connection.client) {
+        Ok(snapshot) => snapshot,
+        Err(refusal) => return Err(connection.refuse("a question about the session", refusal).await),
+    };
+    if request.uri() == CREDENTIAL_REQUEST {
+        show_credential_request(connection, request.into_body()).await?;
+        return Ok(Response::new(ReplyBody::empty()));
+    }
+    let offer = serde_json::to_vec(&offer(connection, &snapshot)?).expect("an offer is plain data");
+    Ok(Response::new(ReplyBody::local(offer)))
+}
+
+async fn show_credential_request(connection: &ClientConnection, body: Incoming) -> Result<(), Refusal> {
+    let body = Limited::new(body, MAX_CREDENTIAL_REQUEST_BYTES).collect().await;
+    let body = body.map_err(|error| bad_request(error.to_string()))?.to_bytes();
+    let CredentialRequest { name, hosts, why } =
+        serde_json::from_slice(&body).map_err(|error| bad_request(error.to_string()))?;
+    let lines = [format!("For: {}", hosts.join(", ")), format!("Name: {name}"), format!("It says: {why}")];
+    connection.proxy.gate.pass_on_wish(&connection.client, &lines).await;
+    Ok(())
+}
+
+fn offer(connection: &ClientConnection, snapshot: &Snapshot) -> Result<Offer, Refusal> {
+    let mut credentials = CredentialInfo::all(snapshot);
+    if let Some(scope) = connection.client.scope() {
+        credentials.retain(|credential| scope.contains(&credential.name));
+    }
+    let own_root = Authority::new(&snapshot.ca_key)
+        .and_then(|authority| authority.certificate(SystemTime::now()))
+        .map_err(|error| bad_request(error.to_string()))?;
+    let mut roots = garita_certs::bundle([&own_root]);
+    for extra in snapshot.roots.values() {
+        roots.push_str(extra);
+    }
+    Ok(Offer { credentials, roots })
+}

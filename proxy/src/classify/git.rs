@@ -1,0 +1,65 @@
+//! Knows the POST requests of git and git-lfs that only read.
+
+use garita_policy::{HttpCall, Refusal, git};
+use http::request::Parts;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::body::IncomingBody;
+use crate::context::ClientConnection;
+use crate::message::headers::media_type;
+
+/// What git sends before a large push, to learn whether it is logged in.
+const EMPTY_PUSH: &[u8] = b"0000";
+
+/// A fetch, a push's empty probe, or an LFS download or listing of locks: each by its path, type and body.
+pub(super) async fn is_read(
+    connection: &ClientConnection,
+    call: &HttpCall,
+    head: &Parts,
+    body: &mut IncomingBody,
+) -> Result<bool, Refusal> {
+    let is_at = |suffix| call.query().is_none() && call.surely_ends_with(suffix);
+    let may_be_empty_push = body.length() == Some(EMPTY_PUSH.len() as u64);
+    let check: fn(&[u8]) -> bool = match media_type(&head.headers).as_str() {
+        "application/x-git-upload-pack-request" if is_at("/git-upload-pack") => git::is_fetch,
+        "application/x-git-receive-pack-request" if is_at("/git-receive-pack") && may_be_empty_push => is_empty_push,
+        "application/vnd.git-lfs+json" if is_at("/info/lfs/objects/batch") => is_lfs_download,
+        "application/vnd.git-lfs+json" if is_at("/info/lfs/locks/verify") => is_lfs_lock_listing,
+        _ => return Ok(false),
+    };
+    Ok(connection.hold(body).await?.inspect(&head.headers, check).await? == Some(true))
+}
+
+fn is_empty_push(body: &[u8]) -> bool {
+    body == EMPTY_PUSH
+}
+
+fn is_lfs_download(body: &[u8]) -> bool {
+    serde_json::from_slice::<LfsBatch>(body).is_ok_and(|batch| batch.operation == "download")
+}
+
+fn is_lfs_lock_listing(body: &[u8]) -> bool {
+    serde_json::from_slice::<LfsLockListing>(body).is_ok()
+}
+
+/// Some servers match keys in any letter case, so no key beyond the protocol's own may stand beside `operation`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the fields only name the keys that may appear")]
+struct LfsBatch {
+    operation: String,
+    objects: IgnoredAny,
+    transfers: Option<IgnoredAny>,
+    r#ref: Option<IgnoredAny>,
+    hash_algo: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the fields only name the keys that may appear")]
+struct LfsLockListing {
+    r#ref: Option<IgnoredAny>,
+    cursor: Option<String>,
+    limit: Option<u64>,
+}

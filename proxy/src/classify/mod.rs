@@ -1,0 +1,70 @@
+//! Turns a request into an `Action`, or refuses one that could be read in two ways.
+
+pub(crate) mod aws;
+pub(crate) mod claim;
+pub(crate) mod disguise;
+mod effect;
+mod git;
+pub(crate) mod graphql;
+pub(crate) mod head;
+mod info;
+
+use std::sync::Arc;
+
+use garita_policy::{Action, HttpCall, Kind, Refusal};
+use http::Method;
+use http::request::Parts;
+use http::uri::PathAndQuery;
+
+pub(crate) use claim::{Login, Place};
+pub(crate) use info::{ParsedBody, RequestInfo};
+
+use crate::body::IncomingBody;
+use crate::context::{ClientConnection, Destination};
+use crate::message::Origin;
+
+pub(crate) struct Classified {
+    pub action: Action,
+    pub info: RequestInfo,
+    pub parsed_body: ParsedBody,
+}
+
+/// Also puts the head into the form in which it is sent, so that what is judged and shown is what goes out.
+pub(crate) async fn request(
+    connection: &ClientConnection,
+    head: &mut Parts,
+    body: &mut IncomingBody,
+) -> Result<Classified, Refusal> {
+    let snapshot = connection.proxy.gate.snapshot()?;
+    let policy = &snapshot.policy;
+    let origin = origin_of(connection, head)?;
+    head::check(head, &origin)?;
+    let is_upgrade = head::normalise(head, &origin)?;
+    let (claim, place) = claim::find(head, policy, &origin.target)?;
+    if head.method == Method::POST && !body.is_empty() && policy.limits_methods(&origin.target) {
+        Box::pin(disguise::check_body(connection, head, body)).await?;
+    }
+
+    let resource = head.uri.path_and_query().map_or("/", PathAndQuery::as_str).to_owned();
+    let call = HttpCall { scheme: origin.scheme, method: head.method.as_str().into(), resource };
+    let info = RequestInfo { origin, place, is_upgrade };
+    let (effect, parsed_body) = effect::of(connection, policy, &call, head, &info, body).await?;
+    let action = Action { target: info.origin.target.clone(), kind: Kind::Http(call), claim, effect };
+    Ok(Classified { action, info, parsed_body })
+}
+
+/// How the log names a request that has no action. The query is left out, since nothing has masked it.
+pub(crate) fn outline(connection: &ClientConnection, head: &Parts) -> String {
+    match origin_of(connection, head) {
+        Ok(origin) => format!("{} {}://{}{}", head.method, origin.scheme.as_str(), origin.authority, head.uri.path()),
+        Err(_) => format!("{} {}", head.method, head.uri.path()),
+    }
+}
+
+fn origin_of(connection: &ClientConnection, head: &Parts) -> Result<Arc<Origin>, Refusal> {
+    match &connection.destination {
+        Destination::PerRequest => Origin::of_url(&head.uri).map(Arc::new),
+        Destination::Connected(origin) => Ok(origin.clone()),
+        Destination::Refused(refusal) => Err(refusal.clone()),
+    }
+}

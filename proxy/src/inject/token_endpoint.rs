@@ -1,0 +1,117 @@
+//! Posts a form to a token endpoint. The form and the answer are kept only in memory that is wiped.
+
+use bytes::Bytes;
+use garita_policy::Refusal;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderValue, Request, StatusCode};
+use http_body_util::BodyExt;
+use zeroize::{Zeroize, Zeroizing};
+
+use super::json_fields::{JsonFields, SecretText};
+use crate::body::OutgoingBody;
+use crate::message::Origin;
+use crate::send::{HostBody, SendOptions, Upstream};
+
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+/// The error codes of RFC 6749, section 5.2. An answer may repeat the secret, so nothing else of it is passed on.
+const CODES_ABOUT_CLIENT: [&str; 3] = ["invalid_client", "invalid_request", "unauthorized_client"];
+const CODES_ABOUT_GRANT: [&str; 3] = ["invalid_grant", "unsupported_grant_type", "invalid_scope"];
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum EndpointError {
+    #[error("its URL is not https")]
+    NotHttps,
+    /// Only the first sentence is shown, since the rest says what became of the request to the endpoint.
+    #[error("{}", .0.message.split(". ").next().unwrap_or_default())]
+    NoAnswer(Refusal),
+    #[error("its answer was cut")]
+    Cut,
+    #[error("the token endpoint answered {}{}", .status.as_u16(), .code.map(|code| format!(" {code}")).unwrap_or_default())]
+    Rejected { status: StatusCode, code: Option<&'static str> },
+}
+
+impl EndpointError {
+    /// Whether the endpoint may have missed the client's id and secret.
+    pub fn is_about_client(&self) -> bool {
+        let Self::Rejected { status, code } = self else { return false };
+        *status == StatusCode::UNAUTHORIZED || code.is_some_and(|code| CODES_ABOUT_CLIENT.contains(&code))
+    }
+}
+
+/// The body of a successful answer.
+pub(super) struct Answer(Zeroizing<Vec<u8>>);
+
+impl Answer {
+    pub fn fields(&self) -> JsonFields<'_> {
+        JsonFields::parse(&self.0).unwrap_or_default()
+    }
+}
+
+pub(super) async fn post(
+    url: &str,
+    authorization: Option<HeaderValue>,
+    form: &[(&str, &str)],
+    upstream: &Upstream,
+) -> Result<Answer, EndpointError> {
+    if !url.starts_with("https://") {
+        return Err(EndpointError::NotHttps);
+    }
+    let mut request = Request::post(url)
+        .header(ACCEPT, "application/json")
+        .header(USER_AGENT, "garita")
+        .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
+        .body(OutgoingBody::of_bytes(encode_form(form)))
+        .map_err(|_| EndpointError::NotHttps)?;
+    if let Some(authorization) = authorization {
+        request.headers_mut().insert(AUTHORIZATION, authorization);
+    }
+    let origin = Origin::of_url(request.uri()).map_err(EndpointError::NoAnswer)?;
+    let sent = upstream.send(&origin, &mut request, SendOptions::default()).await;
+    let response = sent.map_err(|error| EndpointError::NoAnswer(error.into_refusal()))?;
+
+    let status = response.status();
+    let answer = read_answer(response.into_body()).await?;
+    let fields = answer.fields();
+    if status.is_success() && fields.raw("error").is_none() {
+        return Ok(answer);
+    }
+    let error = fields.text("error").unwrap_or_default();
+    let code = CODES_ABOUT_CLIENT.into_iter().chain(CODES_ABOUT_GRANT).find(|code| *code == *error);
+    Err(EndpointError::Rejected { status, code })
+}
+
+/// One value, escaped as in a form.
+pub(super) fn encode_value(value: &str) -> SecretText {
+    // Room for every byte to be escaped, since a buffer that grows leaves a copy behind.
+    let mut encoded = Zeroizing::new(String::with_capacity(3 * value.len()));
+    encoded.extend(form_urlencoded::byte_serialize(value.as_bytes()));
+    encoded
+}
+
+fn encode_form(form: &[(&str, &str)]) -> Bytes {
+    let capacity = form.iter().map(|(name, value)| 3 * (name.len() + value.len()) + 2).sum();
+    let encoded = form_urlencoded::Serializer::new(String::with_capacity(capacity)).extend_pairs(form).finish();
+    Bytes::from_owner(Zeroizing::new(encoded.into_bytes()))
+}
+
+async fn read_answer(mut body: HostBody) -> Result<Answer, EndpointError> {
+    let mut answer = Zeroizing::new(Vec::new());
+    while let Some(frame) = body.frame().await {
+        let Ok(data) = frame.map_err(|_| EndpointError::Cut)?.into_data() else { continue };
+        let length = answer.len() + data.len();
+        if length > MAX_ANSWER_BYTES {
+            return Err(EndpointError::Cut);
+        }
+        // Grown by hand, so that the smaller buffer is wiped.
+        if length > answer.capacity() {
+            let mut larger = Zeroizing::new(Vec::with_capacity(2 * length));
+            larger.extend_from_slice(&answer);
+            answer = larger;
+        }
+        answer.extend_from_slice(&data);
+        if let Ok(mut data) = data.try_into_mut() {
+            data.zeroize();
+        }
+    }
+    Ok(Answer(answer))
+}

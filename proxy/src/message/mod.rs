@@ -1,0 +1,28 @@
+//! The parts of an HTTP message that several stages read.
+
+mod coding;
+pub(crate) mod headers;
+mod origin;
+
+use std::time::Duration;
+
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use http::{HeaderMap, Method, Version};
+
+pub(crate) use coding::{Coding, Decoder};
+pub(crate) use origin::Origin;
+
+pub(crate) const MAX_HEAD_BYTES: usize = 256 << 10;
+/// How long a peer may take over a request's head or a handshake.
+pub(crate) const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Whether the head is that of a gRPC call, whose body is a stream that no card can wait for.
+pub(crate) fn is_grpc_call(head: &Parts) -> bool {
+    head.version == Version::HTTP_2 && head.method == Method::POST && has_grpc_type(&head.headers)
+}
+
+pub(crate) fn has_grpc_type(headers: &HeaderMap) -> bool {
+    let Some(content_type) = headers.get(CONTENT_TYPE) else { return false };
+    matches!(content_type.as_bytes().strip_prefix(b"application/grpc"), Some([] | [b'+' | b';', ..]))
+}

@@ -1,0 +1,54 @@
+//! The body of a response to the client.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+
+use super::relay::Relay;
+
+pub(crate) enum ReplyBody {
+    /// Garita's own bytes, until they are sent.
+    Local(Option<Bytes>),
+    Relayed(Box<Relay>),
+}
+
+impl ReplyBody {
+    pub fn empty() -> Self {
+        Self::Local(None)
+    }
+
+    pub fn local(bytes: impl Into<Bytes>) -> Self {
+        Self::Local(Some(bytes.into()))
+    }
+}
+
+impl Body for ReplyBody {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    /// An error makes hyper reset the stream or drop the connection, so a cut reply never looks whole.
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        match self.get_mut() {
+            Self::Local(bytes) => Poll::Ready(bytes.take().map(|bytes| Ok(Frame::data(bytes)))),
+            Self::Relayed(relay) => relay.poll_frame(context).map_err(io::Error::other),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Local(bytes) => bytes.is_none(),
+            Self::Relayed(relay) => relay.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Local(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
+            // The response's `Content-Length` gives it, where it is known.
+            Self::Relayed(_) => SizeHint::default(),
+        }
+    }
+}

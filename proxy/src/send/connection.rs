@@ -1,0 +1,163 @@
+//! One open connection to a host, in either version of HTTP, and which requests it may carry.
+
+use std::sync::{Arc, Weak};
+
+use futures_util::FutureExt;
+use futures_util::future::Either;
+use garita_gate::{Client, Holdings};
+use http::header::{CONNECTION, HOST, TE, TRANSFER_ENCODING};
+use http::{HeaderValue, Request, Response};
+use http_body::Body;
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+
+use super::connect::Opened;
+use super::failure::SendFailure;
+use super::host_body::HostBody;
+use super::http2::{self, Window};
+use super::pool::{Poolable, Pooled};
+use crate::body::OutgoingBody;
+use crate::error::root_cause;
+use crate::io::{BatchedIo, HttpVersion};
+use crate::message::Origin;
+
+pub(super) enum Connection {
+    Http1 {
+        sender: http1::SendRequest<OutgoingBody>,
+        /// It leads to the corporate proxy, which takes plain requests with whole URLs.
+        is_to_proxy: bool,
+        /// The host was offered HTTP/2, and chose this.
+        declined_http2: bool,
+    },
+    Http2 {
+        sender: http2::Sender,
+        /// The session that used it last.
+        session: SessionId,
+    },
+}
+
+/// Tells sessions apart, by the address of something that each has one of.
+#[derive(Clone)]
+pub(super) struct SessionId(Weak<Holdings>);
+
+impl SessionId {
+    pub fn of(client: &Client) -> Self {
+        Self(Arc::downgrade(&client.holdings()))
+    }
+}
+
+impl PartialEq for SessionId {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+/// What a request needs of an HTTP/2 connection.
+pub(super) struct Http2Needs<'a> {
+    session: &'a SessionId,
+    window: Window,
+}
+
+impl<'a> Http2Needs<'a> {
+    pub fn new(session: &'a SessionId) -> Self {
+        Self { session, window: Window::reserve() }
+    }
+}
+
+impl Connection {
+    /// The error is the text of the cause.
+    pub async fn start(opened: Opened, http2: Option<&Http2Needs<'_>>) -> Result<Self, String> {
+        let io = BatchedIo::new(opened.stream, opened.version);
+        if let Some(needs) = http2
+            && opened.version == HttpVersion::Http2
+        {
+            let sender = http2::Sender::start(io, needs.window.bytes()).await.map_err(|error| root_cause(&error))?;
+            return Ok(Self::Http2 { sender, session: needs.session.clone() });
+        }
+        let (sender, connection) = http1::handshake(TokioIo::new(io)).await.map_err(|error| root_cause(&error))?;
+        tokio::spawn(connection.with_upgrades());
+        Ok(Self::Http1 { sender, is_to_proxy: opened.is_to_proxy, declined_http2: http2.is_some() })
+    }
+
+    fn has_room(&mut self, exchanges: usize, http2: Option<&Http2Needs>) -> bool {
+        match (self, http2) {
+            (Self::Http1 { sender, .. }, None) => exchanges == 0 && sender.is_ready(),
+            (Self::Http2 { sender, session }, Some(needs)) => {
+                // Hosts close a connection on which many streams are cancelled, and that cuts every stream on it. So
+                // it serves one session at a time, and passes to another only if none of its streams was cancelled.
+                let is_free = exchanges == 0 && !sender.has_cancelled_a_stream();
+                (session == needs.session || is_free) && sender.has_room(exchanges, &needs.window)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Poolable for Connection {
+    fn is_closed(&mut self) -> bool {
+        match self {
+            Self::Http1 { sender, .. } => sender.is_closed(),
+            Self::Http2 { sender, .. } => sender.is_closed(),
+        }
+    }
+}
+
+/// The first of a host's connections that can take the request now.
+pub(super) fn choose<'a>(
+    connections: &'a mut [Pooled<Connection>],
+    mut http2: Option<&Http2Needs>,
+) -> Option<&'a mut Pooled<Connection>> {
+    let declined_http2 =
+        |pooled: &Pooled<Connection>| matches!(pooled.connection, Connection::Http1 { declined_http2: true, .. });
+    if http2.is_some() && connections.iter().any(declined_http2) {
+        http2 = None;
+    }
+    for pooled in connections {
+        let exchanges = pooled.lease_count();
+        if pooled.connection.has_room(exchanges, http2) {
+            return Some(pooled);
+        }
+    }
+    None
+}
+
+/// Hands the request to the connection at once, and gives the wait for its reply. `request` has a whole URL.
+pub(super) fn send(
+    pooled: &mut Pooled<Connection>,
+    origin: &Origin,
+    mut request: Request<OutgoingBody>,
+    http2: Option<Http2Needs>,
+) -> impl Future<Output = Result<Response<HostBody>, SendFailure>> + use<> {
+    let lease = pooled.lease();
+    match &mut pooled.connection {
+        Connection::Http1 { sender, is_to_proxy, .. } => {
+            put_in_http1_form(&mut request, origin, *is_to_proxy);
+            let reply = sender.try_send_request(request);
+            Either::Left(reply.map(|result| Ok(result?.map(|body| HostBody::of_http1(body, lease)))))
+        }
+        Connection::Http2 { sender, session } => {
+            let needs = http2.expect("only a request that asks for HTTP/2 is given such a connection");
+            if session != needs.session {
+                *session = needs.session.clone();
+            }
+            let reply = sender.send(request, lease, needs.window);
+            Either::Right(reply.map(|result| Ok(result?.map(HostBody::of_http2))))
+        }
+    }
+}
+
+fn put_in_http1_form(request: &mut Request<OutgoingBody>, origin: &Origin, is_to_proxy: bool) {
+    if !is_to_proxy && let Some(resource) = request.uri().path_and_query() {
+        *request.uri_mut() = resource.clone().into();
+    }
+    let has_unknown_length = request.body().size_hint().exact().is_none();
+    let headers = request.headers_mut();
+    headers.entry(HOST).or_insert_with(|| origin.host_header.clone());
+    // Left to itself, hyper sends a GET of unknown length with no body.
+    if has_unknown_length {
+        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+    if headers.contains_key(TE) {
+        headers.append(CONNECTION, HeaderValue::from_static("TE"));
+    }
+}
