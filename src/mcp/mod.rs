@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use garita_proxy::own::Wish;
+use garita_proxy::own::CredentialRequest;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock, ProgressNotificationParam};
 use rmcp::schemars::{self, JsonSchema};
@@ -105,7 +105,7 @@ async fn list_credentials() -> Result<String> {
 impl RequestCredential {
     async fn send(self) -> Result<String> {
         let Self { name, hosts, why } = self;
-        ProxyClient::find()?.request_credential(&Wish { name, hosts, why }).await?;
+        ProxyClient::find()?.request_credential(&CredentialRequest { name, hosts, why }).await?;
         Ok("The user has been told. If they agree they will run `garita add`, and list_credentials will show it."
             .into())
     }

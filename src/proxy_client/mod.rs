@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use garita_policy::Target;
-use garita_proxy::own::{self, Offer, Wish};
+use garita_proxy::own::{self, CredentialRequest, Offer};
 use http::header::HOST;
 use http::{HeaderMap, Request, Response};
 use http_body_util::{BodyExt, Full};
@@ -61,9 +61,9 @@ impl ProxyClient {
     }
 
     /// Tells the user that the agent needs a credential.
-    pub async fn request_credential(&self, request: &Wish) -> Result<()> {
+    pub async fn request_credential(&self, request: &CredentialRequest) -> Result<()> {
         let body = serde_json::to_vec(request)?;
-        self.call_proxy(Request::post(own::WISH).body(body.into())?).await?;
+        self.call_proxy(Request::post(own::CREDENTIAL_REQUEST).body(body.into())?).await?;
         Ok(())
     }
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use garita_policy::Refusal;
+use garita_vault::blocks::{BLOCK_BYTES, BlockFile};
 use http::HeaderMap;
 use tokio::sync::Semaphore;
 
 use super::quota::Reservation;
-use super::store::{BLOCK_BYTES, BlockFile};
 use crate::error::bad_request;
 use crate::message::Coding;
 
@@ -112,7 +112,7 @@ impl HeldBody {
 
 impl Contents {
     fn read_block(&self, index: u64) -> io::Result<Bytes> {
-        self.file.as_ref().ok_or(io::ErrorKind::NotFound)?.read(index)
+        self.file.as_ref().ok_or(io::ErrorKind::NotFound)?.read(index).map(Bytes::from)
     }
 
     fn read_all(&self) -> io::Result<Vec<u8>> {

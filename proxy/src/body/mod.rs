@@ -5,7 +5,6 @@ mod incoming;
 mod outgoing;
 mod quota;
 mod spool;
-mod store;
 
 pub(crate) use held::HeldBody;
 pub(crate) use incoming::IncomingBody;

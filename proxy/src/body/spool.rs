@@ -1,4 +1,4 @@
-//! Reads a body to its end and keeps it: in memory while it is small, and otherwise in an encrypted file.
+//! Reads a body to its end and keeps it: in memory while it is small, and otherwise in an encrypted file with no name.
 
 use std::io;
 use std::path::PathBuf;
@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use garita_gate::Holdings;
 use garita_policy::{Code, Refusal};
+use garita_vault::blocks::{BLOCK_BYTES, BlockFile};
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -16,11 +17,12 @@ use sha2::{Digest, Sha256};
 
 use super::held::{Contents, HeldBody, run_blocking};
 use super::quota::Reservation;
-use super::store::{BLOCK_BYTES, BlockFile};
 use crate::error::bad_request;
 
 /// A client that stalls would hold its room for ever.
 const STALL_TIMEOUT: Duration = Duration::from_secs(120);
+/// Left free for the log.
+const DISK_RESERVE: u64 = 256 << 20;
 
 pub(crate) struct Spool {
     dir: PathBuf,
@@ -59,8 +61,12 @@ impl Spool {
         let written = run_blocking(move || {
             let file = match file {
                 Some(file) => file,
-                None => BlockFile::create(&dir)?,
+                None => BlockFile::new(tempfile::tempfile_in(dir)?),
             };
+            let disk = rustix::fs::fstatvfs(file.file())?;
+            if disk.f_bavail.saturating_mul(disk.f_frsize) < DISK_RESERVE {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
             file.write(index, block)?;
             Ok(file)
         });

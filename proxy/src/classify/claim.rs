@@ -113,10 +113,9 @@ fn place_in_basic(credential: &Credential, login: &[u8]) -> Option<Place> {
     let mut halves = login.splitn(2, |byte| *byte == b':');
     let user = halves.next().unwrap_or_default();
     let password = halves.next().unwrap_or_default();
-    let placeholder = credential.placeholder.as_bytes();
-    let other_half = if password == placeholder && user != placeholder {
+    let other_half = if credential.is_placeholder(password) && !credential.is_placeholder(user) {
         Login::User(user.into())
-    } else if user == placeholder && password != placeholder {
+    } else if credential.is_placeholder(user) && !credential.is_placeholder(password) {
         Login::Password(password.into())
     } else {
         return None;
@@ -129,7 +128,7 @@ fn place_in_basic(credential: &Credential, login: &[u8]) -> Option<Place> {
 }
 
 fn place_in_header(credential: &Credential, name: &HeaderName, value: &[u8]) -> Option<Place> {
-    let span = span_of_placeholder(credential, value)?;
+    let span = credential.find_placeholder(value)?;
     let scheme = value[..span.start].trim_ascii();
     // `Bearer X`, gh's `token X`, or the bare token that cargo sends.
     let is_token = name == AUTHORIZATION
@@ -146,7 +145,7 @@ fn place_in_header(credential: &Credential, name: &HeaderName, value: &[u8]) -> 
 }
 
 fn place_in_url(credential: &Credential, resource: &str) -> Option<Place> {
-    let span = span_of_placeholder(credential, resource.as_bytes())?;
+    let span = credential.find_placeholder(resource.as_bytes())?;
     let before = &resource[..span.start];
     let after = &resource[span.end..];
     let query_before = before.split_once('?').map(|(_path, query)| query);
@@ -160,14 +159,4 @@ fn place_in_url(credential: &Credential, resource: &str) -> Option<Place> {
         _ => false,
     };
     credential.inject.iter().any(is_declared).then_some(Place::Url(span))
-}
-
-fn span_of_placeholder(credential: &Credential, text: &[u8]) -> Option<Range<usize>> {
-    let placeholder = credential.placeholder.as_bytes();
-    // Nearly always it ends the text, and then no search is needed.
-    let start = match text.strip_suffix(placeholder) {
-        Some(before) => before.len(),
-        None => memchr::memmem::find(text, placeholder)?,
-    };
-    Some(start..start + placeholder.len())
 }
