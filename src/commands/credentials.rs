@@ -40,7 +40,8 @@ pub fn add(client: &Client, options: Add) -> Result<()> {
 
 pub fn remove(client: &Client, name: Name) -> Result<()> {
     client.authenticate()?.call::<()>(&Request::EditCredential(CredentialEdit::Remove { name: name.clone() }))?;
-    Ok(say!("Removed {name} and its secret. It still works at the service until you revoke it there.")?)
+    say!("Removed {name} and its secret. It still works at the service until you revoke it there.")?;
+    Ok(())
 }
 
 pub fn set_secret(client: &Client, name: Name, key: &KeyOptions) -> Result<()> {
@@ -126,7 +127,8 @@ pub fn presets() -> Result<()> {
         let host = service.hosts.first().map_or("yours, with --host".into(), ToString::to_string);
         [name.clone(), service.title.clone(), variable, host]
     });
-    Ok(console::table(["PRESET", "SERVICE", "VARIABLE", "HOST"], rows)?)
+    console::table(["PRESET", "SERVICE", "VARIABLE", "HOST"], rows)?;
+    Ok(())
 }
 
 /// Applies a new policy and several secrets in one step.

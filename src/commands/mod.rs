@@ -1,4 +1,4 @@
-//! One module for each command, or for a few related ones. `run`, `serve`, `mcp` and `drill` are larger, and live outside.
+//! One module for each command, or for a few related ones. `run`, `serve`, `mcp` and `drill` live outside.
 
 pub mod audit;
 pub mod backup;

@@ -1,4 +1,4 @@
-//! The ladder over the wire: cards, grants, denials, revocation and the lock.
+//! Cards, approvals, denials, revocation and the lock.
 
 use crate::rig::*;
 
@@ -13,11 +13,12 @@ const SITE: &str = r#"credentials:
 approvals: {hold: 300ms}
 "#;
 
-/// The expired-boundary scenario needs a clock of its own, and is among the gate's tests.
+/// That an approval expires needs a clock of its own, and is among the gate's tests.
 #[test]
 fn an_approval_covers_one_request_from_one_session_once() {
     let rig = Rig::new(SITE);
-    let [mut worker, mut other] = [(); 2].map(|()| rig.start_agent(SHELL));
+    let mut worker = rig.start_agent(SHELL);
+    let mut other = rig.start_agent(SHELL);
     let publish = |artifact: &str| format!("call https://api.example/sites/demo/publish -d artifact={artifact}");
     assert_eq!(worker.ask("call https://api.example/repo/demo"), "200", "read");
     assert_eq!(worker.ask("call https://api.example/drafts/demo -X PUT -d text"), "200", "edit-draft");
@@ -50,6 +51,7 @@ fn racing_identical_requests_share_a_card_and_have_one_effect() {
     let output = job.finish();
     assert_eq!(output.words().iter().filter(|result| **result == "200").count(), 1);
     assert_eq!(rig.origin.requests(), ["POST /pay"]);
+    assert_eq!(rig.cards_raised().len(), 2, "one for all twelve, and one for the eleven that were left");
 }
 
 #[test]
@@ -57,16 +59,22 @@ fn a_request_whose_client_has_left_is_never_sent() {
     let rig = Rig::new(DEPLOY);
     let mut agent = rig.start_agent(SHELL);
     for version in ["--http1.1", "--http2"] {
-        agent.ask(&format!("call {version} https://api.example/x -d {version} >/dev/null & echo"));
+        let write = format!("call {version} https://api.example/x -d {version}");
+        // The header is one that an approval does not cover, so it tells the two attempts apart at the origin.
+        agent.ask(&format!("{write} -H 'X-Request-Id: abandoned' >/dev/null & echo"));
         rig.card();
         agent.ask("pkill -P $!; echo");
         wait_until("the departure is logged", || rig.results().last().is_some_and(|result| result == "abandoned"));
-        let (card, arrived) = (rig.approve(), rig.origin.seen().len());
-        assert_eq!(rig.origin.seen().len(), arrived);
-        assert_eq!(agent.ask(&format!("call {version} https://api.example/x -d {version}")), "200");
+        let card = rig.approve();
+
+        // An approval is spent once, so the second attempt passes only if the first did not use it.
+        assert_eq!(agent.ask(&format!("{write} -H 'X-Request-Id: retried'")), "200");
         assert_eq!(rig.activity().pop().unwrap()["approval"], card["id"]);
     }
-    assert_eq!(rig.origin.seen().len(), 2);
+    let logged_as_sent: Vec<bool> = rig.activity().iter().map(|row| row["sent"] == true).collect();
+    assert_eq!(logged_as_sent, [false, true, false, true]);
+    let arrived: Vec<String> = rig.origin.seen().iter().map(|seen| seen.header("x-request-id").into()).collect();
+    assert_eq!(arrived, ["retried", "retried"]);
 }
 
 #[test]
@@ -86,19 +94,26 @@ fn one_card_approves_a_session_and_its_first_write() {
     let rig = Rig::new(DEPLOY);
     let job = rig.session("", "call https://api.example/a -d x; call https://api.example/b").start();
     let card = rig.approve();
-    assert_eq!((text(&card["kind"]), &card["opens"][0]), ("call", &"deploy".into()));
+    assert_eq!(card["kind"], "call");
+    assert_eq!(card["opens"][0], "deploy");
     assert_eq!(job.finish().words(), ["200", "200"]);
+    assert_eq!(rig.cards_raised(), ["the session and POST https://api.example/a"]);
 }
 
 #[test]
 fn an_unlisted_host_asks_once_for_reads_and_once_for_writes() {
     let rig = Rig::new(&format!("{DEPLOY}hosts: {{deny: [git.example]}}"));
-    let script = "TOKEN=none; for a in '' '' '-d 1' '-d 2'; do call https://other.example/ $a; done; call https://git.example:8443/";
+    let script = "TOKEN=none
+        for body in '' '' '-d 1' '-d 2'; do call https://other.example/ $body; done
+        call https://git.example:8443/";
     let (output, cards) = rig.approve_all(rig.start_agent(script));
     assert_eq!(output.words(), ["200", "200", "200", "200", "policy"]);
-    assert_eq!(cards.iter().map(|card| text(&card["kind"])).collect::<Vec<_>>(), ["host", "host"]);
+    let kinds: Vec<&str> = cards.iter().map(|card| text(&card["kind"])).collect();
+    assert_eq!(kinds, ["host", "host"]);
+
     rig.apply(&format!("{DEPLOY}hosts: {{other: DENY}}"));
     assert_eq!(rig.agent("TOKEN=none call https://other.example/").ok(), "policy");
+    assert_eq!(rig.cards_raised(), ["reads from other.example:443", "writes to other.example:443"]);
 }
 
 #[test]
@@ -113,7 +128,7 @@ fn approving_takes_the_passphrase_and_denying_takes_nothing() {
         "garita: wrong passphrase"
     );
     let raw = format!(r#"echo '{{"approve":"{id}"}}' | socat -t60 - UNIX:$HOME/.local/share/garita/control.sock"#);
-    assert_has(rig.sh(&raw).ok(), &["takes the passphrase"]);
+    assert_eq!(rig.sh(&raw).ok(), r#"{"failed":"needs_passphrase"}"#);
     rig.deny();
     assert_eq!(job.finish().ok(), "denied");
 }
@@ -123,28 +138,35 @@ fn revoke_lock_and_a_narrower_policy_each_cut_a_live_stream() {
     let rig = Rig::new(DEPLOY);
     let narrow = rig.complete("credentials:\n  deploy: {hosts: [api.example], env: TOKEN, deny: ['GET /stream']}");
     rig.write("narrow.yaml", narrow);
-    for (command, code) in
-        [("revoke --all", "revoked"), ("lock", "locked"), ("$KEY policy apply --yes $ROOT/narrow.yaml", "policy")]
-    {
-        let stream = r#"curl -sSN -H "Authorization: Bearer $TOKEN" https://api.example/stream"#;
-        let mut job = rig.start_agent(&format!("{stream} && echo whole; call https://api.example/stream"));
+    let script = format!(
+        "{CURL} https://api.example/stream && echo whole
+         call https://api.example/stream"
+    );
+    for (command, refusal) in [
+        ("garita revoke --all", "revoked"),
+        ("garita lock", "locked"),
+        ("garita $KEY policy apply --yes $ROOT/narrow.yaml", "policy"),
+    ] {
+        let mut job = rig.start_agent(&script);
         assert_eq!(job.line(), "tick");
-        rig.sh(&format!("garita {command}")).ok();
+        rig.sh(command).ok();
         let output = job.finish();
-        assert_eq!(output.words().into_iter().filter(|word| *word != "tick").collect::<Vec<_>>(), [code]);
+        let after_the_stream: Vec<&str> = output.words().into_iter().filter(|word| *word != "tick").collect();
+        assert_eq!(after_the_stream, [refusal]);
     }
 }
 
 #[test]
 fn after_an_unlock_an_agent_carries_on_unapproved_and_a_revoked_one_stays_revoked() {
     let rig = Rig::new(DEPLOY);
-    let shell = || {
+    let start_approved_agent = || {
         let mut agent = rig.start_agent(SHELL);
         assert_eq!(agent.ask("call https://api.example/"), "200");
         agent
     };
-    let (mut revoked, _) = (shell(), rig.sh("garita revoke --all"));
-    let mut agent = shell();
+    let mut revoked = start_approved_agent();
+    rig.sh("garita revoke --all").ok();
+    let mut agent = start_approved_agent();
     let before = rig.rows("garita sessions --json").remove(0);
     agent.send("call https://api.example/ -d x\n");
     rig.card();
@@ -153,12 +175,14 @@ fn after_an_unlock_an_agent_carries_on_unapproved_and_a_revoked_one_stays_revoke
     assert!(rig.cards().is_empty());
 
     rig.sh("garita $KEY unlock").ok();
+    assert!(rig.cards().is_empty(), "the card does not come back");
     assert_eq!(revoked.ask("call https://api.example/"), "revoked");
     agent.send("call https://api.example/\n");
     let card = rig.approve();
     assert_eq!(card["kind"], "session");
     assert_ne!(card["session"], before["id"]);
     assert_eq!(agent.line(), "200");
+    assert_eq!(rig.cards_raised(), ["POST https://api.example/", "the session"]);
 }
 
 #[test]
@@ -167,7 +191,9 @@ fn a_card_shows_an_agents_text_as_text() {
     let _job = rig.start_agent(r#"call https://bücher.example/ --json '{"a":"\u001b[2J\u202eok\nWho: me"}'"#);
     assert_eq!(rig.card()["action"], "POST https://xn--bcher-kva.example/");
     let shown = rig.sh("garita pending; garita pending --json");
-    assert!(!shown.ok().contains(['\u{1b}', '\u{202e}']) && !shown.ok().contains("\nWho: me"));
+    assert_has(shown.ok(), &["[2J", "Who: me"]);
+    assert!(!shown.ok().contains(['\u{1b}', '\u{202e}']));
+    assert!(!shown.ok().contains("\nWho: me"));
 }
 
 #[test]

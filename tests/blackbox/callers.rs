@@ -4,6 +4,17 @@ use std::os::unix::process::CommandExt;
 
 use crate::rig::*;
 
+/// A client that hides its descriptors from other processes. It prints the status, or the refusal's code.
+const HIDDEN_CLIENT: &str = r#"
+import ctypes, urllib.error, urllib.request
+PR_SET_DUMPABLE = 4
+ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0)
+try:
+    print(urllib.request.urlopen("http://api.example/").status)
+except urllib.error.HTTPError as error:
+    print(error.headers["garita-error"])
+"#;
+
 /// A shell that leads a terminal session of its own and has run `garita env`.
 fn env_shell(rig: &Rig, program: &str) -> Job {
     let script = format!("{CALL}\neval \"$(garita env)\"; {SHELL}");
@@ -13,16 +24,23 @@ fn env_shell(rig: &Rig, program: &str) -> Job {
 #[test]
 fn under_env_a_terminal_session_is_approved_once_and_another_asks_again() {
     let rig = Rig::new(DEPLOY);
-    let [mut first, mut second] = [(); 2].map(|()| env_shell(&rig, "bash"));
+    let mut first = env_shell(&rig, "bash");
+    let mut second = env_shell(&rig, "bash");
     first.send("call https://api.example/\n");
     let card = rig.approve();
     assert_has(text(&card["caller"]), &["/usr/bin/bash", "via curl"]);
-    assert_eq!((&card["kind"], &card["confined"]), (&"session".into(), &false.into()));
-    assert_eq!([first.line(), first.ask("(call https://api.example/)")], ["200", "200"]);
+    assert_eq!(card["kind"], "session");
+    assert_eq!(card["confined"], false);
+    assert_eq!(first.line(), "200");
+    assert_eq!(first.ask("(call https://api.example/)"), "200");
+
     second.send("call https://api.example/\n");
     assert_ne!(rig.deny()["session"], card["session"]);
-    assert_eq!([second.line(), second.ask("call https://api.example/b")], ["denied", "denied"]);
-    drop(first.finish());
+    assert_eq!(second.line(), "denied");
+    assert_eq!(second.ask("call https://api.example/b"), "denied");
+    assert_eq!(rig.cards_raised(), ["the session"; 2]);
+
+    first.finish();
     wait_until("the session ends with its process", || rig.rows("garita sessions --json").len() == 1);
 }
 
@@ -30,11 +48,8 @@ fn under_env_a_terminal_session_is_approved_once_and_another_asks_again() {
 fn a_bare_proxy_variable_is_enough_to_be_identified() {
     let rig = Rig::new(DEPLOY);
     let proxy = text(&rig.status()["proxy"]).to_owned();
-    let job = rig
-        .shell(&format!(
-            "HTTPS_PROXY=http://{proxy} exec setsid -w curl -sSk -o /dev/null -w '%{{http_code}}' https://api.example/"
-        ))
-        .start();
+    let script = "exec setsid -w curl -sSk -o /dev/null -w '%{http_code}' https://api.example/";
+    let job = rig.shell(script).env("HTTPS_PROXY", format!("http://{proxy}")).start();
     assert_has(text(&rig.approve()["caller"]), &["/usr/bin/curl"]);
     assert_eq!(job.finish().ok(), "200");
 }
@@ -45,16 +60,17 @@ fn a_known_agent_is_a_session_of_its_own_and_inherits_nothing_from_its_shell() {
     rig.write("claude", format!("#!/bin/bash\n{CALL}\ncall https://api.example/\n"));
     let mut shell = env_shell(&rig, "bash");
     shell.send("call https://api.example/; bash $ROOT/claude\n");
-    let own = rig.approve();
+    let shell_card = rig.approve();
     assert_eq!(shell.line(), "200");
-    let agents = rig.card();
-    assert_has(text(&agents["caller"]), &["Claude Code at", "/claude"]);
-    assert_ne!(agents["session"], own["session"]);
+    let agent_card = rig.card();
+    assert_has(text(&agent_card["caller"]), &["Claude Code at", "/claude"]);
+    assert_ne!(agent_card["session"], shell_card["session"]);
 }
 
 #[test]
 fn a_process_that_leaves_the_tree_inherits_no_approval() {
     let rig = Rig::new(DEPLOY);
+    // The inner process calls only once its parent has ended.
     let orphan = "(p=$BASHPID; (while [ -e /proc/$p ]; do sleep 0.02; done; call https://api.example/) &)";
     let mut shell = env_shell(&rig, "bash");
     shell.send("call https://api.example/\n");
@@ -65,34 +81,36 @@ fn a_process_that_leaves_the_tree_inherits_no_approval() {
     assert_eq!(shell.line(), "denied");
 
     let mut run = rig.session("$KEY --unconfined", SHELL).start();
-    assert_eq!([run.ask("call https://api.example/"), run.ask(orphan)], ["200", "unidentified"]);
-    let port = run.ask("echo $HTTPS_PROXY");
-    assert_eq!(
-        rig.sh(&format!("call -k -x {port} https://api.example/")).ok(),
-        "unidentified",
-        "a stranger at a session's port"
-    );
+    assert_eq!(run.ask("call https://api.example/"), "200");
+    assert_eq!(run.ask(orphan), "unidentified");
+    let session_proxy = run.ask("echo $HTTPS_PROXY");
+    let stranger = rig.sh(&format!("call -k -x {session_proxy} https://api.example/"));
+    assert_eq!(stranger.ok(), "unidentified");
 }
 
 #[test]
 fn trust_follows_the_code_and_not_its_name() {
     let rig = Rig::new(DEPLOY);
-    rig.sh("cp /bin/bash $ROOT/tool; cp /bin/bash $ROOT/signed; echo 1 >>$ROOT/signed; cd $ROOT; ssh-keygen -q -t ed25519 -N '' -f key; ssh-keygen -q -Y sign -n garita -f key signed").ok();
+    rig.sh("set -e; cd $ROOT
+        cp /bin/bash tool
+        cp /bin/bash signed
+        echo 1 >>signed
+        ssh-keygen -q -t ed25519 -N '' -f key
+        ssh-keygen -q -Y sign -n garita -f key signed")
+        .ok();
     let digest = rig.sh("sha256sum $ROOT/tool").words()[0].to_owned();
-    rig.apply(&format!(
-        "{DEPLOY}callers:\n  trusted: [{{sha256: {digest}}}, {{signer: '{}'}}]",
-        rig.read("key.pub").trim()
-    ));
+    let signer = rig.read("key.pub").trim().to_owned();
+    rig.apply(&format!("{DEPLOY}callers:\n  trusted: [{{sha256: {digest}}}, {{signer: '{signer}'}}]"));
     for (program, signature) in [("$ROOT/tool", "pinned"), ("$ROOT/signed", "signed")] {
         let mut shell = env_shell(&rig, program);
         assert_eq!(shell.ask("call https://api.example/"), "200");
         shell.send("call https://api.example/ -d x\n");
         assert_eq!(rig.deny()["signature"], signature, "trust skips the session's card, and no other");
-        drop(shell.finish());
+        shell.finish();
 
         rig.sh(&format!("echo x >>{program}")).ok();
-        let mut copy = env_shell(&rig, program);
-        copy.send("call https://api.example/\n");
+        let mut altered = env_shell(&rig, program);
+        altered.send("call https://api.example/\n");
         assert_eq!(rig.deny()["signature"], "unsigned");
     }
     // A pinned interpreter does not vouch for its scripts.
@@ -117,37 +135,43 @@ fn a_program_that_has_changed_since_its_approval_is_flagged() {
 
 #[test]
 fn another_users_process_is_refused() {
+    const NOBODY: u32 = 65534;
     let rig = Rig::new("hosts: {other: allow}");
     let curl = format!("curl -sSki -x {} https://api.example/", text(&rig.status()["proxy"]));
-    let mut stranger = match rustix::process::geteuid().is_root() {
-        true => rig.shell(&curl),
-        false => rig.shell(&format!("sudo -n -u nobody {curl}")),
+    let output = if rustix::process::geteuid().is_root() {
+        rig.shell(&curl).uid(NOBODY).gid(NOBODY).current_dir("/").finish()
+    } else {
+        rig.sh(&format!("sudo -n -u nobody {curl}"))
     };
-    if rustix::process::geteuid().is_root() {
-        stranger.uid(65534).gid(65534).current_dir("/");
-    }
-    assert_has(stranger.finish().ok(), &["garita-error: unidentified", "another user"]);
-    assert_eq!(rig.origin.connections(), 0);
+    assert_has(output.ok(), &["garita-error: unidentified", "another user"]);
+
+    assert_has(rig.sh(&curl).ok(), &["x-echo"]);
+    assert_eq!(rig.origin.connections(), 1, "only the user's own curl got through");
 }
 
 #[test]
 fn a_closed_or_hidden_peer_is_not_taken_for_anyone() {
     // As root too where that is possible, since a closed socket reports user 0.
-    let own = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-    for user in [*USER, own] {
+    let own_user = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    for user in [*USER, own_user] {
         let rig = Rig::bare_as(user, |_| reply(200, &[], "")).with_policy("hosts: {other: allow}");
-        let (status, request) = (rig.status(), "GET http://api.example/ HTTP/1.1\\r\\n\\r\\n");
-        let (pid, address) = (&status["pid"], text(&status["proxy"]).replace(':', "/"));
-        rig.sh(&format!("kill -STOP {pid}; printf '{request}' >/dev/tcp/{address}; kill -CONT {pid}")).ok();
-        assert_eq!(rig.sh(&format!("TOKEN=none call -x {} http://api.example/last", status["proxy"])).ok(), "200");
+        let status = rig.status();
+        let pid = &status["pid"];
+        let proxy = text(&status["proxy"]);
+        // The daemon is paused, so the client has gone by the time that its request is read.
+        rig.sh(&format!(
+            r"kill -STOP {pid}
+              printf 'GET http://api.example/ HTTP/1.1\r\n\r\n' >/dev/tcp/{}
+              kill -CONT {pid}",
+            proxy.replace(':', "/")
+        ))
+        .ok();
+        assert_eq!(rig.sh(&format!("TOKEN=none call -x {proxy} http://api.example/last")).ok(), "200");
         assert_eq!(rig.origin.requests(), ["GET /last"]);
     }
+
     let rig = Rig::new("hosts: {other: allow}");
-    let python = "import ctypes, urllib.request as r\nctypes.CDLL(None).prctl(4, 0)\ntry: print(r.urlopen(\"http://api.example/\").status)\nexcept Exception as e: print(e.headers[\"garita-error\"])";
-    assert_eq!(rig.session("--unconfined", &format!("python -c '{python}'")).finish().ok(), "unidentified");
-    assert_eq!(
-        rig.agent(&format!("python -c '{python}'")).ok(),
-        "200",
-        "a confined session's listener is proof enough"
-    );
+    rig.write("home/project/hidden.py", HIDDEN_CLIENT);
+    assert_eq!(rig.session("--unconfined", "python hidden.py").finish().ok(), "unidentified");
+    assert_eq!(rig.agent("python hidden.py").ok(), "200", "a confined session's listener is proof enough");
 }

@@ -8,11 +8,14 @@ fn strict_clients_accept_long_names_and_addresses() {
     let rig = Rig::new(&format!(
         "credentials:\n  deploy: {{hosts: [{long}, '127.0.0.1:$PORT', '*.ci.example'], env: TOKEN}}"
     ));
-    let python = "import ssl, sys, urllib.request as r
+    let python = "import ssl, sys, urllib.request
 assert ssl.create_default_context().verify_flags & ssl.VERIFY_X509_STRICT
-print(r.urlopen(sys.argv[1]).status)";
+print(urllib.request.urlopen(sys.argv[1]).status)";
     let script = format!(
-        "for host in {long} 127.0.0.1:$PORT a.ci.example; do call https://$host/; python -c '{python}' https://$host/; done"
+        "for host in {long} 127.0.0.1:$PORT a.ci.example; do
+             call https://$host/
+             python -c '{python}' https://$host/
+         done"
     );
     assert_eq!(rig.agent(&script).words(), ["200"; 6]);
     assert_eq!(rig.activity().len(), 6);
@@ -21,8 +24,9 @@ print(r.urlopen(sys.argv[1]).status)";
 #[test]
 fn a_client_whose_clock_is_off_by_a_day_still_connects() {
     let rig = Rig::new(DEPLOY);
-    let script =
-        "for off in -1d +1d; do faketime -f $off curl -sS -o /dev/null -w '%{http_code} ' https://api.example/; done";
+    let script = "for offset in -1d +1d; do
+        faketime -f $offset curl -sS -o /dev/null -w '%{http_code} ' https://api.example/
+    done";
     assert_eq!(rig.agent(script).words(), ["200", "200"]);
 }
 

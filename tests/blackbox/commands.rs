@@ -3,7 +3,7 @@
 use crate::rig::*;
 
 #[track_caller]
-fn one_line(output: Output, parts: &[&str]) {
+fn assert_fails_in_one_line(output: Output, parts: &[&str]) {
     assert_eq!(output.failed().lines().count(), 1, "{}", output.stderr);
     assert_has(&output.stderr, parts);
 }
@@ -11,16 +11,15 @@ fn one_line(output: Output, parts: &[&str]) {
 #[test]
 fn the_offline_commands_start_no_daemon_and_nothing_waits_without_a_terminal() {
     let rig = Rig::idle();
-    one_line(rig.sh("garita init"), &["--passphrase-file"]);
-    one_line(rig.sh("garita run -- true"), &["no vault"]);
+    assert_fails_in_one_line(rig.sh("garita init"), &["--passphrase-file"]);
+    assert_fails_in_one_line(rig.sh("garita run -- true"), &["no vault"]);
     rig.write("empty.yaml", "");
-    rig.sh(
-        "garita $KEY init && garita policy check $ROOT/empty.yaml && garita pending && garita sessions && garita lock",
-    )
-    .ok();
-    one_line(rig.sh("garita $KEY init"), &["already"]);
-    one_line(rig.sh("garita env"), &["locked"]);
-    one_line(rig.sh("garita audit head"), &["no head"]);
+    for command in ["$KEY init", "policy check $ROOT/empty.yaml", "pending", "sessions", "lock"] {
+        rig.sh(&format!("garita {command}")).ok();
+    }
+    assert_fails_in_one_line(rig.sh("garita $KEY init"), &["already"]);
+    assert_fails_in_one_line(rig.sh("garita env"), &["locked"]);
+    assert_fails_in_one_line(rig.sh("garita audit head"), &["no head"]);
     assert_eq!(rig.status()["state"], "stopped");
     assert_eq!(rig.sh("stat -c %a ~/.local/share/garita{,/vault.db}").words(), ["700", "600"]);
 }
@@ -28,11 +27,11 @@ fn the_offline_commands_start_no_daemon_and_nothing_waits_without_a_terminal() {
 #[test]
 fn a_dropped_credential_keeps_its_secret_and_add_does_not_overwrite_it() {
     let rig = Rig::new(DEPLOY);
-    let script =
-        "garita policy show >$ROOT/old.yaml; echo 'hosts: {}' >new.yaml; garita $KEY policy apply --yes new.yaml";
-    assert_has(rig.sh(script).ok(), &["drops deploy", "garita remove deploy"]);
+    rig.sh("garita policy show >$ROOT/old.yaml").ok();
+    rig.write("home/project/new.yaml", "hosts: {}");
+    assert_has(rig.sh("garita $KEY policy apply --yes new.yaml").ok(), &["drops deploy", "garita remove deploy"]);
     let add = || rig.shell("garita $KEY add deploy --host api.example");
-    one_line(add().input("another-secret-0123"), &["still holds a secret for `deploy`"]);
+    assert_fails_in_one_line(add().input("another-secret-0123"), &["still holds a secret for `deploy`"]);
     rig.sh("garita $KEY policy apply --yes $ROOT/old.yaml").ok();
     assert_eq!(rig.agent("call https://api.example/").ok(), "200");
     assert_eq!(rig.origin.seen()[0].header("authorization"), format!("Bearer {SECRET}"));
@@ -46,11 +45,11 @@ fn a_wrong_passphrase_a_bad_policy_and_a_busy_port_change_nothing() {
     let rig = Rig::new(DEPLOY);
     let before = rig.sh("garita policy show").ok().to_owned();
     rig.write("wrong", "not the passphrase");
-    one_line(
+    assert_fails_in_one_line(
         rig.shell("garita --passphrase-file $ROOT/wrong add x --host x.example").input(SECRET),
         &["wrong passphrase"],
     );
-    for (policy, told) in [
+    for (policy, message) in [
         (
             "hosts:\n  alow: [a.example]",
             "unknown field `alow`, expected one of `allow`, `deny`, `other` at line 2 column 3",
@@ -65,19 +64,22 @@ fn a_wrong_passphrase_a_bad_policy_and_a_busy_port_change_nothing() {
         ("upstream: {ca_files: [missing.pem]}", "missing.pem"),
     ] {
         rig.write("bad.yaml", policy);
-        one_line(rig.sh("garita $KEY policy apply --yes $ROOT/bad.yaml"), &["bad.yaml", told]);
+        assert_fails_in_one_line(rig.sh("garita $KEY policy apply --yes $ROOT/bad.yaml"), &["bad.yaml", message]);
     }
     rig.write("empty.yaml", "");
-    one_line(rig.sh("garita $KEY policy apply $ROOT/empty.yaml"), &["--yes"]);
-    one_line(rig.shell("garita $KEY add x --host x.example").input(""), &["empty"]);
-    one_line(rig.shell("garita $KEY add deploy --host x.example").input(SECRET), &["exists already"]);
-    one_line(rig.shell("garita $KEY add x --host x.example --inject cookie").input(SECRET), &["not one of"]);
+    assert_fails_in_one_line(rig.sh("garita $KEY policy apply $ROOT/empty.yaml"), &["--yes"]);
+    assert_fails_in_one_line(rig.shell("garita $KEY add x --host x.example").input(""), &["empty"]);
+    assert_fails_in_one_line(rig.shell("garita $KEY add deploy --host x.example").input(SECRET), &["exists already"]);
+    assert_fails_in_one_line(
+        rig.shell("garita $KEY add x --host x.example --inject cookie").input(SECRET),
+        &["not one of"],
+    );
     assert_eq!(rig.sh("garita policy show").ok(), before);
 
-    one_line(rig.sh("garita serve --listen 127.0.0.1:0"), &["already running"]);
+    assert_fails_in_one_line(rig.sh("garita serve --listen 127.0.0.1:0"), &["already running"]);
     let head = rig.sh("garita stop >&2; garita audit head").ok().to_owned();
-    one_line(rig.sh("garita serve --listen 127.0.0.1:$PORT"), &["cannot listen", "in use"]);
-    one_line(rig.sh("garita serve --listen 0.0.0.0:0"), &["only on loopback"]);
+    assert_fails_in_one_line(rig.sh("garita serve --listen 127.0.0.1:$PORT"), &["cannot listen", "in use"]);
+    assert_fails_in_one_line(rig.sh("garita serve --listen 0.0.0.0:0"), &["only on loopback"]);
     assert_eq!(rig.sh("garita audit head").ok(), head);
 }
 
@@ -92,7 +94,7 @@ fn add_and_remove_keep_the_rest_of_the_policy_and_never_print_a_secret() {
     assert!(!added.ok().contains(SECRET));
     rig.sh("garita $KEY remove github").ok();
     assert_eq!(rig.sh("garita policy show").ok(), before);
-    one_line(rig.sh("garita $KEY remove github"), &["no credential"]);
+    assert_fails_in_one_line(rig.sh("garita $KEY remove github"), &["no credential"]);
 }
 
 #[test]
@@ -101,9 +103,9 @@ fn passwd_retires_the_old_passphrase_and_keeps_secrets_and_placeholders() {
     let placeholder = rig.agent("echo $TOKEN").ok().to_owned();
     rig.write("new", "\u{feff}another passphrase\r\n");
     rig.sh("garita $KEY passwd --new-passphrase-file $ROOT/new; garita stop").ok();
-    one_line(rig.sh("garita $KEY unlock"), &["wrong passphrase"]);
+    assert_fails_in_one_line(rig.sh("garita $KEY unlock"), &["wrong passphrase"]);
     rig.write("passphrase", "another passphrase");
-    assert_eq!(rig.agent("echo $TOKEN; call https://api.example/").words(), [&*placeholder, "200"]);
+    assert_eq!(rig.agent("echo $TOKEN; call https://api.example/").words(), [placeholder.as_str(), "200"]);
 }
 
 #[test]
@@ -111,7 +113,8 @@ fn run_passes_on_the_status_and_writes_nothing_to_standard_output() {
     let rig = Rig::new(DEPLOY);
     for mode in ["", "--unconfined"] {
         let output = rig.session(mode, "cat; exit 7").input("in");
-        assert_eq!((output.status.code(), &*output.stdout), (Some(7), "in"));
+        assert_eq!(output.status.code(), Some(7));
+        assert_eq!(output.stdout, "in");
         assert_eq!(rig.sh(&format!("garita run {mode} -- sh -c 'kill -TERM $$'; echo $?")).ok(), "143");
         assert_eq!(rig.sh(&format!("garita run {mode} -- no-such-program")).status.code(), Some(127));
         assert_eq!(rig.sh(&format!("garita run {mode} -- yes | head -1")).ok(), "y");
@@ -125,8 +128,14 @@ fn run_passes_on_the_status_and_writes_nothing_to_standard_output() {
 
 #[test]
 fn daemons_of_several_homes_that_start_together_each_find_a_port() {
-    let rig = Rig::bare(echo);
-    let each = |command: &str| format!("for n in 1 2 3 4; do GARITA_HOME=$ROOT/$n garita $KEY {command} & done; wait");
-    let output = rig.sh(&[each("init >&2"), each("unlock >&2"), each("status --json"), each("stop >&2")].join("; "));
+    let rig = Rig::idle();
+    let output = rig.sh(r#"in_each_home() {
+            for home in 1 2 3 4; do GARITA_HOME=$ROOT/$home garita $KEY "$@" & done
+            wait
+        }
+        in_each_home init >&2
+        in_each_home unlock >&2
+        in_each_home status --json
+        in_each_home stop >&2"#);
     assert_eq!(output.ok().matches("unlocked").count(), 4, "{}", output.stderr);
 }

@@ -13,15 +13,26 @@ fn clone_and_fetch_pass_and_each_push_is_one_card() {
     let rig = rig("credentials:\n  git: {hosts: [git.example], env: TOKEN}");
     rig.sh("git config --global credential.helper store").ok();
     let job = rig.start_agent(
-        "set -e; git clone -q https://git.example/team/app.git; cd app
-         head -c 5000000 /dev/urandom >big; git add big; git commit -qm big; git push -qu origin main main:old
-         git commit -qm more --allow-empty; git push -q origin main :old
-         git clone -q https://me:$TOKEN@git.example/team/app.git ../again; cmp big ../again/big
-         git -c protocol.version=0 clone -q https://git.example/team/app.git ../older; git log --reverse --abbrev=12 --format=%h
+        "set -e
+         git clone -q https://git.example/team/app.git
+         cd app
+         head -c 5000000 /dev/urandom >big
+         git add big
+         git commit -qm big
+         git push -qu origin main main:old
+         git commit -qm more --allow-empty
+         git push -q origin main :old
+
+         git clone -q https://me:$TOKEN@git.example/team/app.git ../again
+         cmp big ../again/big
+         git -c protocol.version=0 clone -q https://git.example/team/app.git ../older
+         git log --reverse --abbrev=12 --format=%h
          test ! -e ~/.git-credentials",
     );
     let (output, cards) = rig.approve_all(job);
-    let ([old, new], [first, second]) = (&output.words()[..], &cards[..]) else { panic!("{cards:?}") };
+    let [old, new] = output.words()[..] else { panic!("two commits were expected: {}", output.stdout) };
+    let [first, second] = &cards[..] else { panic!("two cards were expected: {cards:?}") };
+    assert_eq!(rig.cards_raised().len(), 2);
     assert_has(text(&first["detail"]), &["git push to team/app.git", &format!("create refs/heads/main at {old}")]);
     assert_has(text(&second["detail"]), &[&format!("update refs/heads/main {old} → {new}"), "DELETE refs/heads/old"]);
     assert!(rig.origin.seen().iter().any(|seen| seen.body == "0000"), "the large push probed first");
@@ -38,7 +49,13 @@ fn git_shows_why_it_was_refused_and_a_denied_push_changes_nothing() {
         rig.start_agent("git init -q; git commit -qm a --allow-empty; git push https://git.example/team/app.git main");
     rig.deny();
     assert_has(job.finish().failed(), &["403"]);
-    assert_eq!(rig.agent("git ls-remote https://git.example/team/app.git").ok(), "");
+    let list_refs = "git ls-remote https://git.example/team/app.git";
+    assert_eq!(rig.agent(list_refs).ok(), "");
+
+    // The denial held for that session only, and the same push is seen to arrive once it is approved.
+    let (output, _) = rig.approve_all(rig.start_agent("git push https://git.example/team/app.git main"));
+    output.ok();
+    assert_has(rig.agent(list_refs).ok(), &["refs/heads/main"]);
 }
 
 #[test]
@@ -49,14 +66,16 @@ fn with_the_github_preset_an_ssh_remote_goes_over_https_and_an_lfs_push_is_one_c
     )
     .ok();
     let job = rig.start_agent(
-        "set -e; git lfs track '*.bin'; for n in 1 2 3; do head -c 300000 /dev/urandom >$n.bin; done
-         git add .; git commit -qm data; git -c credential.helper= push -qu origin main
-         git clone -q git@github.com:team/app.git /tmp/again; cmp 2.bin /tmp/again/2.bin",
+        "set -e
+         git lfs track '*.bin'
+         for number in 1 2 3; do head -c 300000 /dev/urandom >$number.bin; done
+         git add .
+         git commit -qm data
+         git -c credential.helper= push -qu origin main
+         git clone -q git@github.com:team/app.git /tmp/again
+         cmp 2.bin /tmp/again/2.bin",
     );
-    let (output, cards) = rig.approve_all(job);
+    let (output, _) = rig.approve_all(job);
     output.ok();
-    assert_eq!(
-        cards.iter().map(|card| text(&card["action"])).collect::<Vec<_>>(),
-        ["POST https://github.com/team/app.git/git-receive-pack"]
-    );
+    assert_eq!(rig.cards_raised(), ["POST https://github.com/team/app.git/git-receive-pack"]);
 }

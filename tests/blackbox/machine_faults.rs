@@ -2,17 +2,39 @@
 
 use crate::rig::*;
 
+/// Returns a shell in a mount namespace where the state folder is on a 3 MB disk. In that shell, `ask COMMAND` runs a
+/// command in an approved session, and prints its line of output.
+fn start_agent_on_small_disk(rig: &Rig) -> Job {
+    rig.write("policy.yaml", rig.complete(DEPLOY));
+    rig.write("home/project/agent.sh", format!("{CALL}\n{SHELL}"));
+    let script = format!(
+        r#"mkdir $ROOT/disk
+        mount -t tmpfs -o size=3m none $ROOT/disk
+        export GARITA_HOME=$ROOT/disk/state
+        trap 'garita stop' EXIT
+        garita $KEY policy apply --yes $ROOT/policy.yaml >&2
+        echo {SECRET} | garita $KEY secret set deploy >&2
+
+        coproc garita $KEY run -- bash agent.sh
+        ask() {{
+            echo "$1" >&${{COPROC[1]}}
+            read -ru ${{COPROC[0]}} answer
+            echo $answer
+        }}
+        {SHELL}"#
+    );
+    rig.shell("exec unshare -Urm bash -c \"$1\"").args(["bash", &script]).start()
+}
+
 #[test]
 fn with_a_full_disk_nothing_is_sent_and_deny_revoke_and_lock_still_work() {
-    let rig = Rig::bare(|_| reply(200, &[], ""));
-    rig.write("policy.yaml", rig.complete(DEPLOY));
-    let set_up = format!("mkdir $ROOT/disk; mount -t tmpfs -o size=3m none $ROOT/disk; export GARITA_HOME=$ROOT/disk/state; trap 'garita stop' EXIT
-        garita $KEY policy apply --yes $ROOT/policy.yaml >&2; echo {SECRET} | garita $KEY secret set deploy >&2; {SHELL}");
-    let mut machine = rig.shell("exec unshare -Urm bash -c \"$1\"").args(["bash", &set_up]).start();
-    rig.write("home/project/agent.sh", format!("{CALL}\n{SHELL}"));
-    machine.ask(r#"coproc garita $KEY run -- bash agent.sh; ask() { echo "$1" >&${COPROC[1]}; read -ru ${COPROC[0]} said; echo $said; }; echo"#);
-    machine.ask("ask 'call https://api.example/write -d x >/tmp/write & echo'; until garita pending | grep -q POST; do sleep 0.05; done");
+    let rig = Rig::idle();
+    let mut machine = start_agent_on_small_disk(&rig);
+    machine.ask("ask 'call https://api.example/write -d x >/tmp/write & echo'");
+    wait_until("its card is open", || machine.ask("garita pending | grep -c POST") != "0");
     machine.ask("cat /dev/zero >$ROOT/disk/filler 2>/dev/null; echo");
+
+    // The log's last page still has room for some records.
     let mut passed = 0;
     while machine.ask("ask 'call https://api.example/'") == "200" {
         passed += 1;
@@ -31,23 +53,23 @@ fn with_a_full_disk_nothing_is_sent_and_deny_revoke_and_lock_still_work() {
         "they are logged once there is room"
     );
     assert_has(machine.ask("garita audit verify"), &["is whole"]);
-    assert_has(
-        machine.ask(
-            "garita stop >&2; until mount -o remount,ro,bind $ROOT/disk; do sleep 0.05; done; garita $KEY unlock 2>&1",
-        ),
-        &["Read-only file system"],
-    );
+
+    machine.ask("garita stop >&2; until mount -o remount,ro,bind $ROOT/disk; do sleep 0.05; done; echo");
+    assert_has(machine.ask("garita $KEY unlock 2>&1"), &["Read-only file system"]);
     machine.finish();
 }
 
 #[test]
 fn with_no_descriptor_left_the_daemon_can_still_be_locked_and_then_recovers() {
-    let rig = Rig::bare(|_| reply(200, &[], ""));
+    let rig = Rig::idle();
     rig.start_daemon_under("ulimit -n 200;");
     rig.apply(DEPLOY);
     rig.set_secret("deploy", SECRET);
     let mut hog = rig.start_agent(
-        "for i in $(seq 400); do exec {fd}<>/dev/tcp/${GARITA_PROXY/:/\\/}; done; sleep 0.5; echo held; read",
+        r"for i in $(seq 400); do exec {fd}<>/dev/tcp/${GARITA_PROXY/:/\/}; done
+          sleep 0.5
+          echo held
+          read",
     );
     hog.line();
     assert_eq!(rig.sh("garita lock").ok(), "Locked.");
@@ -56,7 +78,7 @@ fn with_no_descriptor_left_the_daemon_can_still_be_locked_and_then_recovers() {
 
 #[test]
 fn a_clock_that_jumps_neither_breaks_tls_nor_revives_an_approval() {
-    let rig = Rig::bare(|_| reply(200, &[], ""));
+    let rig = Rig::idle();
     rig.write("offset", "+0");
     let library = "$(echo /usr/lib/*/faketime/libfaketimeMT.so.1)";
     rig.start_daemon_under(&format!(
@@ -67,16 +89,16 @@ fn a_clock_that_jumps_neither_breaks_tls_nor_revives_an_approval() {
     let mut agent = rig.start_agent(SHELL);
     assert_eq!(agent.ask("call https://api.example/ -d x"), "approval_timeout");
     rig.approve();
-    for (offset, write) in [("+400d", "200"), ("-12h", "approval_timeout")] {
+    // The approval survives the first jump and is spent. The jump back does not bring it back.
+    for (offset, write_result) in [("+400d", "200"), ("-12h", "approval_timeout")] {
         rig.write("offset", offset);
         let call = |arguments: &str| {
             format!("faketime -f {offset} bash -c \"$(declare -f call); call https://api.example/ {arguments}\"")
         };
-        assert_eq!([agent.ask(&call("")), agent.ask(&call("-d x"))], ["200", write]);
+        assert_eq!(agent.ask(&call("")), "200");
+        assert_eq!(agent.ask(&call("-d x")), write_result);
     }
-    assert!(
-        rig.activity().iter().any(|row| text(&row["time"]) > rig.sh("date -d '399 days' +%F").ok()),
-        "the daemon's clock did jump"
-    );
+    let next_year = rig.sh("date -d '399 days' +%F");
+    assert!(rig.activity().iter().any(|row| text(&row["time"]) > next_year.ok()), "the daemon's clock did jump");
     rig.sh("garita audit verify").ok();
 }

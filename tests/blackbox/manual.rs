@@ -5,14 +5,23 @@ use std::fs;
 use crate::rig::*;
 
 fn pages() -> Vec<String> {
-    let docs = fs::read_dir(source("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.chain([source("README.md")]).filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-    pages.map(|path| fs::read_to_string(path).unwrap()).collect()
+    let mut pages = vec![fs::read_to_string(source("README.md")).unwrap()];
+    for entry in fs::read_dir(source("docs")).unwrap() {
+        let path = entry.unwrap().path();
+        if path.extension().is_some_and(|extension| extension == "md") {
+            pages.push(fs::read_to_string(path).unwrap());
+        }
+    }
+    pages
 }
 
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    let fenced = page.split("```").skip(1).step_by(2);
-    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+/// Each part of the text that stands between a pair of these marks.
+fn enclosed<'a>(text: &'a str, mark: &'a str) -> impl Iterator<Item = &'a str> {
+    text.split(mark).skip(1).step_by(2)
+}
+
+fn code_blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    enclosed(page, "```").filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
 
 #[test]
@@ -25,32 +34,43 @@ fn the_manuals_commands_run_and_its_policies_load() {
         }}"#,
         "a1B2".repeat(9)
     );
-    let (mut scripts, mut policies) = (0, 0);
-    for page in pages().iter().filter(|page| page.contains("```sh\n") || page.contains("```yaml\n")) {
+    let mut script_count = 0;
+    let mut policy_count = 0;
+    for page in pages() {
+        let scripts = code_blocks(&page, "sh");
+        let policies = code_blocks(&page, "yaml");
+        if scripts.is_empty() && policies.is_empty() {
+            continue;
+        }
         let rig = Rig::new("");
-        // The first is the one that is left for the commands.
-        for policy in blocks(page, "yaml").into_iter().rev() {
+        // In reverse, so that the page's first policy is in the file when its commands run.
+        for policy in policies.iter().rev() {
             rig.write("home/project/policy.yaml", policy);
             rig.sh("garita policy check policy.yaml").ok();
-            policies += 1;
         }
-        scripts += blocks(page, "sh").len();
-        rig.sh(&format!("{prelude}\n{}", blocks(page, "sh").concat())).ok();
+        rig.sh(&format!("{prelude}\n{}", scripts.concat())).ok();
+        script_count += scripts.len();
+        policy_count += policies.len();
     }
-    assert!(scripts >= 8 && policies >= 3);
+    assert!(script_count >= 8);
+    assert!(policy_count >= 3);
 }
 
 #[test]
 fn the_manual_covers_each_command_and_the_threat_model_names_real_tests() {
     let reference = fs::read_to_string(source("docs/commands.md")).unwrap();
-    let help = Rig::bare(echo).sh("garita --help | sed -n '/^Commands/,/^  help/s/^  \\([a-z-]\\+\\) .*/\\1/p'");
-    for command in help.words().into_iter().filter(|command| *command != "help") {
+    let listed = Rig::idle().sh(r"garita --help | sed -n '/^Commands/,/^  help/s/^  \([a-z-]\+\) .*/\1/p'");
+    let commands: Vec<&str> = listed.words().into_iter().filter(|command| *command != "help").collect();
+    assert!(commands.len() > 20);
+    for command in commands {
         assert_has(&reference, &[&format!("`{command}")]);
     }
-    let threats = fs::read_to_string(source("docs/threat-model.md")).unwrap();
-    let named: Vec<_> = threats.split('`').skip(1).step_by(2).filter_map(|code| code.split_once("::")).collect();
-    for (file, test) in &named {
-        assert_has(fs::read_to_string(source(&format!("tests/blackbox/{file}.rs"))).unwrap(), &[&format!("fn {test}")]);
+
+    let threat_model = fs::read_to_string(source("docs/threat-model.md")).unwrap();
+    let tests: Vec<(&str, &str)> = enclosed(&threat_model, "`").filter_map(|code| code.split_once("::")).collect();
+    assert!(tests.len() > 20);
+    for (file, test) in tests {
+        let code = fs::read_to_string(source(&format!("tests/blackbox/{file}.rs"))).unwrap_or_default();
+        assert!(code.contains(&format!("fn {test}")), "there is no test {file}::{test}");
     }
-    assert!(named.len() > 20);
 }

@@ -11,35 +11,41 @@ fn start(rig: &Rig, mode: &str) -> Job {
     job
 }
 
-fn call(job: &mut Job, call: Value) -> Value {
-    serde_json::from_str(&job.ask(&call.to_string())).unwrap()
+/// Calls a tool, and returns the client's report on the result.
+fn call(job: &mut Job, tool: &str, arguments: Value) -> Value {
+    serde_json::from_str(&job.ask(&json!([tool, arguments]).to_string())).unwrap()
+}
+
+/// Calls a tool, and cancels the call once it has had time to report progress.
+fn call_and_cancel(job: &mut Job, tool: &str, arguments: &Value) -> Value {
+    let seconds = 4.5;
+    serde_json::from_str(&job.ask(&json!([tool, arguments, seconds]).to_string())).unwrap()
 }
 
 #[test]
 fn the_tools_work_within_the_agents_session_and_show_no_secret() {
-    let (rig, _server) =
-        Rig::new(&format!("{DEPLOY}  search: {{hosts: [other.example], inject: 'query:key'}}")).with_sshd("session");
+    let policy = format!("{DEPLOY}  search: {{hosts: [other.example], inject: 'query:key'}}");
+    let (rig, _server) = Rig::new(&policy).with_sshd("session");
     for mode in ["$KEY", "$KEY --unconfined"] {
         let mut job = start(&rig, mode);
-        assert_has(text(&call(&mut job, json!(["list_credentials", {}]))["text"]), &["deploy", "api.example", "box"]);
+        let list = call(&mut job, "list_credentials", json!({}));
+        assert_has(text(&list["text"]), &["deploy", "api.example", "box"]);
+
         let read =
-            call(&mut job, json!(["http_request", {"credential": "search", "url": "https://other.example/a?q=1"}]));
+            call(&mut job, "http_request", json!({"credential": "search", "url": "https://other.example/a?q=1"}));
         assert_has(text(&read["text"]), &["HTTP 200", "GET /a?q=1&key=****"]);
-        let command = call(
-            &mut job,
-            json!(["ssh_exec", {"credential": "box", "host": "127.0.0.1", "command": "echo out; echo err >&2; exit 3"}]),
-        );
-        assert_has(text(&command["text"]), &["exit status 3", "stdout:\nout", "stderr:\nerr"]);
+
+        let command = json!({"credential": "box", "host": "127.0.0.1", "command": "echo out; echo err >&2; exit 3"});
+        let output = call(&mut job, "ssh_exec", command);
+        assert_has(text(&output["text"]), &["exit status 3", "stdout:\nout", "stderr:\nerr"]);
         assert_eq!(rig.activity().pop().unwrap()["session"], rig.rows("garita sessions --json")[0]["id"]);
 
-        let refusal =
-            call(&mut job, json!(["http_request", {"credential": "deploy", "url": "https://other.example/"}]));
-        assert!(refusal["error"] == true && text(&refusal["text"]).contains("wrong_host"));
-        assert_eq!(
-            call(&mut job, json!(["request_credential", {"name": "pay", "hosts": ["pay.example"], "why": "refunds"}]))
-                ["error"],
-            false
-        );
+        let refusal = call(&mut job, "http_request", json!({"credential": "deploy", "url": "https://other.example/"}));
+        assert_eq!(refusal["error"], true);
+        assert_has(text(&refusal["text"]), &["wrong_host"]);
+
+        let request = json!({"name": "pay", "hosts": ["pay.example"], "why": "refunds"});
+        assert_eq!(call(&mut job, "request_credential", request)["error"], false);
         job.finish().ok();
     }
     assert_has(rig.sh("garita $KEY audit sessions").ok(), &["credential_requested", "refunds"]);
@@ -51,33 +57,39 @@ fn a_waiting_call_reports_progress_and_a_cancelled_one_is_never_sent() {
     let (rig, _server) = Rig::new(DEPLOY).with_sshd("call");
     let mut job = start(&rig, "$KEY");
     let write = json!({"credential": "deploy", "method": "post", "url": "https://api.example/", "body": {"amount": 5}});
-    let command = json!({"credential": "box", "host": "127.0.0.1", "command": "true"});
-    for (count, cancelled) in [(1, json!(["http_request", write, 4.5])), (2, json!(["ssh_exec", command, 4.5]))] {
-        assert!(call(&mut job, cancelled)["progress"].as_u64() > Some(0));
-        wait_until("the departure is logged", || rig.results() == vec!["abandoned"; count]);
+    let append = format!("echo once >>{}/runs", rig.root.display());
+    let command = json!({"credential": "box", "host": "127.0.0.1", "command": append});
+    for (tool, arguments) in [("http_request", write), ("ssh_exec", command)] {
+        let cancelled = call_and_cancel(&mut job, tool, &arguments);
+        assert!(cancelled["progress"].as_u64().unwrap() > 0);
+        wait_until("the departure is logged", || rig.results().last().is_some_and(|result| result == "abandoned"));
         rig.approve();
+        // An approval is spent once, so this call passes only if the cancelled one did not use it.
+        assert_eq!(call(&mut job, tool, arguments)["error"], false);
     }
-    assert!(rig.origin.seen().is_empty() && !rig.read("box.log").contains("Accepted"));
-    assert_eq!(call(&mut job, json!(["http_request", write]))["error"], false);
-    let seen = rig.origin.seen().remove(0);
-    assert_eq!((seen.header("content-type"), &*seen.text()), ("application/json", r#"{"amount":5}"#));
+    assert_eq!(rig.results(), ["abandoned", "200", "abandoned", "0"]);
+    assert_eq!(rig.read("runs"), "once\n");
+    let [seen] = &rig.origin.seen()[..] else { panic!("{:?}", rig.origin.requests()) };
+    assert_eq!(seen.header("content-type"), "application/json");
+    assert_eq!(seen.text(), r#"{"amount":5}"#);
 }
 
 #[test]
 fn a_large_or_binary_reply_is_cut_and_saved() {
-    let rig = Rig::serving(DEPLOY, |seen| {
-        reply(200, &[], if seen.path == "/text" { "é".repeat(100_000).into_bytes() } else { vec![0, 255] })
+    let rig = Rig::serving(DEPLOY, |seen| match seen.path.as_str() {
+        "/text" => reply(200, &[], "é".repeat(100_000)),
+        _ => reply(200, &[], vec![0, 255]),
     });
+    // Unconfined, so that the test can read the saved file.
     let mut job = start(&rig, "$KEY --unconfined");
     for (path, note, size) in [("text", "Cut here", 200_000), ("binary", "Binary", 2)] {
-        let answer = call(
-            &mut job,
-            json!(["http_request", {"credential": "deploy", "url": format!("https://api.example/{path}")}]),
-        );
-        let said = text(&answer["text"]);
-        let file = said.trim_end_matches(']').rsplit(' ').next().unwrap();
-        assert!(said.len() < 40_000 && said.contains(note));
-        assert_eq!(std::fs::read(file).unwrap().len(), size);
-        std::fs::remove_file(file).unwrap();
+        let request = json!({"credential": "deploy", "url": format!("https://api.example/{path}")});
+        let result = call(&mut job, "http_request", request);
+        let shown = text(&result["text"]);
+        assert!(shown.len() < 40_000);
+        assert_has(shown, &[note]);
+        let saved_file = shown.trim_end_matches(']').rsplit(' ').next().unwrap();
+        assert_eq!(std::fs::read(saved_file).unwrap().len(), size);
+        std::fs::remove_file(saved_file).unwrap();
     }
 }

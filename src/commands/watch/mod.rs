@@ -52,7 +52,7 @@ pub fn watch(client: &Client) -> Result<()> {
     let result = Watcher { control, terminal, current: None }.run(&events);
     raw_mode.restore();
     match result {
-        Err(error) if error.to_string() == garita_gate::Error::Lapsed.to_string() => {
+        Err(error) if matches!(error.downcast_ref(), Some(Error::Refused(Failure::Lapsed))) => {
             console::tell(error);
             restart()
         }
