@@ -17,8 +17,29 @@ github:
     - POST /repos/*/*/releases/generate-notes
     - POST /*/*/info/lfs/objects/batch
     - POST lfs.github.com/*/*/objects/*/verify
-  # An alert holds the secret that was found.
-  ask: [GET /repos/*/*/secret-scanning/alerts/**, GET /*/*/secret-scanning/alerts/**]
+  ask:
+    # An alert holds the secret that was found.
+    - GET /repos/*/*/secret-scanning/alerts/**
+    - GET /*/*/secret-scanning/alerts/**
+    # With `?internal=true`, a codespace is described with the tokens of its tunnel.
+    - GET /user/codespaces/*
+  ask_fields: tempCloneToken
+  mask:
+    - fields: [connectAccessToken, managePortsAccessToken]
+      at: ["* /**/codespaces", "POST|PATCH /**/codespaces/**"]
+    # It clones a private repository, and may stand wherever a repository is described. Not under `contents`, which
+    # returns the project's own files.
+    - fields: temp_clone_token
+      at: ["* /events", "* /installation/**", "* /issues", "* /networks/**", "* /notifications/**", "* /orgs/**",
+        "* /organizations/**", "* /search/**", "* /teams/**", "* /user/**", "* /users/**", "* /repositories",
+        "* /repos/*/*", "* /repositories/*", "* /repos/*/*/actions/**", "* /repos/*/*/check-suites/**",
+        "* /repos/*/*/code-scanning/**", "* /repos/*/*/codespaces", "* /repos/*/*/commits/**", "* /repos/*/*/events",
+        "* /repos/*/*/forks", "* /repos/*/*/generate", "* /repos/*/*/invitations/**", "* /repos/*/*/issues/**",
+        "* /repos/*/*/notifications", "* /repos/*/*/pulls/**", "* /repositories/*/actions/**",
+        "* /repositories/*/check-suites/**", "* /repositories/*/code-scanning/**", "* /repositories/*/codespaces",
+        "* /repositories/*/commits/**", "* /repositories/*/events", "* /repositories/*/forks",
+        "* /repositories/*/invitations/**", "* /repositories/*/issues/**", "* /repositories/*/notifications",
+        "* /repositories/*/pulls/**"]
   deny:
     - DELETE /repos/*/*
     - DELETE /repositories/*
@@ -89,14 +110,20 @@ gitlab:
   ask:
     - GET /api/v4/*/*/variables*/**
     - GET /api/v4/projects/*/pipelines/*/variables*
+    - GET /api/v4/projects/*/pipeline_schedules/*
     - GET /api/v4/projects/*/pipeline_schedules/*/variables*/**
     - GET /api/v4/projects/*/triggers*/**
     - GET /api/v4/projects/*/secure_files/*/download*
     - GET /api/v4/projects/*/terraform/state/**
     - GET /api/v4/**/packages/conan/*/users/authenticate*
+    - GET /api/v4/application/settings*
+    # It mints a token for the container registry, which may push.
+    - GET /jwt/auth*
   mask:
     - fields: runners_token
-      at: ["* /api/v4/projects*", "* /api/v4/projects/*", "* /api/v4/groups*", "* /api/v4/groups/*"]
+      at: ["* /api/v4/projects*", "* /api/v4/projects/*", "* /api/v4/groups*", "* /api/v4/groups/*",
+        "* /api/v4/*/*/projects*/**", "* /api/v4/users/*/*", "* /api/v4/projects/*/fork*/**",
+        "POST|PUT /api/v4/projects/**", "POST|PUT /api/v4/groups/**"]
   ask_fields: [ciVariables, manualVariables, variables, pipelineTriggers, ephemeralAuthenticationToken]
   deny:
     - DELETE /api/v4/projects/*
@@ -171,6 +198,11 @@ bitbucket:
   # The user of repository, project and workspace access tokens.
   git: {host: bitbucket.org, user: x-token-auth}
   harmless: POST bitbucket.org/*/*.git/info/lfs/objects/batch
+  mask:
+    - fields: password
+      at: [GET /**/2.0/repositories/*/*/pipelines/*/steps, GET /**/2.0/repositories/*/*/pipelines/*/steps/*]
+    - fields: private_key
+      at: "* /**/2.0/repositories/*/*/pipelines_config/ssh/key_pair"
   deny:
     - DELETE /**/2.0/repositories/*/*
     - PUT|POST|DELETE /**/2.0/repositories/*/*/branch-restrictions/**
@@ -231,7 +263,7 @@ anthropic:
   inject: ["header:x-api-key", bearer]
   env: ANTHROPIC_API_KEY
   shape: {prefix: sk-ant-api03-, length: 108}
-  prefixes: sk-ant-
+  prefixes: [sk-ant-, sk-ant-api03-, sk-ant-oat01-, sk-ant-admin01-]
   harmless:
     - POST /v1/messages
     - POST /v1/messages/count_tokens
@@ -240,7 +272,8 @@ anthropic:
     - POST /api/eval-authed/*
     - POST /api/event_logging/**/batch
     - POST /api/claude_code/metrics
-  ask: POST /v1/tunnels/*/reveal_token
+  # A work item carries the credentials of its session.
+  ask: [POST /v1/tunnels/*/reveal_token, GET /v1/environments/*/work, GET /v1/environments/*/work/*]
   deny:
     - POST|DELETE /v1/organizations/**
     - POST /v1/tunnels/*/rotate_token
@@ -259,6 +292,7 @@ openai:
     POST /v1/chat/completions, POST /v1/completions, POST /v1/embeddings, POST /v1/moderations,
     POST /v1/audio/speech, POST /v1/audio/transcriptions, POST /v1/audio/translations,
     POST /v1/images/generations, POST /v1/images/edits, POST /v1/images/variations]
+  ask: GET /v1/organization/external_storage/**
   deny:
     - POST|DELETE /v1/organization/**
     - POST|DELETE /v1/projects/**/roles/**
@@ -513,12 +547,88 @@ aws:
     metering.*.*.amazonaws.com, models.*.*.amazonaws.com, models-fips.*.*.amazonaws.com, monitor.*.*.amazonaws.com,
     ops.*.*.amazonaws.com, participant.*.*.amazonaws.com, portal.*.*.amazonaws.com, query.*.*.amazonaws.com,
     runtime.*.*.amazonaws.com, runtime-fips.*.*.amazonaws.com, scheduling.*.*.amazonaws.com,
-    sms-voice.*.*.amazonaws.com, streams.*.*.amazonaws.com]
+    sms-voice.*.*.amazonaws.com, streams.*.*.amazonaws.com,
+    cp.*.*.amazonaws.com, dp.*.*.amazonaws.com, streaming.*.*.amazonaws.com]
   inject: aws
   env: AWS_ACCESS_KEY_ID
   shape: {prefix: AKIA, length: 20}
   prefixes: [AKIA, ASIA]
-  ask: [GET lambda.*.amazonaws.com/2015-03-31/functions/**, GET apigateway.*.amazonaws.com/apikeys/**]
+  # Model calls. A model's id may be an ARN, which holds slashes. These hosts are exact, since other services would
+  # ignore the path and act on a name in the request.
+  harmless:
+    - POST bedrock-runtime*.*.amazonaws.com.**/model/**/invoke*
+    - POST bedrock-runtime*.*.amazonaws.com.**/model/**/converse*
+    - POST bedrock-runtime*.*.amazonaws.com.**/model/**/count-tokens
+    - POST bedrock-runtime*.*.amazonaws.com.**/openai/v1/chat/completions
+    - POST bedrock-runtime*.*.api.aws.**/model/**/invoke*
+    - POST bedrock-runtime*.*.api.aws.**/model/**/converse*
+    - POST bedrock-runtime*.*.api.aws.**/model/**/count-tokens
+    - POST bedrock-runtime*.*.api.aws.**/openai/v1/chat/completions
+    - POST bedrock-mantle.*.api.aws/**/v1/chat/completions
+    - POST bedrock-mantle.*.api.aws/**/v1/responses
+    - POST bedrock-mantle.*.api.aws/anthropic/v1/messages
+    - POST bedrock-mantle.*.api.aws/anthropic/v1/messages/count_tokens
+  # A service answers under several names (FIPS, dual-stack), so a rule gives only the start of its host, or no host.
+  ask:
+    # Temporary credentials and login links
+    - GET account-access-runtime*.**/access/credentials
+    - GET athena*.**/sessions/*/endpoint
+    - GET connect*.**/user/federate/*
+    - GET datazone*.**/v2/domains/*/environments/*/credentials
+    - GET emr-serverless*.**/applications/*/sessions/*/endpoint
+    - GET finspace-api*.**/credentials/programmatic
+    - GET portal.sso*.**/federation/credentials
+    - GET quicksight*.**/accounts/*/**/*embed-url
+    - GET /2023-10-12/farms/**/*-roles
+    - GET /v20180820/accessgrantsinstance/dataaccess
+    # Environment variables
+    - GET amplify*.**/apps
+    - GET amplify*.**/apps/*
+    - GET amplify*.**/apps/*/branches
+    - GET amplify*.**/apps/*/branches/*
+    - GET amplify*.**/apps/*/environments/*/environment-variables
+    - GET appsync*.**/v1/apis/*/environmentVariables
+    - GET bedrock-agentcore-control*.**/harnesses/*
+    - GET bedrock-agentcore-control*.**/runtimes/*
+    - GET gameliftstreams*.**/streamgroups/*/stream*/*
+    - GET *.iotsitewise*.**/workspaces/*/pipelines/*
+    - GET *.iotsitewise*.**/workspaces/*/pipelines/*/executions/*
+    - GET *.iotsitewise*.**/workspaces/*/tasks/*
+    - GET /2015-03-31/functions/**
+    - GET /2025-03-07/web-functions/*/revisions/*
+    - GET /2025-09-09/microvm-images/*/versions/**
+    # Keys, passwords, and URLs that work with no other credential
+    - GET admin.wickr*.**/networks/*/oidc
+    - GET admin.wickr*.**/networks/*/tdf
+    - GET amplify*.**/apps/*/webhooks
+    - GET amplify*.**/branches/api-keys/**
+    - GET amplify*.**/webhooks/*
+    - GET api.iotmanagedintegrations*.**/managed-things/*
+    - GET api.thinclient*.**/environments/**
+    - GET apigateway*.**/apikeys/**
+    - GET apigateway*.**/usageplans/*/keys/**
+    - GET appsync*.**/v1/apis/*/apikeys
+    - GET backup-external*.**/appliances/activation-credentials/*
+    - GET chime*.**/accounts/*/bots/**
+    - GET cp.aidevops*.**/v1/services/*
+    - GET cp.metadata.geo*.**/metadata/v0/keys/*
+    - GET datazone*.**/v2/domains/*/connections/**
+    - GET dataexchange*.**/v1/data-sets/*/revisions/*/assets/**
+    - GET dataexchange*.**/v1/jobs/**
+    - GET gameliftstreams*.**/streamurls
+    - GET iot*.**/rules/*
+    - GET managedblockchain*.**/accessors/*
+    - GET medialive*.**/prod/channels/*
+    - GET mediapackage*.**/channels/**
+    - GET meetings-chime*.**/meetings/*/attendees/**
+    - GET models-v2-lex*.**/bots/**/botrecommendations/*
+    - GET pca-connector-scep*.**/challengePasswords/*
+    - GET pinpoint*.**/v1/apps/*/channels/baidu
+    - GET pinpoint*.**/v1/apps/*/channels/gcm
+    - GET quicksight*.**/accounts/*/asset-bundle-import-jobs/*
+    - GET route53globalresolver*.**/tokens/*
+    - GET runtime.health-agent*.**/domain/*/patient-insights-job/*
+    - GET /eks-anywhere-subscriptions/**
   # CodeArtifact names its calls by path.
   deny: POST /v1/authorization-token
   # Not `ec2:Describe*`, which would cover user data and the pre-shared keys of VPN connections.
@@ -593,6 +703,18 @@ gcp:
     - GET /*/projects/**/secrets/*/versions/*:access
     - GET /*/projects/*/locations/*/keys/*/keyString
     - GET /*/projects/*/locations/*/oauthClients/*/credentials/**
+    - GET aiplatform.googleapis.com/**/*:download
+    - GET aiplatform.googleapis.com/*/vertexExpress:retrieveExpressProject
+  mask:
+    - fields: [accessToken, apiKey, apiKeyString, credential, idToken]
+      at: GET aiplatform.googleapis.com/**
+    - fields: apiKey
+      at: "* cloudbuild.googleapis.com/**"
+    - fields: sharedSecret
+      at: "* compute.googleapis.com/**/vpnTunnels/**"
+    - fields: [clientKey, password, rootPassword, privateKeyPassword, pvkPassword]
+      at: ["* container.googleapis.com/**", "* sqladmin.googleapis.com/**",
+        "* monitoring.googleapis.com/**/uptimeCheckConfigs/**"]
   deny:
     - POST /*/projects/*/serviceAccounts/*/keys
     - POST /*/projects/*/serviceAccounts/*/keys:upload
@@ -653,6 +775,26 @@ cloudflare:
     - GET /client/v4/accounts/*/warp_connector/*/token
     - GET /client/v4/accounts/*/pages/projects/*/upload-token
     - POST /client/v4/accounts/*/containers/registries/*/credentials
+    - GET /client/v4/accounts/*/challenges/widgets/*
+    - GET /client/v4/accounts/*/cws/basic-auth-credentials/**
+    - GET /client/v4/accounts/*/images/v1/keys/**
+    - GET /client/v4/accounts/*/moq/relays/*/tokens/**
+    - GET /client/v4/accounts/*/realtime/kit/*/livestreams/**
+    - GET /client/v4/accounts/*/realtime/kit/*/meetings/**
+    - GET /client/v4/accounts/*/realtime/kit/*/recordings/**
+    - GET /client/v4/accounts/*/secondary_dns/tsigs/**
+    - GET /client/v4/accounts/*/stream/live_inputs/*
+    - GET /client/v4/accounts/*/stream/live_inputs/*/outputs
+    - GET /client/v4/accounts/*/stream/webhook
+    - GET /client/v4/*/*/access/apps
+    - GET /client/v4/*/*/access/apps/*
+    - GET /client/v4/*/*/access/identity_providers
+    - GET /client/v4/*/*/access/identity_providers/*
+  mask:
+    - fields: license_key
+      at: GET /client/v4/accounts/*/magic/connectors/**
+    - fields: private_key
+      at: GET /client/v4/zones/*/origin_tls_client_auth/**
   deny:
     - POST|PUT /client/v4/user/tokens/**
     - POST|PUT /client/v4/accounts/*/tokens/**
@@ -728,7 +870,18 @@ vercel:
     - GET /*/projects/*/env/**
     - GET /*/projects/*/feature-flags/sdk-keys
     - GET /*/*-config/*/token*/**
+    - GET /**/*drains/**
+    - GET /**/storage/stores/*
+  # The CLI reads the project before nearly everything that it does.
+  mask:
+    - fields: [deployHooks, protectionBypass]
+      at: ["* /**/projects/**", "* /**/aliases/**"]
+    - fields: [deploymentSecret, prevWebhookUrl, protectionBypass, secret, sysToken, webhookUrl]
+      at: GET /*/events
   deny:
+    # A deploy hook deploys even on a GET, and needs no credential.
+    - "* /**/integrations/deploy/**"
+    - POST /**/projects/*/deploy-hooks
     - POST /**/user/tokens
     - POST /api-keys
     - POST /*/projects/*/token
@@ -755,7 +908,11 @@ netlify:
     - GET /api/v1/sites/*/build_hooks*/**
     - GET /api/v1/sites/*/dev_server_hooks*/**
     - GET /api/v1/sites/*/agent_runner_hooks*/**
-    - GET /api/v1/sites/*/database
+    - GET /api/v1/sites/*/database*
+    - GET /api/v1/sites/*/database/branch*/**
+  mask:
+    - fields: [access_token, deploy_hook, password]
+      at: ["* /api/v1/sites*", "* /api/v1/sites/*", "* /api/v1/*/sites*", "PUT /api/v1/sites/*/unlink_repo*"]
   # A hook's URL works without any other credential.
   deny:
     - POST /api/v1/deploy_keys*
