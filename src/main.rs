@@ -12,6 +12,7 @@ mod findings;
 mod link;
 mod mcp;
 mod paths;
+mod project_secrets;
 mod proxy_client;
 mod public;
 mod run;

@@ -3,20 +3,16 @@
 
 #[path = "../../src/ssh_config/filter.rs"]
 mod filter;
-#[path = "../../src/findings.rs"]
-#[expect(dead_code, reason = "only the parser is wanted of the binary's module")]
+#[path = "../../src/findings/mod.rs"]
+#[expect(dead_code, unused_imports, reason = "only the parser is wanted of the binary's module")]
 mod findings;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let mut end = 0;
-    for setting in findings::settings(text) {
-        assert_eq!(&text[setting.span.clone()], setting.value);
-        assert!(setting.value.contains(setting.token()));
-        assert!(
-            std::mem::replace(&mut end, setting.span.end) <= setting.span.start,
-            "an import cuts them out in order"
-        );
-    }
+    let mut spans: Vec<_> =
+        findings::tokens(text).into_iter().flat_map(|token| token.places).map(|place| place.span).collect();
+    spans.sort_by_key(|span| span.start);
+    assert!(spans.iter().all(|span| text.get(span.clone()).is_some()));
+    assert!(spans.is_sorted_by(|one, next| one.end <= next.start), "an import cuts them out in order");
     findings::without_credentials(text, true);
     filter::hosts_only(text, "ProxyCommand shim", |pattern| vec![pattern.into()]);
     garita_sshkeys::fuzz::known_hosts_and_keys(text);

@@ -54,7 +54,6 @@ impl Layout {
     }
 
     /// The files in which agents keep keys, as far as they exist.
-    #[allow(dead_code, reason = "`scan` is about to list them")]
     pub fn agent_key_files(&self) -> Vec<PathBuf> {
         let mut files = Vec::new();
         for agent in HOME.agents.values() {

@@ -78,7 +78,7 @@ fn confined(
     let daemon = control.call::<Status>(&Request::Status)?.proxy.context("the daemon has no address")?;
     let supplies = supplies::Supplies::new(&link.home.public(), daemon.port())?;
     let plan = plan::make(link, layout, options, &prepared, &supplies)?;
-    crate::commands::scan::warn_of_project(&plan.workdir, &plan.hidden);
+    crate::project_secrets::warn_of_project(&plan.workdir, &plan.hidden);
     let mut warden = Command::new(std::env::current_exe()?);
     warden.arg("warden");
     environment::confined(&mut warden, prepared.exports, &plan, &supplies, with_secrets);

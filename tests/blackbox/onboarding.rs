@@ -1,5 +1,7 @@
 //! The first five minutes: `scan`, `import`, `doctor`, and three commands from nothing to a push.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::rig::git::GitHost;
 use crate::rig::terminal::Terminal;
 use crate::rig::*;
@@ -9,7 +11,7 @@ const OTHER: &str = "Zq81hT5vLw0Kd93mXc27Rb64";
 
 #[test]
 fn scan_finds_each_kind_of_store_and_prints_no_value() {
-    let rig = Rig::bare(|_| reply(200, &[], ""));
+    let rig = Rig::idle();
     let files = [
         (".bashrc", format!("export GH_TOKEN={GITHUB}\n"), true),
         (".config/gh/hosts.yml", format!("github.com:\n    oauth_token: {GITHUB}\n"), true),
@@ -22,25 +24,59 @@ fn scan_finds_each_kind_of_store_and_prints_no_value() {
         (".claude.json", format!(r#"{{"mcpServers":{{"a":{{"env":{{"API_KEY":"{OTHER}"}}}}}}}}"#), false),
         ("project/api/.env.local", format!("A=1\nSTRIPE_SECRET={OTHER}\n"), false),
     ];
-    files.iter().for_each(|(file, content, _)| rig.write(&format!("home/{file}"), content));
-    let start = "mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id; GITHUB_TOKEN=ghp_Zq81hT5vLw0Kd93mXc27Rb64Zq81hT5vLw0K ssh-agent sh -c";
-    let output = rig.sh(&format!("{start} 'ssh-add -q ~/.ssh/id; garita scan --json; garita scan >&2'"));
+    for (file, content, _) in &files {
+        rig.write(&format!("home/{file}"), content);
+    }
+    rig.sh("mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id").ok();
+    let scans = "ssh-add -q ~/.ssh/id; garita scan --json; garita scan >&2";
+    let output = rig.sh(&format!("GITHUB_TOKEN={GITHUB} ssh-agent sh -c '{scans}'"));
     let rows: Vec<serde_json::Value> = output.ok().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let others = [("environment", true), (".ssh/id", true), ("ssh-agent", true)];
-    for (place, is_hidden) in
-        files.iter().map(|(file, _, is_hidden)| (file.trim_start_matches("project/"), *is_hidden)).chain(others)
-    {
-        let row = rows
-            .iter()
-            .find(|row| text(&row["place"]).contains(place))
-            .unwrap_or_else(|| panic!("{place} is not in {rows:?}"));
+    let mut expected = vec![("environment", true), (".ssh/id", true), ("ssh-agent", true)];
+    expected.extend(files.iter().map(|(file, _, is_hidden)| (file.trim_start_matches("project/"), *is_hidden)));
+    for (place, is_hidden) in expected {
+        let row = rows.iter().find(|row| text(&row["place"]).contains(place));
+        let row = row.unwrap_or_else(|| panic!("{place} is not in {rows:?}"));
         assert!(row["hidden_by_run"] == is_hidden && text(&row["fix"]).contains("garita "), "{row}");
     }
     assert_has(
         &output.stderr,
         &["api/.env.local:2", "acts as you at GitHub", "printenv GITHUB_TOKEN | garita add github", "Found 13"],
     );
-    assert!(!(output.stdout + &output.stderr).contains("Zq81") && !rig.state().exists());
+    assert!(!output.stdout.contains("Zq81") && !output.stderr.contains("Zq81"));
+    assert!(!rig.state().exists(), "scan needs no vault");
+}
+
+#[test]
+fn scan_lists_the_keys_in_the_agents_own_files() {
+    let rig = Rig::idle();
+    let server = format!(r#"{{"mcpServers": {{"a": {{"env": {{"SEARCH_API_KEY": "{OTHER}"}}}}}}}}"#);
+    let login = format!(r#"[{{"token": {{"accessToken": "{OTHER}", "refreshToken": "{OTHER}2"}}}}]"#);
+    let primary = format!("{{\n  \"primaryApiKey\": \"sk-ant-api03-{OTHER}\"\n}}");
+    let files = [
+        (".claude.json", primary.clone(), "primaryApiKey"),
+        (".claude.json.backup", primary.clone(), "primaryApiKey"),
+        (".claude/backups/.claude.json.backup.1", primary, "primaryApiKey"),
+        (".claude/settings.json", server.clone(), "SEARCH_API_KEY"),
+        (".codex/auth.json", format!(r#"{{"OPENAI_API_KEY": "sk-proj-{OTHER}"}}"#), "OPENAI_API_KEY"),
+        (".codex/config.toml", format!("[mcp_servers.a]\nenv = {{ A_TOKEN = \"{OTHER}\" }}\n"), "A_TOKEN"),
+        (".gemini/.env", format!("GEMINI_API_KEY=AIza{OTHER}\n"), "GEMINI_API_KEY"),
+        (".gemini/settings.json", server, "SEARCH_API_KEY"),
+        (".gemini/gemini-credentials.json", format!("{0}:{0}:{0}", "0f".repeat(16)), "encrypted keys"),
+        (".gemini/mcp-oauth-tokens.json", login.clone(), "refreshToken"),
+        (".gemini/a2a-oauth-tokens.json", login, "refreshToken"),
+    ];
+    for (file, content, _) in &files {
+        rig.write(&format!("home/{file}"), content);
+    }
+    let rows = rig.rows("garita scan --json");
+    for (file, _, name) in files {
+        let is_in_file = |place: &str| place.split(':').next() == Some(&format!("~/{file}"));
+        let row = rows.iter().find(|row| is_in_file(text(&row["place"])) && row["name"] == name);
+        let row = row.unwrap_or_else(|| panic!("{file} is not in {rows:?}"));
+        // A placeholder in a login's file would log the agent out.
+        assert_eq!(text(&row["fix"]).starts_with("garita import"), !["refreshToken", "encrypted keys"].contains(&name));
+    }
+    assert_has(rig.sh("garita scan").ok(), &["but not from its own agent"]);
 }
 
 #[test]
@@ -59,6 +95,7 @@ fn import_changes_only_the_values_and_they_work_from_the_vault() {
     );
     let placeholder = text(&rig.rows("garita list --json")[0]["placeholder"]).to_owned();
     assert_eq!(rig.read("home/project/real.env"), before.replace(GITHUB, &placeholder));
+    assert!(!rig.agent("true").stderr.contains("live token"), "what the import left is not brought up again");
     assert_eq!(rig.sh("stat -c %a real.env; test -L .env; ls -A | wc -l").words(), ["640", "2"]);
     rig.agent(&format!("TOKEN={placeholder} call https://api.github.com/")).ok();
     assert_eq!(rig.origin.seen()[0].header("authorization"), format!("Bearer {GITHUB}"));
@@ -70,6 +107,9 @@ fn import_changes_only_the_values_and_they_work_from_the_vault() {
         ["github", "github-2"]
     );
     assert!(!rig.read("home/project/more.env").contains("Zq81"));
+
+    rig.sh(&format!("echo A_TOKEN={GITHUB}3 >>more.env")).ok();
+    assert_has(&rig.agent("true").stderr, &["more.env seems to hold a live token"]);
 }
 
 #[test]
@@ -146,11 +186,51 @@ fn add_run_and_approve_lead_from_nothing_to_a_push() {
 }
 
 #[test]
-fn import_does_not_bind_the_token_of_a_self_hosted_service_to_the_public_one() {
+fn import_binds_a_token_to_the_host_that_its_file_names() {
     let rig = Rig::new("");
-    let own = "GITLAB_TOKEN=glpat-0123456789abcdefghij\nGITLAB_URL=https://git.example\n";
-    let usual = "OPENAI_BASE_URL=https://api.openai.com/v1\nOPENAI_API_KEY=sk-proj-0123456789abcdefghijklmn\n";
-    rig.write("home/project/.env", format!("{own}{usual}"));
-    assert_has(rig.sh("garita $KEY import --yes .env").ok(), &["GITLAB_TOKEN: left as it is", "credential openai"]);
-    assert!(rig.read("home/project/.env").starts_with(own));
+    let token = format!("npm_{OTHER}");
+    rig.write("home/project/.npmrc", format!("//api.example/:_authToken={token}\n"));
+    assert_has(rig.sh("garita $KEY import --yes .npmrc").ok(), &["for api.example"]);
+    assert!(!rig.read("home/project/.npmrc").contains(OTHER));
+
+    rig.agent("npm whoami --registry https://api.example/");
+    assert_eq!(rig.origin.seen().last().unwrap().header("authorization"), format!("Bearer {token}"));
+    let to_public_registry = "TOKEN=$(cut -d= -f2 .npmrc); call https://registry.npmjs.org/-/whoami";
+    rig.agent(to_public_registry);
+    let public =
+        rig.origin.seen().into_iter().find(|seen| seen.path == "/-/whoami" && seen.host == "registry.npmjs.org");
+    assert!(public.unwrap().header("authorization").contains("npm_garita"));
+}
+
+#[test]
+fn import_gives_a_stored_token_a_second_credential_only_for_a_host_that_the_file_names() {
+    let rig = Rig::new("");
+    let import = |content: String| {
+        rig.write("home/project/tokens", content);
+        rig.sh("garita $KEY import --yes tokens").ok();
+        rig.rows("garita list --json").iter().map(|row| row["hosts"][0].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(import(format!("GH_HOST=git.example\nGH_TOKEN={GITHUB}\n")), ["git.example"]);
+    assert_eq!(import(format!("GH_TOKEN={GITHUB}\n")), ["git.example"]);
+    assert_eq!(import(format!("//other.example/:_authToken={GITHUB}\n")), ["git.example", "other.example"]);
+}
+
+#[test]
+fn a_placeholder_has_its_tokens_prefix_and_works_after_the_prefix_has_changed() {
+    let rig = Rig::new("credentials:\n  stripe: {service: stripe, hosts: [api.example]}\n");
+    let placeholder = || text(&rig.rows("garita list --json")[0]["placeholder"]).to_owned();
+    let live = placeholder();
+    assert!(live.starts_with("sk_live_garita"));
+
+    let test_key = format!("sk_test_{OTHER}");
+    rig.set_secret("stripe", &test_key);
+    let test = placeholder();
+    assert!(test.starts_with("sk_test_garita"));
+    rig.agent(&format!("TOKEN={live} call https://api.example/; curl -sS -u {test}: https://api.example/")).ok();
+    let seen = rig.origin.seen();
+    assert_eq!(seen[0].header("authorization"), format!("Bearer {test_key}"));
+    assert_eq!(seen[1].header("authorization"), format!("Basic {}", BASE64_STANDARD.encode(format!("{test_key}:"))));
+
+    rig.set_secret("stripe", &format!("sk_live_{OTHER}"));
+    assert_eq!(placeholder(), live);
 }

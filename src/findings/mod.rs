@@ -1,0 +1,13 @@
+//! Finds credentials in the files that people keep them in: `.env`, shell profiles, INI, YAML, JSON and the like.
+
+mod filter;
+mod hosts;
+mod scopes;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+pub use filter::without_credentials;
+pub use settings::service_of;
+pub use tokens::{Obstacle, Replacement, Token, tokens};

@@ -1,0 +1,78 @@
+//! The files of a project that often hold credentials.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::console;
+use crate::findings::{Obstacle, tokens};
+
+const FILE_BYTES: u64 = 16 << 20;
+/// Beside `.env` and its like.
+const KNOWN_FILES: [&str; 8] = [
+    ".npmrc",
+    ".mcp.json",
+    ".git/config",
+    ".claude/settings.local.json",
+    ".codex/config.toml",
+    ".cursor/mcp.json",
+    ".vscode/mcp.json",
+    ".gemini/settings.json",
+];
+const SKIPPED_FOLDERS: [&str; 3] = ["node_modules", "target", "vendor"];
+const TEMPLATE_WORDS: [&str; 3] = ["example", "sample", "template"];
+
+/// For `run`, which looks only at the top of the project so that a launch stays quick.
+pub fn warn_of_project(workdir: &Path, hidden: &[PathBuf]) {
+    for file in project_files(workdir, 0) {
+        let is_hidden = hidden.iter().any(|hidden| file.starts_with(hidden));
+        if !is_hidden && read_file(&file).is_some_and(|content| is_worth_importing(&content)) {
+            let name = file.strip_prefix(workdir).unwrap_or(&file).to_string_lossy();
+            let name = garita_policy::text::visible(&name);
+            console::tell(format!(
+                "{name} seems to hold a live token, which the agent can read; `garita import {name}` moves it to the vault"
+            ));
+        }
+    }
+}
+
+fn is_worth_importing(content: &str) -> bool {
+    // The person has been asked about what an import left beside its placeholders.
+    let was_imported =
+        content.split("garita").skip(1).any(|rest| rest.bytes().take_while(u8::is_ascii_hexdigit).count() >= 10);
+    tokens(content).iter().any(|token| match token.obstacle {
+        None => true,
+        Some(Obstacle::UnknownHost | Obstacle::UnknownPlace) => !was_imported,
+        Some(Obstacle::NotPlain | Obstacle::Renewed) => false,
+    })
+}
+
+/// The files in this folder, and in its subfolders down to `depth`.
+pub fn project_files(folder: &Path, depth: usize) -> Vec<PathBuf> {
+    let mut files: Vec<PathBuf> =
+        KNOWN_FILES.iter().map(|name| folder.join(name)).filter(|file| file.is_file()).collect();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            if depth > 0 && !name.starts_with('.') && !SKIPPED_FOLDERS.contains(&name.as_str()) {
+                files.extend(project_files(&entry.path(), depth - 1));
+            }
+        } else if is_env_file(&name) {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    files
+}
+
+fn is_env_file(name: &str) -> bool {
+    (name.starts_with(".env") || name.ends_with(".env")) && !TEMPLATE_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// The text of a regular file. A FIFO, such as 1Password puts in place of a `.env`, would block.
+pub fn read_file(file: &Path) -> Option<String> {
+    let metadata = fs::metadata(file).ok()?;
+    if !metadata.is_file() || metadata.len() > FILE_BYTES {
+        return None;
+    }
+    Some(String::from_utf8_lossy(&fs::read(file).ok()?).into())
+}
