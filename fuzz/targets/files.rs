@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!(spans.iter().all(|span| text.get(span.clone()).is_some()));
     assert!(spans.is_sorted_by(|one, next| one.end <= next.start), "an import cuts them out in order");
     findings::without_credentials(text, true);
-    filter::include_line(text, "ProxyCommand shim", |pattern| vec![pattern.into()]);
+    filter::filter(text, "ProxyCommand shim", |pattern| vec![pattern.into()]);
     garita_sshkeys::fuzz::known_hosts_and_keys(text);
     garita_sandbox::fuzz::is_lfs_hook(text.as_bytes());
 });
