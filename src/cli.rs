@@ -71,6 +71,8 @@ Examples:
         /// As `garita pending` shows it
         id: String,
     },
+    /// Show the changes to files that could run outside a session, and keep them or put them back
+    Review(ReviewOptions),
     /// List the live sessions
     Sessions(Format),
     /// End a session's access at once and permanently, and close its open streams
@@ -195,6 +197,18 @@ pub struct Format {
     /// Print one JSON object a line
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct ReviewOptions {
+    /// Accept these changes as they were shown, and put them in force outside
+    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["put_back", "json"])]
+    pub keep: Vec<PathBuf>,
+    /// Undo these changes. Garita saves a copy of each
+    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with = "json")]
+    pub put_back: Vec<PathBuf>,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(Args)]

@@ -15,6 +15,7 @@ mod paths;
 mod project_secrets;
 mod proxy_client;
 mod public;
+mod reviews;
 mod run;
 mod ssh_config;
 
@@ -71,6 +72,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Approve { id } => cards::approve(&client()?, id),
         Command::Deny { id } => cards::deny(&client()?, id),
         Command::Watch => watch::watch(&client()?),
+        Command::Review(options) => commands::review::review(&client()?, options),
         Command::Sessions(format) => sessions::list(&client()?, format),
         Command::Revoke { id, all: _ } => sessions::revoke(&client()?, id),
         Command::Audit(AuditCommand::Head) => audit::head(&client()?),

@@ -16,5 +16,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     findings::without_credentials(text, true);
     filter::filter(text, "ProxyCommand shim", |pattern| vec![pattern.into()]);
     garita_sshkeys::fuzz::known_hosts_and_keys(text);
-    garita_sandbox::fuzz::is_lfs_hook(text.as_bytes());
+    garita_review::is_lfs_hook(text.as_bytes());
 });

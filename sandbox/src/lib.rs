@@ -4,8 +4,6 @@
 //! On Linux the warden starts an *init* in new namespaces, and the init starts the command.
 
 mod channel;
-#[cfg_attr(target_os = "macos", expect(dead_code, reason = "macOS polls, and needs nothing that serves inotify"))]
-mod guard;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod os;
@@ -31,14 +29,8 @@ use serde::{Deserialize, Serialize};
 
 use channel::Channel;
 pub use os::{close_inherited_descriptors, forbid_inspection};
-pub use plan::{HomePlan, PRIVATE_FOLDERS, Plan};
+pub use plan::{GuardPlan, HomePlan, PRIVATE_FOLDERS, Plan};
 use step::Doing;
-
-/// A way in for the fuzzers. The binary is built without it.
-#[cfg(feature = "fuzz")]
-pub mod fuzz {
-    pub use crate::guard::git_config::is_lfs_hook;
-}
 
 /// A confined process that is waiting to start, or running.
 pub struct Confined {
@@ -48,13 +40,17 @@ pub struct Confined {
     pub listener: TcpListener,
     /// Looks up sockets inside the session's network, where it has its own.
     pub netlink: Option<OwnedFd>,
+    /// What to tell the person before it starts.
+    pub notices: Vec<String>,
     channel: Arc<Channel>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
-    /// Something to tell the person. It may hold names that the agent chose.
+    /// Something to tell the person, once the process has ended. It may hold names that the agent chose.
     Notice(String),
+    /// The guard has filed, changed or withdrawn a review.
+    Reviews,
     /// The process was suspended, and with it all that it started.
     Stopped,
     /// Its raw wait status. Nothing of the session is left running.
@@ -64,7 +60,7 @@ pub enum Event {
 /// From the warden.
 #[derive(Serialize, Deserialize)]
 enum Report {
-    Ready { pid: u32 },
+    Ready { pid: u32, notices: Vec<String> },
     Failed(String),
     Event(Event),
 }
@@ -86,10 +82,10 @@ impl Confined {
         let (mut child, channel) = (warden.spawn()?, Channel::new(ours));
         drop(warden);
         match channel.send(plan).and_then(|()| channel.receive_with_descriptors()) {
-            Ok((Report::Ready { pid }, descriptors)) => {
+            Ok((Report::Ready { pid, notices }, descriptors)) => {
                 let mut descriptors = descriptors.into_iter();
                 let listener = descriptors.next().ok_or_else(|| io::Error::other("no listener came"))?.into();
-                Ok(Self { pid, listener, netlink: descriptors.next(), channel: channel.into() })
+                Ok(Self { pid, listener, netlink: descriptors.next(), notices, channel: channel.into() })
             }
             other => {
                 drop(channel);

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use garita_review::{PrivateGit, Project, Repository, Store};
 use serde::{Deserialize, Serialize};
 
 /// Where sockets and other sessions' files gather. A session gets its own, empty.
@@ -24,8 +25,7 @@ pub struct Plan {
     pub hidden: Vec<PathBuf>,
     /// Files and folders of the host that appear, read-only, at another path.
     pub tools: Vec<(PathBuf, PathBuf)>,
-    /// Paths in a project, beside git's own, that would run later and outside.
-    pub guarded: Vec<PathBuf>,
+    pub guard: GuardPlan,
     /// A git that the session cannot have written, to read and write git's settings with.
     pub git: Option<PathBuf>,
     pub proxy_port: u16,
@@ -50,7 +50,35 @@ pub struct HomePlan {
     pub replaced: Vec<(PathBuf, String)>,
 }
 
+/// What the guard of the files that could run outside needs to know, beside the rest of the plan.
+#[derive(Default, Serialize, Deserialize)]
+pub struct GuardPlan {
+    pub repository: Option<Repository>,
+    pub reaches_trust_records: bool,
+    /// Where reviews are kept.
+    pub store: PathBuf,
+}
+
 impl Plan {
+    pub(crate) fn project(&self) -> Project {
+        Project {
+            roots: self.writable.clone(),
+            hidden: self.hidden.clone(),
+            repository: self.guard.repository.clone(),
+            home: self.home.path.clone(),
+            git: self.git.clone(),
+            reaches_trust_records: self.guard.reaches_trust_records,
+        }
+    }
+
+    pub(crate) fn reviews(&self) -> Store {
+        Store::new(self.guard.store.clone())
+    }
+
+    pub(crate) fn private_git(&self) -> Option<PrivateGit> {
+        PrivateGit::of(&self.project(), &self.reviews())
+    }
+
     pub(crate) fn is_writable(&self, path: &Path) -> bool {
         self.writable.iter().any(|root| path.starts_with(root))
     }

@@ -7,7 +7,6 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use crate::Plan;
-use crate::guard::Protection;
 
 /// Everything is denied but this. No service here reaches the keychain, the pasteboard or Launch Services.
 const BASE: &str = r#"(version 1)
@@ -25,12 +24,7 @@ const BASE: &str = r#"(version 1)
 const TYPE_INTO_TERMINAL: u32 = 0x8001_7472;
 
 /// The last rule that matches wins, so each group below overrides the ones before it.
-pub(crate) fn profile(
-    plan: &Plan,
-    session: &Path,
-    terminal: Option<&Path>,
-    protections: &[(PathBuf, Protection)],
-) -> String {
+pub(crate) fn profile(plan: &Plan, session: &Path, terminal: Option<&Path>) -> String {
     let (home, kept) = (&plan.home.path, plan.state.join("kept"));
     let mut profile = String::from(BASE);
     let mut rule = |verdict: &str, filter: &str, paths: &mut dyn Iterator<Item = PathBuf>| {
@@ -61,19 +55,10 @@ pub(crate) fn profile(
         .chain([session, &kept])
         .flat_map(Path::ancestors);
     rule("allow file-read-metadata", "literal", &mut ways.map(Into::into));
-    let with = |wanted: fn(&Protection) -> bool| {
-        protections.iter().filter(move |(_, own)| wanted(own)).map(|(path, _)| path.clone())
-    };
-    rule(
-        "deny file-write-unlink",
-        "literal",
-        &mut with(|own| *own == Protection::Pin).chain(plan.writable.clone()).chain(plan.pinned_folders()),
-    );
-    rule(
-        "deny file-write*",
-        "subpath",
-        &mut with(|own| matches!(own, Protection::ReadOnly | Protection::Copy(_) | Protection::Scratch(_))),
-    );
+    rule("deny file-write-unlink", "literal", &mut plan.writable.iter().cloned().chain(plan.pinned_folders()));
+    // With no mounts a session can have no hooks of its own, and a real one would only be held.
+    let mut hooks = plan.guard.repository.iter().map(|repository| repository.git_dir.join("hooks"));
+    rule("deny file-write*", "subpath", &mut hooks);
     rule("allow network*", "subpath", &mut [session.join("tmp")].into_iter());
     for port in plan.host_ports.iter().chain([&plan.proxy_port]) {
         profile += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
@@ -178,9 +163,10 @@ mod tests {
     #[test]
     fn the_profile_shows_dotfiles_hides_the_rest_and_guards_hooks() {
         let root = tempfile::tempdir().unwrap();
-        let plan = plan(root.path());
-        let hooks = [(plan.writable[0].join(".git/hooks"), Protection::ReadOnly)];
-        let profile = profile(&plan, &plan.state.join("session"), None, &hooks);
+        let mut plan = plan(root.path());
+        let top = plan.writable[0].clone();
+        plan.guard.repository = Some(garita_review::Repository { git_dir: top.join(".git"), top });
+        let profile = profile(&plan, &plan.state.join("session"), None);
         for (file, is_read, is_written) in [
             ("home/.gitconfig", true, false),
             ("home/.npmrc", false, false),

@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod explain;
 pub mod import;
 pub mod policy;
+pub mod review;
 pub mod scan;
 pub mod sessions;
 pub mod ssh;

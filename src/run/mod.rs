@@ -5,7 +5,6 @@ mod home;
 mod layout;
 mod plan;
 pub mod presets;
-mod project_files;
 mod reach;
 mod registration;
 mod repository;
@@ -28,6 +27,7 @@ pub use supplies::PROXY_FILE;
 use crate::cli::Run;
 use crate::console;
 use crate::link::Link;
+use crate::reviews::Reviews;
 use registration::Registration;
 use supervise::Running;
 
@@ -57,8 +57,9 @@ pub fn run(mut link: Link, options: Run) -> Result<ExitCode> {
     let (mut running, descriptors) = started;
     let name = options.command[0].to_string_lossy().into_owned();
     let request = Request::Launch { pid: running.pid(), name, scope, confined: layout.is_some() };
+    let reviews = Reviews::new(&link.home);
     let registration = Registration::start(control, link, request, descriptors).inspect_err(|_| running.kill())?;
-    let status = running.supervise(signals)?;
+    let status = running.supervise(signals, &reviews)?;
     if let Some(head) = registration.finish() {
         console::tell(format!("the log's head is {head}"));
     }

@@ -12,7 +12,7 @@ use super::layout::Layout;
 use super::presets::HOME;
 use super::reach::Reach;
 use super::supplies::Supplies;
-use super::{home, project_files, repository};
+use super::{home, repository};
 use crate::cli::Run;
 use crate::link::Link;
 use crate::paths::{expand_home, find_program, is_within, resolve_folder, with_target};
@@ -22,7 +22,8 @@ pub fn make(link: &Link, layout: &Layout, options: &Run, prepared: &Prepared, su
     if let Some(port) = settings.host_ports.iter().find(|port| prepared.own_ports.contains(port)) {
         bail!("sandbox.host_ports: {port} is one of Garita's own ports, which no session may reach");
     }
-    let (repository, git_folder) = repository::around(layout).unzip();
+    let repository = repository::around(layout);
+    let (top, git_folder) = repository.clone().map(|repository| (repository.top, repository.git_dir)).unzip();
     let [to_write, to_read] =
         [asked_for(&options.write, &settings.writable)?, asked_for(&options.read, &settings.readable)?];
     let real = |asked: &[(PathBuf, PathBuf)]| Vec::from_iter(asked.iter().map(|(_, real)| real.clone()));
@@ -50,7 +51,7 @@ pub fn make(link: &Link, layout: &Layout, options: &Run, prepared: &Prepared, su
 
     let (home, mut private) = (home::plan(layout, &mut hidden), Vec::from_iter(other_home(layout)));
     let needed = [reach.on_path(), reach.link_targets(layout), reach.installation(options.command[0].as_ref())];
-    let needed = needed.into_iter().flatten().filter(|path| is_out_of_sight(path, &home, &private)).chain(repository);
+    let needed = needed.into_iter().flatten().filter(|path| is_out_of_sight(path, &home, &private)).chain(top);
     let needed = needed.filter(|path| !is_within(path, &hidden) && !is_within(path, &writable));
     let readable = outermost(real(&to_read).into_iter().chain(needed));
 
@@ -61,7 +62,7 @@ pub fn make(link: &Link, layout: &Layout, options: &Run, prepared: &Prepared, su
     Ok(Plan {
         command: options.command.clone(),
         workdir: layout.workdir.clone(),
-        guarded: project_files::guarded(),
+        guard: repository::guard_plan(repository, layout, &writable, &state),
         git: find_program("git".as_ref(), &writable),
         host_ports: Vec::from_iter(BTreeSet::from_iter(settings.host_ports.iter().copied())),
         reserved_ports: prepared.own_ports.clone(),

@@ -6,12 +6,14 @@ use std::process::{Child, ExitCode, ExitStatus};
 
 use garita_sandbox::{Confined, Event};
 use rustix::process::{Pid, Signal, WaitOptions};
-use signal_hook::consts::signal::*;
+use signal_hook::consts::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
+use signal_hook::iterator::exfiltrator::origin::Origin;
 use signal_hook::low_level::emulate_default_handler;
 
 use crate::console;
+use crate::reviews::Reviews;
 
 pub enum Running {
     Confined(Confined),
@@ -39,52 +41,62 @@ impl Running {
         }
     }
 
-    pub fn supervise(mut self, mut signals: SignalsInfo<WithOrigin>) -> io::Result<ExitStatus> {
+    /// Runs the process to its end. Nothing is printed while it has the terminal.
+    pub fn supervise(mut self, mut signals: SignalsInfo<WithOrigin>, reviews: &Reviews) -> io::Result<ExitStatus> {
         let pid = Pid::from_raw(self.pid() as i32).ok_or(io::ErrorKind::InvalidInput)?;
-        [SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGWINCH].into_iter().try_for_each(|signal| signals.add_signal(signal))?;
+        for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGWINCH] {
+            signals.add_signal(signal)?;
+        }
         let forwarding = signals.handle();
         std::thread::spawn(move || {
-            // What the terminal sends, it sends to the process too. A hang-up may come to the session's leader alone.
-            let is_for_us_alone = |origin: &signal_hook::iterator::exfiltrator::origin::Origin| {
-                origin.signal == SIGHUP
-                    || origin
-                        .process
-                        .is_some_and(|sender| ![pid.as_raw_pid(), std::process::id() as i32].contains(&sender.pid))
-            };
-            for signal in
-                signals.forever().filter(is_for_us_alone).filter_map(|origin| Signal::from_named_raw(origin.signal))
-            {
-                let _ = rustix::process::kill_process(pid, signal);
+            for origin in signals.forever() {
+                forward(&origin, pid);
             }
         });
         if let Self::Confined(confined) = &self {
+            for notice in &confined.notices {
+                console::tell(notice);
+            }
+            reviews.name_unanswered();
             confined.start()?;
         }
-        loop {
+        let status = loop {
             match self.next_event(pid)? {
                 Event::Notice(notice) => console::tell(notice),
-                Event::Stopped if console::terminal().is_none() && matches!(self, Self::Unconfined(_)) => {}
-                Event::Stopped => {
-                    emulate_default_handler(SIGTSTP)?;
-                    match &self {
-                        Self::Confined(confined) => confined.resume()?,
-                        Self::Unconfined(_) => drop(rustix::process::kill_process(pid, Signal::CONT)),
-                    }
-                }
-                Event::Exited(status) => {
-                    forwarding.close();
-                    return Ok(ExitStatus::from_raw(status));
-                }
+                Event::Reviews => {}
+                Event::Stopped => self.stop_with(pid)?,
+                Event::Exited(status) => break status,
             }
+        };
+        forwarding.close();
+        if let Self::Confined(_) = self {
+            reviews.name_unanswered();
         }
+        Ok(ExitStatus::from_raw(status))
+    }
+
+    /// Stops too, so that the shell gets the terminal back, and wakes the process when it is woken itself.
+    fn stop_with(&self, pid: Pid) -> io::Result<()> {
+        match self {
+            Self::Confined(confined) => {
+                emulate_default_handler(SIGTSTP)?;
+                confined.resume()?;
+            }
+            Self::Unconfined(_) if console::terminal().is_some() => {
+                emulate_default_handler(SIGTSTP)?;
+                let _ = rustix::process::kill_process(pid, Signal::CONT);
+            }
+            Self::Unconfined(_) => {}
+        }
+        Ok(())
     }
 
     fn next_event(&mut self, pid: Pid) -> io::Result<Event> {
         if let Self::Confined(confined) = self {
             return confined.next_event();
         }
-        let (_, status) = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(pid), WaitOptions::UNTRACED))?
-            .ok_or(io::ErrorKind::NotFound)?;
+        let waited = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(pid), WaitOptions::UNTRACED))?;
+        let (_, status) = waited.ok_or(io::ErrorKind::NotFound)?;
         Ok(if status.stopped() { Event::Stopped } else { Event::Exited(status.as_raw()) })
     }
 }
@@ -95,4 +107,15 @@ pub fn pass_on(status: ExitStatus) -> ExitCode {
         let _ = garita_sandbox::forbid_inspection().and_then(|()| emulate_default_handler(signal));
     }
     ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+/// What the terminal sends, it sends to the process too. A hang-up, though, may come to the session's leader alone.
+fn forward(origin: &Origin, pid: Pid) {
+    let ours = [pid.as_raw_pid(), std::process::id() as i32];
+    let is_from_elsewhere = origin.process.is_some_and(|sender| !ours.contains(&sender.pid));
+    if (origin.signal == SIGHUP || is_from_elsewhere)
+        && let Some(signal) = Signal::from_named_raw(origin.signal)
+    {
+        let _ = rustix::process::kill_process(pid, signal);
+    }
 }

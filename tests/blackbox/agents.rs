@@ -22,7 +22,7 @@ fn turn(rig: &Rig, command: &str) -> String {
     let output = rig.sh(&format!("rm -f result; garita $KEY run -- {command} </dev/null"));
     assert_has(output.ok(), &[ANSWER]);
     assert!(
-        !output.stderr.contains("the session wrote") && !output.stderr.contains("garita-held"),
+        !output.stderr.contains("the session wrote") && !output.stderr.contains("garita review"),
         "{}",
         output.stderr
     );

@@ -97,14 +97,14 @@ impl<'a> Covers<'a> {
 
 /// It includes the birth time, since a file system hands a freed inode number straight out again.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct FileId {
+pub(super) struct FileId {
     device: u64,
     inode: u64,
     born: Option<SystemTime>,
 }
 
 impl FileId {
-    fn of(about: &fs::Metadata) -> Self {
+    pub fn of(about: &fs::Metadata) -> Self {
         Self { device: about.dev(), inode: about.ino(), born: about.created().ok() }
     }
 }

@@ -6,7 +6,6 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -16,18 +15,18 @@ use serde::{Deserialize, Serialize};
 
 use super::covers::Cover;
 use super::layers::Layers;
+use super::protect::Protection;
 use super::restriction::explain_restriction;
 use super::tree::Tree;
 use super::{forbid_inspection, fork_into, ports, restrict, unshare_as_self};
 use crate::channel::Channel;
-use crate::guard::Protection;
 use crate::{Doing, Plan, drop_stdio};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToInit {
     Start,
     Resume,
-    Protect(PathBuf, Protection),
+    Protect(Protection),
     Cover(Cover),
     End,
 }
@@ -43,7 +42,7 @@ pub(super) enum FromInit {
 pub(super) fn main(
     plan: &Plan,
     layers: &Layers,
-    protections: &[(PathBuf, Protection)],
+    protections: &[Protection],
     covers: &[Cover],
     warden: Channel,
     hail: UnixStream,
@@ -61,7 +60,7 @@ pub(super) fn main(
                 let obeyed = match warden.receive() {
                     Ok(ToInit::Start) => (&start).write_all(b"!"),
                     Ok(ToInit::Resume) => signal_all(libc::SIGCONT),
-                    Ok(ToInit::Protect(path, protection)) => tree.protect(&path, &protection),
+                    Ok(ToInit::Protect(protection)) => tree.protect(&protection),
                     Ok(ToInit::Cover(cover)) => tree.cover(&cover),
                     Ok(ToInit::End) | Err(_) => Err(io::ErrorKind::BrokenPipe.into()),
                 };
@@ -88,15 +87,15 @@ pub(super) fn main(
 fn set_up<'a>(
     plan: &'a Plan,
     layers: &Layers,
-    protections: &[(PathBuf, Protection)],
+    protections: &[Protection],
     covers: &[Cover],
     warden: &Channel,
     hail: UnixStream,
 ) -> io::Result<(Tree<'a>, Pid, UnixStream)> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     let tree = Tree::build(plan, layers)?;
-    for (path, protection) in protections {
-        tree.protect(path, protection)?;
+    for protection in protections {
+        tree.protect(protection)?;
     }
     for cover in covers {
         tree.cover(cover)?;

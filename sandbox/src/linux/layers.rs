@@ -27,7 +27,7 @@ impl Layers {
             session: plan.state.join(format!("session-{second}-{}", std::process::id())),
             state: plan.state.clone(),
         };
-        for folder in [layers.kept(), layers.stage(), layers.git_copies()] {
+        for folder in [layers.kept(), layers.stage(), layers.session.clone()] {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).doing(folder.display())?;
         }
         plan.home.settings.iter().for_each(|setting| layers.forget_outdated(&plan.home.path, setting));
@@ -41,10 +41,6 @@ impl Layers {
     /// Only ever a mount point, inside a session's own namespace.
     pub fn stage(&self) -> PathBuf {
         self.state.join("stage")
-    }
-
-    pub fn git_copies(&self) -> PathBuf {
-        self.session.join("git")
     }
 
     /// A writable layer for the folder `relative` to home.

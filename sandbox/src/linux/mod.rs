@@ -10,6 +10,7 @@ mod protect;
 mod restrict;
 mod restriction;
 mod tree;
+mod vigil;
 mod warden;
 mod watch;
 

@@ -42,7 +42,9 @@ impl<'a> Tree<'a> {
         let mut mounts = system_mounts()?;
         mounts.extend(home);
         mounts.extend(planned_mounts(plan)?);
-        mounts.push((COPIES.into(), Mount::clone_of(&layers.git_copies())?));
+        if let Some(private) = plan.private_git() {
+            mounts.push((COPIES.into(), Mount::clone_of(&private.copies())?));
+        }
         let shared_folders =
             plan.shared.iter().filter_map(|path| Some((path.as_path(), locate(path.parent()?).ok()?))).collect();
         // NixOS keeps the system's programs behind links here.

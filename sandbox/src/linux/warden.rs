@@ -1,165 +1,166 @@
-//! The session's keeper outside. It ends the session when `run` dies, and cleans up however it ends.
+//! The session's keeper outside. It ends the session when `run` dies, and takes the guard's last look however it ends.
 
 use std::fs;
-use std::io;
+use std::io::{self, PipeWriter};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
+use garita_review::{Detail, Guard, Watch};
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use super::covers::Covers;
 use super::init::{self, FromInit, ToInit};
 use super::layers::Layers;
+use super::protect::Protections;
 use super::restriction::explain_restriction;
+use super::vigil::Vigil;
 use super::watch::Watcher;
 use super::{fork_into, ports, unshare_as_self};
 use crate::channel::Channel;
-use crate::guard::{Guard, Reach};
 use crate::{Event, Order, Plan, Report, drop_stdio};
 
-/// How often covers are looked for that no watched folder announces.
-const COVER_INTERVAL: Duration = Duration::from_secs(1);
+/// At a shutdown the command is told to end too, and has this long to save its work.
+const GRACE: Duration = Duration::from_secs(3);
 
-enum Wake {
-    Look,
-    Stopped,
-    Exited(i32),
-    Over,
+/// The session's process 1.
+struct Init {
+    pid: Pid,
+    channel: Arc<Channel>,
+    /// The command announces itself here.
+    greeting: UnixStream,
 }
 
 /// Gives the command's wait status.
 pub(crate) fn run_session(plan: &Plan, run: &Arc<Channel>) -> io::Result<i32> {
     let layers = Layers::new(plan)?;
-    let mut guard = Guard::new(plan, layers.git_copies());
-    let result = confine(plan, run, &layers, &mut guard);
-    guard.at_end();
-    guard.notices.extend(layers.finish(plan));
-    guard.report(run);
+    let result = confine(plan, run, &layers);
+    tell(run, layers.finish(plan));
     result
 }
 
-fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers, guard: &mut Guard) -> io::Result<i32> {
-    let protections = guard.at_launch();
+fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> {
     let mut covers = Covers::new(plan);
     let first_covers = covers.due();
     // In a namespace of its own the warden may override the modes of the user's files, so the session cannot lock it out.
     unshare_as_self(UnshareFlags::empty()).map_err(explain_restriction)?;
-    let ((ours, theirs), (hello, hail)) = (UnixStream::pair()?, UnixStream::pair()?);
-    rustix::net::sockopt::set_socket_passcred(&hello, true)?;
-    let namespaces = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
-    // SAFETY: no thread has been started, or is left, at this point.
-    let init = unsafe {
-        fork_into(namespaces, || init::main(plan, layers, &protections, &first_covers, Channel::new(theirs), hail))
-    };
-    let (init, to_init) = (init.map_err(explain_restriction)?, Arc::new(Channel::new(ours)));
+    let store = plan.reviews();
+    let mut notices = Vec::from_iter(plan.private_git().and_then(|private| private.prepare(&store).err()));
+    let mut protections = Protections::new(plan.private_git());
+    let first_protections = protections.due();
+    let init = Init::start(|channel, greeting| {
+        init::main(plan, layers, &first_protections, &first_covers, channel, greeting)
+    })?;
+    // Out of the terminal's reach, and of a signal to `run`'s process group.
+    rustix::process::setsid()?;
+    drop_stdio()?;
+    end_on_signal(init.channel.clone())?;
 
-    let result = (|| {
-        // Out of the terminal's reach, and of a signal to `run`'s process group.
-        rustix::process::setsid()?;
-        drop_stdio()?;
-        let (wake, wakes) = channel();
-        let watcher = Watcher::start({
-            let wake = wake.clone();
-            move || drop(wake.send(Wake::Look))
-        })?;
-        watcher.watch(guard.folders());
-        watcher.watch(covers.folders());
-        let (FromInit::Ready(failure), descriptors) = to_init.receive_with_descriptors()? else {
-            return Err(io::ErrorKind::InvalidData.into());
-        };
-        if let Some(failure) = failure {
-            return Err(io::Error::other(failure));
-        }
-        let pid = init::sender_of_greeting(&hello)?;
-        let _ports = ports::forward(plan, fs::File::open(format!("/proc/{pid}/ns/net"))?.into())?;
-        run.send_with_descriptors(&Report::Ready { pid }, &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
-        drop(descriptors);
+    // The init builds the session's file tree meanwhile.
+    notices.extend(garita_review::finish_interrupted(&store));
+    let mut watcher = Watcher::new();
+    for folder in covers.folders() {
+        watcher.watch(&folder, Detail::NewEntries);
+    }
+    let mut guard = Guard::start(&plan.project(), &store, &mut watcher, &mut notices);
+    let shortage_at_launch = watcher.shortage();
+    notices.extend(shortage_at_launch.clone());
 
-        let (orders, relay) = (run.clone(), to_init.clone());
-        thread::spawn(move || {
-            while let Ok(order) = orders.receive() {
-                let _ = relay.send(&if matches!(order, Order::Start) { ToInit::Start } else { ToInit::Resume });
-            }
-            // At once and from here, even if the main thread is in the middle of a long look.
-            let _ = relay.send(&ToInit::End);
-        });
-        let reports = to_init.clone();
-        thread::spawn(move || {
-            while let Ok(report) = reports.receive() {
-                let _ =
-                    wake.send(if let FromInit::Exited(status) = report { Wake::Exited(status) } else { Wake::Stopped });
-            }
-            wake.send(Wake::Over)
-        });
-        Ok(Watch { run, to_init: &to_init, guard, watcher, covers }.until_the_end(&wakes))
-    })();
-    end(init);
+    let vigil = Vigil { run, init: &init.channel, guard: &mut guard, watcher: &mut watcher, covers, protections };
+    let result = serve(plan, run, &init, notices, vigil);
+    drop(init);
+    tell(run, watcher.shortage().filter(|_| shortage_at_launch.is_none()));
+    tell(run, guard.finish());
+    // The kernel takes 15 ms to close an inotify, so that is left until `run` has had the last report.
+    std::mem::forget(watcher);
     result
 }
 
-struct Watch<'a, 'p> {
-    run: &'a Channel,
-    to_init: &'a Channel,
-    guard: &'a mut Guard<'p>,
-    watcher: Watcher,
-    covers: Covers<'a>,
+/// Hands the session to `run`, and keeps watch until it ends.
+fn serve(plan: &Plan, run: &Arc<Channel>, init: &Init, notices: Vec<String>, mut vigil: Vigil) -> io::Result<i32> {
+    let descriptors = match init.channel.receive_with_descriptors()? {
+        (FromInit::Ready(None), descriptors) => descriptors,
+        (FromInit::Ready(Some(failure)), _) => return Err(io::Error::other(failure)),
+        _ => return Err(io::ErrorKind::InvalidData.into()),
+    };
+    let pid = init::sender_of_greeting(&init.greeting)?;
+    let _ports = ports::forward(plan, fs::File::open(format!("/proc/{pid}/ns/net"))?.into())?;
+    run.send_with_descriptors(&Report::Ready { pid, notices }, &Vec::from_iter(descriptors.iter().map(AsFd::as_fd)))?;
+    drop(descriptors);
+
+    // Messages have threads of their own, so that none waits for a long look.
+    relay_orders(run.clone(), init.channel.clone());
+    let (ended, running) = io::pipe()?;
+    let status = relay_reports(init.channel.clone(), run.clone(), running);
+    vigil.keep_until(&ended);
+    Ok(status.join().unwrap_or(libc::SIGKILL))
 }
 
-impl Watch<'_, '_> {
-    fn until_the_end(&mut self, wakes: &Receiver<Wake>) -> i32 {
-        self.cover();
-        self.look(Reach::Far);
-        let mut covered = Instant::now();
-        loop {
-            match wakes.recv_timeout(COVER_INTERVAL) {
-                Ok(Wake::Look)
-                    if self.watcher.take_changes(|folder, name, is_folder| {
-                        self.guard.cares_about(folder, name, is_folder) || self.covers.cares_about(&folder.join(name))
-                    }) =>
-                {
-                    self.cover();
-                    self.look(Reach::Near);
-                }
-                Ok(Wake::Stopped) => drop(self.run.send(&Report::Event(Event::Stopped))),
-                Ok(Wake::Exited(status)) => return status,
-                Ok(Wake::Over) | Err(RecvTimeoutError::Disconnected) => return libc::SIGKILL,
-                Ok(Wake::Look) | Err(RecvTimeoutError::Timeout) => {}
-            }
-            if covered.elapsed() >= COVER_INTERVAL {
-                self.cover();
-                covered = Instant::now();
-            }
+fn relay_orders(run: Arc<Channel>, init: Arc<Channel>) {
+    thread::spawn(move || {
+        while let Ok(order) = run.receive() {
+            let _ = init.send(&match order {
+                Order::Start => ToInit::Start,
+                Order::Resume => ToInit::Resume,
+            });
         }
-    }
+        let _ = init.send(&ToInit::End);
+    });
+}
 
-    fn cover(&mut self) {
-        for cover in self.covers.due() {
-            let _ = self.to_init.send(&ToInit::Cover(cover));
+/// The thread gives the command's wait status, and closes `running` as it ends.
+fn relay_reports(init: Arc<Channel>, run: Arc<Channel>, running: PipeWriter) -> JoinHandle<i32> {
+    thread::spawn(move || {
+        let _running = running;
+        while let Ok(report) = init.receive() {
+            if let FromInit::Exited(status) = report {
+                return status;
+            }
+            let _ = run.send(&Report::Event(Event::Stopped));
         }
-    }
+        libc::SIGKILL
+    })
+}
 
-    fn look(&mut self, mut reach: Reach) {
-        loop {
-            for (path, protection) in self.guard.look(reach) {
-                let _ = self.to_init.send(&ToInit::Protect(path, protection));
-            }
-            self.guard.report(self.run);
-            // What came into a folder before it was watched has raised no event.
-            if !self.watcher.watch(self.guard.folders()) {
-                return;
-            }
-            reach = Reach::Near;
-        }
+/// A warden that is told to end first ends the session, and then does its work as usual.
+fn end_on_signal(init: Arc<Channel>) -> io::Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGHUP, SIGINT])?;
+    thread::spawn(move || {
+        signals.forever().next();
+        thread::sleep(GRACE);
+        let _ = init.send(&ToInit::End);
+    });
+    Ok(())
+}
+
+/// Passes notices on to `run`, if that is still there. It prints them, so this is only for when the session has ended.
+fn tell(run: &Channel, notices: impl IntoIterator<Item = String>) {
+    for notice in notices {
+        let _ = run.send(&Report::Event(Event::Notice(notice)));
     }
 }
 
-/// The kernel ends every other process of the namespace with its init, and reports that one last.
-fn end(init: Pid) {
-    let _ = rustix::process::kill_process(init, Signal::KILL);
-    let _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(init), WaitOptions::empty()));
+impl Init {
+    fn start(main: impl FnOnce(Channel, UnixStream) -> i32) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let (greeting, greeter) = UnixStream::pair()?;
+        rustix::net::sockopt::set_socket_passcred(&greeting, true)?;
+        let namespaces = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
+        // SAFETY: no thread has been started, or is left, at this point.
+        let pid = unsafe { fork_into(namespaces, || main(Channel::new(theirs), greeter)) };
+        Ok(Self { pid: pid.map_err(explain_restriction)?, channel: Arc::new(Channel::new(ours)), greeting })
+    }
+}
+
+impl Drop for Init {
+    /// The kernel ends every other process of the namespace with its init, and reports that one last.
+    fn drop(&mut self) {
+        let _ = rustix::process::kill_process(self.pid, Signal::KILL);
+        let _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(self.pid), WaitOptions::empty()));
+    }
 }

@@ -1,70 +1,109 @@
 //! Learns of changes in the guarded folders through inotify.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
-use std::io;
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
 
+use garita_review::{Detail, Watch};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
 
-use crate::Doing;
+/// Folders with nothing guarded in them are watched up to this number, since editors draw on the same limit.
+const PLAIN_FOLDERS: usize = 4096;
+/// A busy build could otherwise keep the warden reading for ever.
+const EVENTS_AT_ONCE: usize = 4096;
 
 pub(super) struct Watcher {
-    inotify: Arc<OwnedFd>,
-    folders: std::cell::RefCell<HashMap<i32, PathBuf>>,
-    changes: Receiver<(i32, OsString, ReadFlags)>,
+    inotify: Option<OwnedFd>,
+    folders: HashMap<i32, PathBuf>,
+    /// No plain folder is added while this many are watched.
+    most_folders: usize,
+    /// The setting whose limit was reached.
+    exhausted: Option<&'static str>,
+}
+
+pub(super) enum Change {
+    Entry {
+        path: PathBuf,
+        is_new_folder: bool,
+    },
+    /// The kernel has dropped some.
+    Lost,
 }
 
 impl Watcher {
-    /// `on_change` is called from another thread.
-    pub fn start(on_change: impl Fn() + Send + 'static) -> io::Result<Self> {
-        let inotify = Arc::new(
-            inotify::init(CreateFlags::CLOEXEC)
-                .doing("cannot watch the project; raise fs.inotify.max_user_instances")?,
-        );
-        let ((sender, changes), source) = (channel(), inotify.clone());
-        std::thread::spawn(move || {
-            let mut buffer = [MaybeUninit::uninit(); 16 << 10];
-            let mut reader = inotify::Reader::new(source, &mut buffer);
-            while let Ok(event) = reader.next() {
-                let name = OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes()).into();
-                let _ = sender.send((event.wd(), name, event.events()));
-                if reader.is_buffer_empty() {
-                    on_change();
-                }
-            }
-        });
-        Ok(Self { inotify, folders: Default::default(), changes })
+    pub fn new() -> Self {
+        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        let exhausted = inotify.is_none().then_some("max_user_instances");
+        Self { inotify, folders: HashMap::new(), most_folders: PLAIN_FOLDERS, exhausted }
     }
 
-    /// Gives whether any of the folders was not watched before.
-    pub fn watch(&self, folders: BTreeSet<PathBuf>) -> bool {
-        let flags = WatchFlags::CREATE
-            | WatchFlags::MOVED_TO
-            | WatchFlags::CLOSE_WRITE
-            | WatchFlags::DONT_FOLLOW
-            | WatchFlags::ONLYDIR;
-        let added = folders
-            .into_iter()
-            .filter_map(|folder| Some((inotify::add_watch(&*self.inotify, &folder, flags).ok()?, folder)));
-        added.filter(|(id, folder)| self.folders.borrow_mut().insert(*id, folder.clone()).is_none()).count() > 0
+    /// Called when the survey is over, so that a large project leaves room for the folders that the session makes.
+    pub fn make_room(&mut self) {
+        self.most_folders = self.folders.len() + PLAIN_FOLDERS;
     }
 
-    /// Gives whether any change since the last call matters. Where events were lost, one might have.
-    pub fn take_changes(&self, matters: impl Fn(&Path, &OsStr, bool) -> bool) -> bool {
-        let mut folders = self.folders.borrow_mut();
-        self.changes.try_iter().fold(false, |any, (id, name, flags)| {
-            if flags.contains(ReadFlags::IGNORED) {
-                folders.remove(&id);
-            }
-            let is_folder = flags.contains(ReadFlags::ISDIR);
-            any || flags.contains(ReadFlags::QUEUE_OVERFLOW)
-                || folders.get(&id).is_some_and(|folder| matters(folder, &name, is_folder))
+    /// What to tell the person if not everything is watched.
+    pub fn shortage(&self) -> Option<String> {
+        self.exhausted.map(|setting| {
+            format!(
+                "cannot watch all of the project, since inotify's limit is used up, so some files that could run \
+                 outside are compared only when the session ends; raise fs.inotify.{setting}"
+            )
         })
+    }
+
+    /// Readable when there are changes.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.inotify.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        let mut changes = Vec::new();
+        let Some(inotify) = &self.inotify else { return changes };
+        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+        let mut reader = inotify::Reader::new(inotify, &mut buffer);
+        while let Ok(event) = reader.next() {
+            let flags = event.events();
+            if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+                changes.push(Change::Lost);
+            } else if flags.contains(ReadFlags::IGNORED) {
+                self.folders.remove(&event.wd());
+            } else if let Some((folder, name)) = self.folders.get(&event.wd()).zip(event.file_name()) {
+                let is_new = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
+                let path = folder.join(OsStr::from_bytes(name.to_bytes()));
+                changes.push(Change::Entry { path, is_new_folder: is_new && flags.contains(ReadFlags::ISDIR) });
+            }
+            if changes.len() >= EVENTS_AT_ONCE && reader.is_buffer_empty() {
+                break;
+            }
+        }
+        changes
+    }
+}
+
+impl Watch for Watcher {
+    fn watch(&mut self, folder: &Path, detail: Detail) {
+        let Some(inotify) = &self.inotify else { return };
+        let mut flags = WatchFlags::CREATE | WatchFlags::MOVED_TO;
+        match detail {
+            Detail::NewEntries if self.folders.len() >= self.most_folders => return,
+            Detail::NewEntries => {}
+            Detail::AllChanges => {
+                flags |= WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::DELETE | WatchFlags::MOVED_FROM;
+            }
+        }
+        let options = WatchFlags::MASK_ADD | WatchFlags::DONT_FOLLOW | WatchFlags::ONLYDIR;
+        match inotify::add_watch(inotify, folder, flags | options) {
+            Ok(id) => {
+                self.folders.insert(id, folder.into());
+            }
+            Err(Errno::NOSPC) => self.exhausted = Some("max_user_watches"),
+            // The folder is gone, or is none.
+            Err(_) => {}
+        }
     }
 }

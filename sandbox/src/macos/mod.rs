@@ -3,17 +3,16 @@
 use std::fs;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, RawFd};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
+use garita_review::{Guard, Unwatched};
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use crate::channel::Channel;
-use crate::guard::{Guard, Reach};
 use crate::{Doing, Event, Order, Plan, Report, seatbelt};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
@@ -42,34 +41,31 @@ pub fn close_inherited_descriptors(kept: Option<RawFd>) {
     }
 }
 
-/// Opens a path in which no part is a link, since the session may have put one there.
-pub(crate) fn open_without_links(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-    Ok(rustix::fs::open(
-        path,
-        flags | OFlags::CLOEXEC | OFlags::from_bits_retain(libc::O_NOFOLLOW_ANY as _),
-        Mode::empty(),
-    )?)
-}
-
 /// Gives the command's wait status.
 pub(crate) fn run_session(plan: &Plan, run: &Arc<Channel>) -> io::Result<i32> {
     let session = plan.state.join(format!("session-{}", std::process::id()));
     let _ = fs::remove_dir_all(&session);
-    ["tmp", "git"].iter().try_for_each(|name| fs::create_dir_all(session.join(name)))?;
-    let mut guard = Guard::new(plan, session.join("git"));
-    let result = confine(plan, run, &session, &mut guard);
-    guard.at_end();
-    guard.report(run);
+    fs::create_dir_all(session.join("tmp"))?;
+    let mut notices = garita_review::finish_interrupted(&plan.reviews());
+    let mut guard = Guard::start(&plan.project(), &plan.reviews(), &mut Unwatched, &mut notices);
+    let result = confine(plan, run, &session, &mut guard, notices);
+    for notice in guard.finish() {
+        let _ = run.send(&Report::Event(Event::Notice(notice)));
+    }
     let _ = fs::remove_dir_all(&session);
     result
 }
 
-fn confine(plan: &Plan, run: &Arc<Channel>, session: &Path, guard: &mut Guard) -> io::Result<i32> {
+fn confine(
+    plan: &Plan,
+    run: &Arc<Channel>,
+    session: &Path,
+    guard: &mut Guard,
+    notices: Vec<String>,
+) -> io::Result<i32> {
     seatbelt::furnish(plan, &session.join("home"), "".as_ref()).doing("cannot lay out the home folder")?;
     let terminal = rustix::termios::ttyname(io::stderr(), Vec::new()).ok().and_then(|name| name.into_string().ok());
-    // A profile cannot be added to later, so all of the project is looked at first.
-    let protections = [guard.at_launch(), guard.look(Reach::Far)].concat();
-    let profile = seatbelt::profile(plan, session, terminal.as_deref().map(Path::new), &protections);
+    let profile = seatbelt::profile(plan, session, terminal.as_deref().map(Path::new));
     let confined = || {
         let mut command = Command::new(SANDBOX_EXEC);
         command
@@ -94,15 +90,21 @@ fn confine(plan: &Plan, run: &Arc<Channel>, session: &Path, guard: &mut Guard) -
     });
     rustix::process::setsid()?;
     crate::drop_stdio()?;
-    run.send_with_descriptors(&Report::Ready { pid: child.id() }, &[listener.as_fd()])?;
+    run.send_with_descriptors(&Report::Ready { pid: child.id(), notices }, &[listener.as_fd()])?;
     loop {
         match rustix::process::waitpid(Some(pid), WaitOptions::UNTRACED | WaitOptions::NOHANG)? {
             Some((_, status)) if status.stopped() => drop(run.send(&Report::Event(Event::Stopped))),
             Some((_, status)) => return Ok(status.as_raw()),
             None => std::thread::sleep(LOOK_INTERVAL),
         }
-        guard.look(Reach::Near);
-        guard.report(run);
+        while guard.is_surveying() {
+            guard.survey(&mut Unwatched);
+        }
+        guard.notice_top();
+        guard.look(&mut Unwatched);
+        if guard.take_news() {
+            let _ = run.send(&Report::Event(Event::Reviews));
+        }
     }
 }
 

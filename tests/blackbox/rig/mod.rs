@@ -8,6 +8,7 @@ pub mod git;
 pub mod model;
 mod origin;
 mod process;
+pub mod project;
 pub mod registries;
 mod replies;
 mod shell;

@@ -1,0 +1,46 @@
+# git's settings, in lower case as `git config --list` gives them. `*` stands for any text.
+# A key in neither list starts no program that Garita knows of. It is reviewed, and never held.
+# Remotes' addresses, branches' remotes, `core.bare` and `core.worktree` depend on their values: see src/git/keys.rs.
+
+harmless: [
+  # What `init`, `clone`, `submodule`, `sparse-checkout` and git-lfs write
+  core.repositoryformatversion, core.filemode, core.logallrefupdates, core.ignorecase, core.precomposeunicode,
+  core.symlinks, core.sparsecheckout, core.sparsecheckoutcone, index.sparse, extensions.objectformat,
+  extensions.worktreeconfig, extensions.refstorage, extensions.relativeworktrees, submodule.active, submodule.*.active,
+  submodule.*.branch, submodule.*.ignore, lfs.repositoryformatversion, lfs.*.access, lfs.*.locksverify,
+  # Branches and remotes, with what gh and VS Code note about them
+  branch.*.merge, branch.*.rebase, branch.*.description, branch.*.gh-merge-base, branch.*.vscode-merge-base,
+  branch.*.github-pr-*, branch.autosetupmerge, branch.autosetuprebase, branch.sort, remote.*.fetch, remote.*.promisor,
+  remote.*.partialclonefilter, remote.*.tagopt, remote.*.prune, remote.*.gh-resolved,
+  # Preferences
+  user.name, user.email, user.signingkey, user.useconfigonly, author.*, committer.*, commit.gpgsign, commit.verbose,
+  tag.gpgsign, tag.sort, gpg.format, pull.ff, pull.rebase, push.default, push.autosetupremote, push.followtags,
+  fetch.prune, fetch.prunetags, fetch.parallel, fetch.writecommitgraph, merge.ff, merge.conflictstyle, merge.log,
+  merge.renames, merge.renamelimit, merge.autostash, rebase.autosquash, rebase.autostash, rebase.updaterefs, rerere.*,
+  diff.algorithm, diff.renames, diff.renamelimit, diff.colormoved, diff.context, diff.noprefix, diff.mnemonicprefix,
+  diff.submodule, log.date, log.decorate, log.follow, status.short, status.branch, status.submodulesummary,
+  submodule.recurse, init.defaultbranch, color.*, column.*, advice.*, gui.*, pack.*, feature.*, index.version, gc.auto,
+  gc.autodetach, maintenance.auto, maintenance.strategy, http.postbuffer, http.version, core.autocrlf, core.safecrlf,
+  core.eol, core.longpaths, core.quotepath, core.whitespace, core.abbrev, core.commentchar, core.untrackedcache,
+  core.preloadindex, core.commitgraph, core.compression,
+]
+
+# So does any value that begins with `!`, as a shell alias does.
+programs: [
+  core.hookspath, core.fsmonitor, core.sshcommand, core.gitproxy, core.askpass, core.editor, core.pager,
+  core.alternaterefscommand, include.path, includeif.*.path, init.templatedir, hook.*, pager.*, sequence.editor,
+  interactive.difffilter, filter.*.clean, filter.*.smudge, filter.*.process, diff.external, diff.*.command,
+  diff.*.textconv, merge.*.driver, difftool.*.cmd, difftool.*.path, mergetool.*.cmd, mergetool.*.path, guitool.*.cmd,
+  browser.*.cmd, browser.*.path, web.browser, help.browser, man.*.cmd, man.*.path, instaweb.httpd, credential.helper,
+  credential.*.helper, gpg.program, gpg.*.program, gpg.ssh.defaultkeycommand, protocol.allow, protocol.ext.allow,
+  remote.*.uploadpack, remote.*.receivepack, remote.*.vcs, uploadpack.packobjectshook, gc.recentobjectshook,
+  trailer.*.command, trailer.*.cmd, tar.*.command, imap.tunnel, sendemail.*cmd, sendemail.*smtpserver,
+  lfs.customtransfer.*, lfs.standalonetransferagent, lfs.extension.*,
+]
+
+# What `git lfs install` sets.
+harmless_values:
+  filter.lfs.clean: git-lfs clean -- %f
+  filter.lfs.smudge: git-lfs smudge -- %f
+  filter.lfs.process: git-lfs filter-process
+  filter.lfs.required: "true"

@@ -1,0 +1,65 @@
+//! The reviews that wait for an answer, as the commands and the daemon reach them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use garita_gate::Home;
+use garita_review::{Git, Review, Store};
+
+use crate::console;
+use crate::paths::find_program;
+
+/// The store's place in Garita's own folder.
+pub const FOLDER: &str = "review";
+/// How many are named at a launch or at the end of a session.
+const NAMED: usize = 8;
+
+pub struct Reviews {
+    pub store: Store,
+}
+
+impl Reviews {
+    pub fn new(home: &Home) -> Self {
+        let state = fs::canonicalize(home.path()).unwrap_or_else(|_| home.path().into());
+        Self { store: Store::new(state.join(FOLDER)) }
+    }
+
+    /// Each one as its files are now. One that cannot be brought up to date is given as it was.
+    pub fn unanswered(&self) -> Vec<Review> {
+        for review in self.store.all() {
+            let _ = garita_review::refresh(&self.store, &git_for(&review), &review);
+        }
+        self.store.unanswered()
+    }
+
+    /// Tells the person what waits, beginning with what lies in the working folder.
+    pub fn name_unanswered(&self) {
+        let mut reviews = self.unanswered();
+        if reviews.is_empty() {
+            return;
+        }
+        reviews.sort_by_cached_key(|review| short_path(&review.path).is_absolute());
+        console::tell("these could run outside a session and wait for your answer; `garita review` shows them:");
+        for review in reviews.iter().take(NAMED) {
+            console::tell(format!("  {}", heading(review)));
+        }
+        if reviews.len() > NAMED {
+            console::tell(format!("  and {} more", reviews.len() - NAMED));
+        }
+    }
+}
+
+/// A git that the review's session cannot have written.
+pub fn git_for(review: &Review) -> Git {
+    Git::new(find_program("git".as_ref(), std::slice::from_ref(&review.root)))
+}
+
+pub fn heading(review: &Review) -> String {
+    format!("{} ({})", short_path(&review.path).display(), review.state.summary())
+}
+
+/// Relative to the working folder, if it is in there.
+pub fn short_path(path: &Path) -> PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    path.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(path).into()
+}
