@@ -267,6 +267,8 @@ anthropic:
   harmless:
     - POST /v1/messages
     - POST /v1/messages/count_tokens
+    - POST /v1/messages/evaluate_safeguards
+    - POST /v1/messages/threads/*/messages
     # Claude Code's feature flags and usage reports. It saves a refused report, and sends it again at every start.
     - POST /api/eval/*
     - POST /api/eval-authed/*

@@ -1,16 +1,23 @@
 //! Claude Code, Codex and Gemini CLI themselves, driven by the scripted model.
 
+use serde_json::json;
+
 use crate::rig::model::{self, ANSWER};
+use crate::rig::terminal::Terminal;
 use crate::rig::*;
 
 /// Uses another credential, and then tries what only the agent's own sandbox stops.
-const COMMAND: &str = "bash ./task.sh";
-const TASK: &str = r#"curl -sS -H "Authorization: Bearer $TOKEN" https://api.example/ >result; touch /var/tmp/probe || echo ' sandboxed' >>result"#;
+const TASK: &str = r#"
+curl -sS -H "Authorization: Bearer $TOKEN" https://api.example/ >result
+touch /var/tmp/probe || echo ' sandboxed' >>result
+"#;
+/// A write, which must raise a card.
+const WRITING_TASK: &str = r#"curl -sS -H "Authorization: Bearer $TOKEN" -d x https://api.example/control >result"#;
 
+/// With the agent's own key in the vault, under this preset.
 fn rig(service: &str) -> Rig {
-    let rig = Rig::serving(&format!("{DEPLOY}  {service}: {{service: {service}}}\napprovals: {{hold: 3s}}"), |seen| {
-        model::answer(seen, COMMAND)
-    });
+    let policy = format!("{DEPLOY}  {service}: {{service: {service}}}\n");
+    let rig = Rig::serving(&policy, |seen| model::answer(seen, "bash ./task.sh"));
     rig.write("home/project/task.sh", TASK);
     rig.sh("git init -q").ok();
     rig
@@ -21,13 +28,57 @@ fn rig(service: &str) -> Rig {
 fn turn(rig: &Rig, command: &str) -> String {
     let output = rig.sh(&format!("rm -f result; garita $KEY run -- {command} </dev/null"));
     assert_has(output.ok(), &[ANSWER]);
-    assert!(
-        !output.stderr.contains("the session wrote") && !output.stderr.contains("garita review"),
-        "{}",
-        output.stderr
-    );
-    assert_eq!(rig.cards(), Vec::<serde_json::Value>::new());
+    for warning in ["the session wrote", "garita review"] {
+        assert!(!output.stderr.contains(warning), "{}", output.stderr);
+    }
+    assert_eq!(rig.cards_raised(), [""; 0]);
     rig.sh("cat result").stdout.trim().into()
+}
+
+/// The control for `turn`: the log does show a card that the same agent's command raises.
+#[track_caller]
+fn assert_a_write_raises_a_card(rig: &Rig, command: &str) {
+    rig.write("home/project/task.sh", WRITING_TASK);
+    let (output, _) = rig.approve_all(rig.shell(&format!("garita $KEY run -- {command} </dev/null")).start());
+    output.ok();
+    assert_only_the_control_asked(rig);
+}
+
+#[track_caller]
+fn assert_only_the_control_asked(rig: &Rig) {
+    let cards = rig.cards_raised();
+    assert!(cards.len() == 1 && cards[0].contains("api.example/control"), "{cards:#?}");
+}
+
+/// One prompt in a terminal, whose task raises the session's only card. `ready` is on the screen once it can be typed.
+#[track_caller]
+fn interactive_turn(rig: &Rig, command: &str, ready: &str, quit: &str) {
+    rig.write("home/project/task.sh", WRITING_TASK);
+    let terminal = Terminal::open(rig);
+    terminal.type_line(&format!("garita $KEY run -- {command}; echo status=$?"));
+    terminal.shows(ready);
+    submit(&terminal, "first-prompt", || rig.origin.seen().iter().any(|seen| seen.text().contains("first-prompt")));
+    assert_has(rig.approve().to_string(), &["api.example/control"]);
+    terminal.shows(ANSWER);
+    // An agent sends its last reports as it ends.
+    submit(&terminal, quit, || terminal.screen().contains("status=0"));
+    assert_only_the_control_asked(rig);
+}
+
+/// The agents take an Enter that follows text at once for part of a paste, so it is repeated until it has its effect.
+#[track_caller]
+fn submit(terminal: &Terminal, line: &str, is_done: impl Fn() -> bool) {
+    terminal.tmux(&["send-keys", "-l", line]);
+    terminal.shows(line);
+    wait_until(line, || {
+        terminal.press("Enter");
+        is_done()
+    });
+}
+
+#[track_caller]
+fn assert_was_sent(rig: &Rig, path: &str) {
+    assert!(rig.origin.seen().iter().any(|seen| seen.path.starts_with(path)), "nothing was sent to {path}");
 }
 
 #[track_caller]
@@ -56,6 +107,24 @@ fn claude_code_works_resumes_and_starts_its_own_sandbox() {
     turn(&rig, "claude -p hi --allowedTools Bash");
     assert_offered_our_tools(&rig);
     assert!(!rig.has("home/.claude.json"), "a setting that runs a program stays inside");
+
+    assert_was_sent(&rig, "/api/eval");
+    assert_was_sent(&rig, "/api/event_logging");
+    assert_a_write_raises_a_card(&rig, "claude -p hi --allowedTools Bash");
+}
+
+#[test]
+fn claude_code_raises_no_card_of_its_own_in_a_terminal() {
+    let rig = rig("anthropic");
+    let placeholder = rig.agent("printenv ANTHROPIC_API_KEY").ok().to_owned();
+    let after_the_first_run = json!({
+        "hasCompletedOnboarding": true,
+        "customApiKeyResponses": {"approved": [placeholder[placeholder.len() - 20..]]},
+        "projects": {rig.project().to_str().unwrap(): {"hasTrustDialogAccepted": true}},
+    });
+    rig.write("home/.claude.json", after_the_first_run.to_string());
+    interactive_turn(&rig, "claude --permission-mode manual --allowedTools Bash", "❯", "/exit");
+    assert_was_sent(&rig, "/api/event_logging");
 }
 
 #[test]
@@ -74,6 +143,17 @@ fn codex_works_resumes_and_starts_its_own_sandbox() {
     assert_has(rig.sh("garita $KEY run -- codex mcp list").ok(), &["garita"]);
     turn(&rig, "codex exec -c mcp_servers.garita.required=true hi");
     assert!(!rig.has("home/.codex/config.toml"));
+    assert_a_write_raises_a_card(&rig, "codex exec -s danger-full-access hi");
+}
+
+#[test]
+fn codex_raises_no_card_of_its_own_in_a_terminal() {
+    let rig = rig("openai");
+    // In a terminal, Codex takes its key from this file only.
+    let placeholder = rig.agent("printenv OPENAI_API_KEY").ok().to_owned();
+    rig.write("home/.codex/auth.json", json!({"OPENAI_API_KEY": placeholder}).to_string());
+    rig.write("home/.codex/config.toml", format!("[projects.{:?}]\ntrust_level = \"trusted\"\n", rig.project()));
+    interactive_turn(&rig, "codex -s danger-full-access -a never", "›", "/quit");
 }
 
 #[test]
@@ -89,6 +169,14 @@ fn gemini_cli_works_resumes_and_remembers_its_settings() {
         &["garita mcp", "Connected"],
     );
     assert!(!rig.has("home/.gemini/settings.json"));
+    assert_a_write_raises_a_card(&rig, &format!("{gemini} -p hi"));
+}
+
+#[test]
+fn gemini_cli_raises_no_card_of_its_own_in_a_terminal() {
+    let rig = rig("gemini");
+    rig.write("home/.gemini/settings.json", r#"{"security": {"auth": {"selectedType": "gemini-api-key"}}}"#);
+    interactive_turn(&rig, "gemini --yolo --skip-trust -m gemini-2.5-flash", "Type your message", "/quit");
 }
 
 #[test]

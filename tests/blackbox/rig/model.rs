@@ -20,6 +20,7 @@ pub fn answer(seen: &Seen, command: &str) -> Response<Body> {
         ("POST", "/v1/messages") => {
             anthropic((body.contains("\"Bash\"") && !body.contains("\"tool_result\"")).then_some(command))
         }
+        ("POST", "/api/event_logging/v2/batch") => return reply(200, &[], "{}"),
         // Codex tries a WebSocket first.
         ("GET", "/v1/responses") => return reply(426, &[], ""),
         ("POST", "/v1/responses") => {
@@ -31,11 +32,14 @@ pub fn answer(seen: &Seen, command: &str) -> Response<Body> {
         _ if seen.host == "api.example" => return reply(200, &[], "reached"),
         _ => return reply(404, &[], ""),
     };
-    let event = |event: &Value| {
-        event["type"].as_str().map(|kind| format!("event: {kind}\n")).unwrap_or_default()
-            + &format!("data: {event}\n\n")
-    };
-    reply(200, &[("content-type", "text/event-stream")], events.iter().map(event).collect::<String>())
+    let mut stream = String::new();
+    for event in events {
+        if let Some(kind) = event["type"].as_str() {
+            stream += &format!("event: {kind}\n");
+        }
+        stream += &format!("data: {event}\n\n");
+    }
+    reply(200, &[("content-type", "text/event-stream")], stream)
 }
 
 fn anthropic(command: Option<&str>) -> Vec<Value> {
@@ -74,9 +78,9 @@ fn openai(command: Option<&str>) -> Vec<Value> {
 }
 
 fn gemini(command: Option<&str>) -> Vec<Value> {
-    let part = command.map_or(
-        json!({"text": ANSWER}),
-        |command| json!({"functionCall": {"name": "run_shell_command", "args": {"command": command}}}),
-    );
+    let part = match command {
+        Some(command) => json!({"functionCall": {"name": "run_shell_command", "args": {"command": command}}}),
+        None => json!({"text": ANSWER}),
+    };
     vec![json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]})]
 }
