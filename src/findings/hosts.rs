@@ -5,42 +5,10 @@ use garita_policy::Target;
 use garita_policy::presets::{SERVICES, Service};
 use garita_policy::text::BOM;
 
+use super::addresses::{Address, NamedHost, normalized, parse_address};
 use super::scopes::{Scope, Scopes};
 use super::settings::Setting;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum NamedHost {
-    None,
-    /// One of the hosts of the token's own preset.
-    Usual,
-    Tls(Target),
-    /// A URL of any other scheme than `https`.
-    WithoutTls,
-    /// The file names several, or one that may or may not be meant for this token.
-    Unclear,
-}
-
-/// How the name of a setting ends that says where an API is. A longer ending comes before its own end.
-const API_ENDINGS: [&str; 16] = [
-    "base_url",
-    "baseurl",
-    "server_url",
-    "serverurl",
-    "httpurl",
-    "api_url",
-    "api_host",
-    "api_base",
-    "api_endpoint",
-    "endpoint_url",
-    "endpoint",
-    "config_registry",
-    "registry",
-    "repository_url",
-    "npmregistryserver",
-    "server",
-];
-/// These may as well say where an app is deployed, or which page a person opens.
-const VAGUE_ENDINGS: [&str; 4] = ["url", "uri", "host", "repository"];
 /// Services for which even a vague setting means one's own installation.
 const SELF_HOSTED: [&str; 7] = ["github", "gitlab", "gitea", "sentry", "jira", "kubernetes", "pypi"];
 /// What is left of a credential's name without these words says what it is for.
@@ -74,14 +42,6 @@ pub struct Subject<'a> {
     /// Its position among the file's credentials.
     pub number: usize,
     pub service: Option<&'static str>,
-}
-
-/// A setting that holds a URL or a host.
-struct Address<'a> {
-    /// Its name without the ending: `openai` for `OPENAI_BASE_URL`.
-    stem: String,
-    is_vague: bool,
-    value: &'a str,
 }
 
 impl<'a> HostFinder<'a> {
@@ -247,23 +207,6 @@ impl Subject<'_> {
     }
 }
 
-impl<'a> Address<'a> {
-    fn of(name: &str, value: &'a str) -> Option<Self> {
-        let name = normalized(name);
-        // AWS adds a service to it, as in `AWS_ENDPOINT_URL_S3`.
-        let name = if name.starts_with("aws_endpoint_url") || name == "endpoint_url" { "aws_endpoint" } else { &name };
-        let stem_before = |ending: &&str| {
-            let stem = name.strip_suffix(ending)?;
-            (stem.is_empty() || stem.ends_with('_')).then(|| stem.trim_end_matches('_').to_owned())
-        };
-        if let Some(stem) = API_ENDINGS.iter().find_map(stem_before) {
-            return Some(Self { stem, is_vague: false, value });
-        }
-        let stem = VAGUE_ENDINGS.iter().find_map(stem_before)?;
-        Some(Self { stem, is_vague: true, value })
-    }
-}
-
 fn addresses(scope: &Scope) -> impl Iterator<Item = Address<'_>> {
     let all = scope.settings.iter().filter_map(|(name, value)| Address::of(name, value));
     // CI sets `GITHUB_REPOSITORY=owner/name`, which is no address.
@@ -283,22 +226,6 @@ fn host_in_label(scope: &Scope) -> Option<NamedHost> {
         _ if scope.is_section && quoted.is_none() => Some(NamedHost::Unclear),
         _ => Some(parse_address(label)),
     }
-}
-
-fn normalized(name: &str) -> String {
-    name.to_ascii_lowercase().replace(['-', '.'], "_")
-}
-
-/// A URL, or a host with or without a path.
-fn parse_address(address: &str) -> NamedHost {
-    let rest = match address.split_once("://") {
-        Some((scheme, rest)) if scheme.to_ascii_lowercase().ends_with("https") => rest,
-        Some(_) => return NamedHost::WithoutTls,
-        None => address,
-    };
-    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    let without_login = authority.rsplit('@').next().unwrap_or_default();
-    Target::parse(without_login, 443).map_or(NamedHost::Unclear, NamedHost::Tls)
 }
 
 /// The `machine` of the netrc entry whose password follows this text.

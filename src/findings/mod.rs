@@ -1,5 +1,6 @@
 //! Finds credentials in the files that people keep them in: `.env`, shell profiles, INI, YAML, JSON and the like.
 
+mod addresses;
 mod filter;
 mod hosts;
 mod scopes;

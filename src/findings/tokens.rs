@@ -9,7 +9,8 @@ use garita_policy::{EnvName, Secret, Target, text};
 use percent_encoding::percent_decode_str;
 use zeroize::Zeroizing;
 
-use super::hosts::{HostFinder, NamedHost, Subject};
+use super::addresses::NamedHost;
+use super::hosts::{HostFinder, Subject};
 use super::settings::{Setting, service_of, settings};
 
 pub struct Token {

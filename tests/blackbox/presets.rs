@@ -195,3 +195,20 @@ fn a_vercel_deploy_hook_is_refused_even_without_the_placeholder() {
     assert_eq!(output.words(), ["policy", "200"]);
     assert_eq!(rig.origin.seen().len(), 1);
 }
+
+#[test]
+fn the_aws_cli_calls_a_bedrock_model_with_no_card() {
+    let rig = Rig::serving("credentials:\n  aws: {service: aws}\n", |_| reply(200, &[], "{}"));
+    rig.set_secret("aws", &format!("AKIAREALKEYID0000001:{SECRET}"));
+    let bedrock = "aws --region eu-west-1 bedrock-runtime";
+    let model = "--model-id arn:aws:bedrock:eu-west-1:123456789012:inference-profile/eu.model-v1:0";
+    rig.agent(&format!("{bedrock} converse {model} && {bedrock} invoke-model {model} --body '{{}}' reply")).ok();
+    assert_eq!(rig.origin.seen().len(), 2);
+    assert_eq!(rig.cards_raised(), [""; 0]);
+
+    // A job writes to a bucket.
+    let output = "--output-data-config 's3OutputDataConfig={s3Uri=s3://bucket}'";
+    let job = rig.start_agent(&format!("{bedrock} start-async-invoke {model} --model-input '{{}}' {output}"));
+    assert_has(rig.approve().to_string(), &["async-invoke"]);
+    job.finish().ok();
+}
