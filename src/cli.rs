@@ -150,6 +150,8 @@ To add it:
         #[arg(long)]
         apparmor_profile: bool,
     },
+    /// Free what ended sessions have left: the files that were set aside, and what they added to caches
+    Clean,
     /// Write the vault and the log to one file, encrypted with the passphrase
     Backup { file: PathBuf },
     /// Restore a backup. The present vault is moved aside, and a log that continues the backup's is kept

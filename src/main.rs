@@ -46,7 +46,7 @@ fn main() -> ExitCode {
 /// The commands that choose their own exit code return it early.
 fn dispatch(cli: Cli) -> Result<ExitCode> {
     // Made only for the commands that need it, since the others also work inside a confined session.
-    let client = || Client::from_environment(cli.passphrase_file.clone());
+    let client = || Client::from_environment(cli.passphrase_file.clone()).inspect(run::state::finish_interrupted);
     match cli.command {
         Command::Run(options) => return run::run(client()?, options),
         Command::Audit(AuditCommand::Verify { dir, expect }) => return audit::verify(&client()?, dir, expect),
@@ -87,6 +87,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Import { yes, file } => import::import(&client()?, &file, yes),
         Command::Doctor { apparmor_profile: true } => doctor::apparmor_profile(),
         Command::Doctor { .. } => return doctor::doctor(&client()?),
+        // It finishes interrupted sessions itself, once it has removed what was set aside before.
+        Command::Clean => commands::clean::clean(&Client::from_environment(None)?),
         Command::Backup { file } => backup::backup(&client()?, &file),
         Command::Restore { file } => backup::restore(&client()?, &file),
         Command::Drill { auto } => drill::drill(auto),

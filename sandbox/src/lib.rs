@@ -4,12 +4,16 @@
 //! On Linux the warden starts an *init* in new namespaces, and the init starts the command.
 
 mod channel;
+mod mount_table;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod os;
 mod plan;
 #[cfg(any(test, target_os = "macos"))]
 mod seatbelt;
+mod stalled;
+#[cfg_attr(target_os = "macos", allow(dead_code, reason = "macOS has no writable layers"))]
+mod state;
 mod step;
 
 use std::ffi::{CStr, OsStr};
@@ -28,8 +32,11 @@ use rustix::io::FdFlags;
 use serde::{Deserialize, Serialize};
 
 use channel::Channel;
+pub use mount_table::MountTable;
 pub use os::{close_inherited_descriptors, forbid_inspection};
-pub use plan::{GuardPlan, HomePlan, PRIVATE_FOLDERS, Plan};
+pub use plan::{GuardPlan, HomePlan, PRIVATE_FOLDERS, Plan, Settings};
+pub use stalled::stalled_mounts;
+pub use state::{Cleaned, SessionFolder, State};
 use step::Doing;
 
 /// A confined process that is waiting to start, or running.
@@ -79,7 +86,8 @@ impl Confined {
         warden.arg(theirs.as_raw_fd().to_string());
         // SAFETY: the closure makes one system call, on a descriptor that it owns.
         unsafe { warden.pre_exec(move || Ok(rustix::io::fcntl_setfd(&theirs, FdFlags::empty())?)) };
-        let (mut child, channel) = (warden.spawn()?, Channel::new(ours));
+        let mut child = warden.spawn()?;
+        let channel = Channel::new(ours);
         drop(warden);
         match channel.send(plan).and_then(|()| channel.receive_with_descriptors()) {
             Ok((Report::Ready { pid, notices }, descriptors)) => {
@@ -90,11 +98,10 @@ impl Confined {
             other => {
                 drop(channel);
                 let status = child.wait()?;
-                Err(io::Error::other(if let Ok((Report::Failed(why), _)) = other {
-                    why
-                } else {
-                    format!("its warden ended ({status})")
-                }))
+                match other {
+                    Ok((Report::Failed(why), _)) => Err(io::Error::other(why)),
+                    _ => Err(io::Error::other(format!("its warden ended ({status})"))),
+                }
             }
         }
     }
@@ -136,7 +143,9 @@ pub fn warden_main(descriptor: RawFd) -> io::Result<()> {
 
 /// The home folder that the user database gives, which ssh uses whatever `$HOME` says.
 pub fn passwd_home() -> Option<PathBuf> {
-    let (mut entry, mut text, mut found) = (MaybeUninit::uninit(), vec![0; 16 << 10], std::ptr::null_mut());
+    let mut entry = MaybeUninit::uninit();
+    let mut text = vec![0; 16 << 10];
+    let mut found = std::ptr::null_mut();
     // SAFETY: each pointer is to a live value of the right type, and the length is that of `text`.
     unsafe { libc::getpwuid_r(libc::geteuid(), entry.as_mut_ptr(), text.as_mut_ptr(), text.len(), &mut found) };
     // SAFETY: `found` is null or points to `entry`, whose strings end in NUL and lie in `text`.

@@ -1,4 +1,4 @@
-//! What a session may see and change. Paths are absolute with no links in them, unless they are under home.
+//! What a session may see and change. Paths are absolute, and only their last part may be a link.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -22,6 +22,8 @@ pub struct Plan {
     pub readable: Vec<PathBuf>,
     /// Folders that the session finds empty, and whose content ends with it.
     pub private: Vec<PathBuf>,
+    /// Folders that are read-only, and empty but for what this plan mounts in them.
+    pub emptied: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
     /// Files and folders of the host that appear, read-only, at another path.
     pub tools: Vec<(PathBuf, PathBuf)>,
@@ -32,21 +34,22 @@ pub struct Plan {
     pub host_ports: Vec<u16>,
     /// Ports that never appear on the host.
     pub reserved_ports: Vec<u16>,
-    /// Where the layers of the home folder are kept.
+    /// The sandbox's folder in Garita's state.
     pub state: PathBuf,
+    /// The session's own folder in `state`, which [`crate::State::begin`] makes.
+    pub session: PathBuf,
 }
 
-/// All but `path` are relative to it.
+/// The parts of the host that a session gets copy-on-write: home's dotfiles, and the folders of tools.
 #[derive(Default, Serialize, Deserialize)]
 pub struct HomePlan {
     pub path: PathBuf,
-    /// Folders that are shown like dot folders.
+    /// Folders that are treated like dot folders. They may lie outside home.
     pub tools: Vec<PathBuf>,
-    /// What is written here carries over to later sessions.
+    /// What is written here carries over to all later sessions.
     pub caches: Vec<PathBuf>,
-    /// These carry over too, until the real file is changed.
-    pub settings: Vec<PathBuf>,
-    /// Files that the session sees with other content.
+    pub settings: Vec<Settings>,
+    /// Files that the session sees with other content, or that exist only for it.
     pub replaced: Vec<(PathBuf, String)>,
 }
 
@@ -57,6 +60,16 @@ pub struct GuardPlan {
     pub reaches_trust_records: bool,
     /// Where reviews are kept.
     pub store: PathBuf,
+}
+
+/// The settings of one agent. What its sessions write there carries over to its later sessions, and to no others.
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    /// Names the layer in which they are carried over.
+    pub name: String,
+    pub paths: Vec<PathBuf>,
+    /// Whether this is a session of that agent.
+    pub is_own: bool,
 }
 
 impl Plan {
@@ -98,9 +111,24 @@ impl Plan {
 }
 
 impl HomePlan {
-    /// Whether a session sees this path under home without its being asked for.
-    pub fn shows(&self, relative: &Path) -> bool {
-        relative.as_os_str().as_encoded_bytes().starts_with(b".")
-            || self.tools.iter().any(|tool| relative.starts_with(tool))
+    /// Whether a session gets this path copy-on-write, unless it is hidden.
+    pub fn shows(&self, path: &Path) -> bool {
+        let is_dotfile =
+            path.strip_prefix(&self.path).is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."));
+        is_dotfile || self.tools.iter().any(|tool| path.starts_with(tool))
+    }
+
+    /// Whether this is a folder on the way to a tool's folder.
+    pub fn leads_to_tool(&self, folder: &Path) -> bool {
+        self.tools.iter().any(|tool| tool.starts_with(folder))
+    }
+
+    pub(crate) fn own_settings(&self) -> impl Iterator<Item = &Settings> {
+        self.settings.iter().filter(|settings| settings.is_own)
+    }
+
+    /// The caches and the settings that carry over from this session.
+    pub(crate) fn carried(&self) -> impl Iterator<Item = &PathBuf> {
+        self.caches.iter().chain(self.own_settings().flat_map(|settings| &settings.paths))
     }
 }

@@ -1,12 +1,14 @@
 //! What a plan means where there are no mounts: a Seatbelt profile, and a stand-in home folder made of links.
 //! These are the decisions of macOS's confinement, kept portable so that they are tested everywhere.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use crate::Plan;
+use crate::state::Layer;
 
 /// Everything is denied but this. No service here reaches the keychain, the pasteboard or Launch Services.
 const BASE: &str = r#"(version 1)
@@ -25,73 +27,73 @@ const TYPE_INTO_TERMINAL: u32 = 0x8001_7472;
 
 /// The last rule that matches wins, so each group below overrides the ones before it.
 pub(crate) fn profile(plan: &Plan, session: &Path, terminal: Option<&Path>) -> String {
-    let (home, kept) = (&plan.home.path, plan.state.join("kept"));
-    let mut profile = String::from(BASE);
-    let mut rule = |verdict: &str, filter: &str, paths: &mut dyn Iterator<Item = PathBuf>| {
-        // With no filter a rule would hold for everything.
-        paths.for_each(|path| profile += &format!("({verdict} ({filter} {}))\n", quoted(&path)));
-    };
-    let private = || plan.private.iter().cloned();
-    rule("deny file-read-data", "subpath", &mut private().chain([home.clone()]));
-    rule(
-        "allow file-read*",
-        "subpath",
-        &mut shown(plan, "".as_ref()).into_iter().map(|name| home.join(name)).chain(plan.readable.clone()),
-    );
-    rule("allow file-read* file-write*", "subpath", &mut plan.writable.iter().chain(&plan.shared).cloned());
-    rule("allow file-read* file-write-data file-ioctl", "literal", &mut terminal.into_iter().map(Into::into));
-    let originals = plan.home.replaced.iter().map(|(path, _)| home.join(path));
-    let programs = private().filter(|path| plan.shared.iter().any(|shared| path.starts_with(shared)));
-    rule("deny file-read* file-write*", "subpath", &mut plan.hidden.iter().cloned().chain(originals).chain(programs));
-    rule("allow file-read*", "subpath", &mut plan.tools.iter().map(|(outside, _)| outside.clone()));
-    let carried = plan.home.caches.iter().chain(&plan.home.settings).map(|path| kept.join(path));
-    rule("allow file-read* file-write*", "subpath", &mut carried.chain(["home", "tmp"].map(|name| session.join(name))));
+    let mut profile = Profile(BASE.into());
+    let home = &plan.home.path;
+    profile.add("deny file-read-data", "subpath", plan.private.iter().chain(&plan.emptied).chain([home]));
+    profile.add("allow file-read*", "subpath", shown(plan, home).iter().chain(&plan.home.tools).chain(&plan.readable));
+    profile.add("allow file-read* file-write*", "subpath", plan.writable.iter().chain(&plan.shared));
+    profile.add("allow file-read* file-write-data file-ioctl", "literal", terminal);
+    let originals = plan.home.replaced.iter().map(|(path, _)| path);
+    let programs = plan.private.iter().filter(|path| plan.shared.iter().any(|shared| path.starts_with(shared)));
+    profile.add("deny file-read* file-write*", "subpath", plan.hidden.iter().chain(originals).chain(programs));
+    profile.add("allow file-read*", "subpath", plan.tools.iter().map(|(outside, _)| outside));
+    let kept = Layer::added(&plan.state, home);
+    let caches = plan.home.caches.iter().map(|cache| kept.place_of(cache));
+    profile.add("allow file-read* file-write*", "subpath", caches.chain([session.join("home"), session.join("tmp")]));
     // Resolving a path looks at each folder on the way.
-    let ways = plan
-        .writable
-        .iter()
-        .chain(&plan.readable)
-        .map(PathBuf::as_path)
-        .chain([session, &kept])
-        .flat_map(Path::ancestors);
-    rule("allow file-read-metadata", "literal", &mut ways.map(Into::into));
-    rule("deny file-write-unlink", "literal", &mut plan.writable.iter().cloned().chain(plan.pinned_folders()));
+    let own = [session.to_owned(), kept.place_of(home)];
+    let on_the_way = plan.writable.iter().chain(&plan.readable).chain(&own).flat_map(|path| path.ancestors());
+    profile.add("allow file-read-metadata", "literal", on_the_way);
+    profile.add("deny file-write-unlink", "literal", plan.writable.iter().chain(&plan.pinned_folders()));
     // With no mounts a session can have no hooks of its own, and a real one would only be held.
-    let mut hooks = plan.guard.repository.iter().map(|repository| repository.git_dir.join("hooks"));
-    rule("deny file-write*", "subpath", &mut hooks);
-    rule("allow network*", "subpath", &mut [session.join("tmp")].into_iter());
+    let hooks = plan.guard.repository.iter().map(|repository| repository.git_dir.join("hooks"));
+    profile.add("deny file-write*", "subpath", hooks);
+    profile.add("allow network*", "subpath", [session.join("tmp")]);
     for port in plan.host_ports.iter().chain([&plan.proxy_port]) {
-        profile += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
+        profile.0 += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
     }
     for port in &plan.reserved_ports {
-        profile += &format!("(deny network-bind (local ip \"*:{port}\"))\n");
+        profile.0 += &format!("(deny network-bind (local ip \"*:{port}\"))\n");
     }
-    profile + &format!("(deny file-ioctl (ioctl-command {TYPE_INTO_TERMINAL}))\n")
+    profile.0 + &format!("(deny file-ioctl (ioctl-command {TYPE_INTO_TERMINAL}))\n")
 }
 
-/// Fills `stand_in` with links: to the real dotfiles, which are read-only, and to the kept caches and settings.
+struct Profile(String);
+
+impl Profile {
+    /// Adds one rule for each path, since a rule with no path at all would hold for everything.
+    fn add(&mut self, verdict: &str, filter: &str, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
+        for path in paths {
+            self.0 += &format!("({verdict} ({filter} {}))\n", quoted(path.as_ref()));
+        }
+    }
+}
+
+/// Fills `stand_in` with links: to the real dotfiles, which are read-only, and to the caches that carry over.
+/// `folder` is relative to home.
 pub(crate) fn furnish(plan: &Plan, stand_in: &Path, folder: &Path) -> io::Result<()> {
-    let (home, kept) = (&plan.home, plan.state.join("kept"));
-    let shared: Vec<&Path> = plan.shared.iter().filter_map(|path| path.strip_prefix(&home.path).ok()).collect();
-    let carried = || home.caches.iter().chain(&home.settings).map(PathBuf::as_path);
-    let special: Vec<&Path> =
-        carried().chain(home.replaced.iter().map(|(path, _)| path.as_path())).chain(shared.iter().copied()).collect();
+    let home = &plan.home;
+    let real_folder = home.path.join(folder);
+    let replaced = home.replaced.iter().map(|(path, _)| path);
+    let special: Vec<&PathBuf> = home.carried().chain(replaced).chain(&plan.shared).collect();
     let next_steps =
-        special.iter().filter_map(|path| Some(folder.join(path.strip_prefix(folder).ok()?.iter().next()?)));
+        special.iter().filter_map(|path| Some(real_folder.join(path.strip_prefix(&real_folder).ok()?.iter().next()?)));
     fs::create_dir_all(stand_in.join(folder))?;
-    for relative in shown(plan, folder).into_iter().chain(next_steps).collect::<std::collections::BTreeSet<_>>() {
-        let (place, real) = (stand_in.join(&relative), home.path.join(&relative));
-        if let Some((_, content)) = home.replaced.iter().find(|(path, _)| *path == relative) {
+    for real in shown(plan, &real_folder).into_iter().chain(next_steps).collect::<BTreeSet<_>>() {
+        let relative = folder.join(real.file_name().unwrap_or_default());
+        let place = stand_in.join(&relative);
+        if let Some((_, content)) = home.replaced.iter().find(|(path, _)| *path == real) {
             fs::write(place, content)?;
-        } else if special.iter().any(|path| path.starts_with(&relative) && *path != relative) {
+        } else if special.iter().any(|path| path.starts_with(&real) && **path != real) {
             furnish(plan, stand_in, &relative)?;
-        } else if shared.contains(&&*relative) || !carried().any(|path| relative.starts_with(path)) {
+        } else if plan.shared.contains(&real) || !home.carried().any(|path| real.starts_with(path)) {
             symlink(real, place)?;
-        } else if home.caches.contains(&relative) && !real.is_file() {
+        } else if home.caches.contains(&real) && !real.is_file() {
+            let kept = Layer::added(&plan.state, &home.path).place_of(&real);
             // A session may have left a link there, and making a folder follows none.
-            fs::create_dir_all(kept.join(&relative).parent().unwrap_or(&kept))?;
-            let _ = fs::create_dir(kept.join(&relative));
-            symlink(kept.join(&relative), place)?;
+            fs::create_dir_all(kept.parent().unwrap_or(&kept))?;
+            let _ = fs::create_dir(&kept);
+            symlink(kept, place)?;
         } else if real.is_file() && !plan.hidden.contains(&real) {
             fs::copy(real, place)?;
         } else if real.exists() {
@@ -101,14 +103,10 @@ pub(crate) fn furnish(plan: &Plan, stand_in: &Path, folder: &Path) -> io::Result
     Ok(())
 }
 
-/// The entries of a folder under home that a session may see, hidden ones aside.
+/// The entries of a folder in home that a session may see, unless they are hidden.
 fn shown(plan: &Plan, folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(plan.home.path.join(folder))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| folder.join(entry.file_name()));
-    entries.filter(|relative| plan.home.shows(relative)).collect()
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.filter(|path| plan.home.shows(path)).collect()
 }
 
 fn quoted(path: &Path) -> String {
@@ -118,7 +116,7 @@ fn quoted(path: &Path) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::HomePlan;
+    use crate::{HomePlan, Settings};
 
     fn plan(root: &Path) -> Plan {
         let path = root.join("home");
@@ -135,20 +133,21 @@ mod tests {
             fs::create_dir_all(path.join(file).parent().unwrap()).unwrap();
             fs::write(path.join(file), "real").unwrap();
         }
-        let (writable, hidden, shared) = (
-            vec![path.join("a \"b\"")],
-            vec![path.join(".ssh"), root.join("state")],
-            vec![path.join(".claude/projects")],
-        );
-        let (caches, settings) = (vec![".cargo/registry".into()], vec![".claude".into()]);
-        let home = HomePlan {
-            path,
-            caches,
-            settings,
-            replaced: vec![(".npmrc".into(), "filtered".into())],
-            ..HomePlan::default()
-        };
-        Plan { home, writable, hidden, shared, state: root.join("state/sandbox"), proxy_port: 7000, ..Plan::default() }
+        Plan {
+            writable: vec![path.join("a \"b\"")],
+            hidden: vec![path.join(".ssh"), root.join("state")],
+            shared: vec![path.join(".claude/projects")],
+            home: HomePlan {
+                caches: vec![path.join(".cargo/registry")],
+                settings: vec![Settings { name: "claude".into(), paths: vec![path.join(".claude")], is_own: true }],
+                replaced: vec![(path.join(".npmrc"), "filtered".into())],
+                tools: Vec::new(),
+                path,
+            },
+            state: root.join("state/sandbox"),
+            proxy_port: 7000,
+            ..Plan::default()
+        }
     }
 
     /// The verdict of the last rule whose `subpath` holds the file.
@@ -191,7 +190,8 @@ mod tests {
     #[test]
     fn the_stand_in_home_leads_caches_away_from_the_real_ones() {
         let root = tempfile::tempdir().unwrap();
-        let (plan, stand_in) = (plan(root.path()), root.path().join("stand-in"));
+        let plan = plan(root.path());
+        let stand_in = root.path().join("stand-in");
         furnish(&plan, &stand_in, "".as_ref()).unwrap();
         let target = |path: &str| fs::read_link(stand_in.join(path)).ok();
         assert_eq!(target(".cargo/registry"), Some(plan.state.join("kept/.cargo/registry")));

@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Result, bail, ensure};
 use garita_admin::protocol::{CredentialInfo, Prepared, Request};
-use garita_sandbox::{Confined, Event, HomePlan, Plan};
+use garita_sandbox::{Confined, Event, HomePlan, Plan, State};
 
 use crate::client::{Client, daemon};
 use crate::console::{self, BAD, BOLD, GOOD, say};
@@ -20,6 +20,7 @@ pub fn doctor(client: &Client) -> Result<ExitCode> {
     let passed = [
         report("Daemon", check_daemon(client))?,
         report("Confinement", check_confinement())?,
+        report("Sandbox", Ok(describe_sandbox(client)))?,
         report("Notifications", check_notifications())?,
         report("Pinentry", check_pinentry())?,
         report("Certificates", check_certificates(client))?,
@@ -57,24 +58,36 @@ fn check_confinement() -> Result<String> {
     let root = fs::canonicalize(folder.path())?;
     let project = root.join("home/project");
     fs::create_dir_all(&project)?;
-    let plan = Plan {
+    let mut plan = Plan {
         proxy_port: TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(),
         command: vec!["true".into()],
         writable: vec![project.clone()],
         workdir: project,
         home: HomePlan { path: root.join("home"), ..HomePlan::default() },
-        state: root.join("state"),
         ..Plan::default()
     };
+    let session = State::new(root.join("state")).begin(&mut plan, &mut |_| Ok(()))?;
+    let ran = run_confined(&plan);
+    session.finish(&mut |_| Ok(()));
+    ran
+}
+
+fn run_confined(plan: &Plan) -> Result<String> {
     let mut warden = Command::new(std::env::current_exe()?);
     warden.arg("warden").stdin(Stdio::null());
-    let mut confined = Confined::prepare(warden, &plan)?;
+    let mut confined = Confined::prepare(warden, plan)?;
     confined.start()?;
     ensure!(
         matches!(confined.next_event()?, Event::Exited(0)),
         "a confined `true` failed. Until that is fixed: garita run --unconfined"
     );
     Ok("works".into())
+}
+
+fn describe_sandbox(client: &Client) -> String {
+    let state = crate::run::state::of(client);
+    let size = garita_policy::text::size(state.size());
+    format!("{size} in {}; `garita clean` frees what ended sessions have left", state.path().display())
 }
 
 fn check_notifications() -> Result<String> {

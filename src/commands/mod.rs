@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod backup;
 pub mod cards;
+pub mod clean;
 pub mod credentials;
 pub mod daemon;
 pub mod doctor;

@@ -27,10 +27,15 @@ pub(crate) use say;
 
 /// Prints one line on standard error. The message may hold an agent's text.
 pub fn tell(message: impl Display) {
+    let _ = try_tell(message);
+}
+
+/// The same, for a caller that must know whether the message could be written.
+pub fn try_tell(message: impl Display) -> io::Result<()> {
     // A full-screen program may have turned the terminal's own carriage returns off.
     let line_end = if io::stderr().is_terminal() { "\r\n" } else { "\n" };
     let line = format!("garita: {}{line_end}", text::visible(&message.to_string()));
-    let _ = io::stderr().write_all(line.as_bytes());
+    io::stderr().write_all(line.as_bytes())
 }
 
 /// Runs long work. At a terminal, it shows the label and the seconds that have passed meanwhile.

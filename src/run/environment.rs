@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use garita_admin::protocol::Exports;
 use garita_policy::text;
-use garita_sandbox::Plan;
+use garita_sandbox::{Plan, SessionFolder};
 
 use super::reach::Reach;
 use super::supplies::Supplies;
+use crate::client::CONFINED_VARIABLE;
 use crate::console;
-use crate::link::CONFINED;
+use crate::paths::is_within;
 
 /// These lead to sockets of the host, which are hidden. Left in, they would make programs hang or fail oddly.
 const SOCKETS: &str = "SSH_AUTH_SOCK SSH_AGENT_PID SSH_ASKPASS GPG_AGENT_INFO GIT_ASKPASS DBUS_SESSION_BUS_ADDRESS DISPLAY \
@@ -61,12 +62,35 @@ pub fn confined(
         kept,
     );
     let search = kept("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    let folders = std::env::split_paths(&search).map(|folder| Reach { writable: &plan.writable }.as_shown(folder));
-    let path = folders.fold(supplies.bin.display().to_string(), |path, folder| format!("{path}:{}", folder.display()));
+    let mut path = supplies.bin.display().to_string();
+    for folder in std::env::split_paths(&search) {
+        path += &format!(":{}", Reach { writable: &plan.writable }.as_shown(folder).display());
+    }
+    variables.insert("PATH".into(), path);
+    variables.insert(CONFINED_VARIABLE.into(), "1".into());
     // uv's cache and the project are on different mounts, across which it cannot link.
-    let own = [(CONFINED, "1"), ("PATH", &path), ("TMPDIR", "/tmp"), ("UV_LINK_MODE", "copy")];
-    variables.extend(own.map(|(name, value)| (name.into(), value.into())));
+    variables.insert("UV_LINK_MODE".into(), "copy".into());
     apply(command, variables, removed);
+}
+
+/// The person's `TMPDIR` if the session can write there, and otherwise `/tmp`.
+pub fn temporary_folder(plan: &Plan, session: &SessionFolder) -> PathBuf {
+    let own = std::env::var_os("TMPDIR").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let Some(own) = own else { return "/tmp".into() };
+    let real = std::fs::canonicalize(&own).unwrap_or(own);
+    let is_in_home = real.starts_with(&plan.home.path) || plan.home.shows(&real);
+    let can_write = if is_within(&real, &plan.hidden) {
+        false
+    } else if is_within(&real, &plan.writable) || plan.private.contains(&real) {
+        real.is_dir()
+    } else if plan.is_mounted_from_host(&real) || is_within(&real, &plan.emptied) {
+        false
+    } else if is_in_home {
+        plan.home.shows(&real) && real.is_dir()
+    } else {
+        session.make_temporary_folder(&real).is_ok()
+    };
+    if can_write { real } else { "/tmp".into() }
 }
 
 fn apply(command: &mut Command, mut variables: BTreeMap<String, String>, mut removed: Vec<String>) {
@@ -86,12 +110,8 @@ fn apply(command: &mut Command, mut variables: BTreeMap<String, String>, mut rem
 }
 
 fn signs_commits(plan: &Plan) -> bool {
-    let ask = |git| {
-        Command::new(git)
-            .args(["config", "--type=bool", "commit.gpgsign"])
-            .stdin(std::process::Stdio::null())
-            .output()
-            .ok()
-    };
-    plan.git.as_ref().and_then(ask).is_some_and(|answer| answer.stdout.starts_with(b"true"))
+    let Some(git) = &plan.git else { return false };
+    let mut command = Command::new(git);
+    command.args(["config", "--type=bool", "commit.gpgsign"]).stdin(std::process::Stdio::null());
+    command.output().is_ok_and(|answer| answer.stdout.starts_with(b"true"))
 }

@@ -1,86 +1,83 @@
-//! What a session gets of the home folder: its tools and caches, and the logins of the agents that it is for.
+//! What a session gets of the home folder: its tools and caches, and its dotfiles without their tokens.
 
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use garita_policy::presets::agent_at;
-use garita_sandbox::HomePlan;
+use garita_sandbox::{PRIVATE_FOLDERS, Plan, Settings};
+use rustix::fs::Access;
 
 use super::layout::Layout;
-use super::presets::{AgentFiles, HOME};
+use super::presets::HOME;
+use super::reach::Reach;
 use crate::findings;
-use crate::paths::{find_program, with_target};
+use crate::paths::{is_within, with_target};
 
-const SHELLS: [&str; 7] = ["sh", "bash", "zsh", "fish", "dash", "ksh", "nu"];
-
-/// Adds to `hidden` the originals of the files that the session gets filtered.
-pub fn plan(layout: &Layout, hidden: &mut Vec<PathBuf>) -> HomePlan {
-    let inside = |paths: &mut dyn Iterator<Item = &String>| {
-        let places = paths.flat_map(|path| layout.places(path)).flat_map(with_target);
-        places.filter_map(|path| layout.within_home(&path)).filter(|path| *path != Path::new("")).collect::<Vec<_>>()
-    };
-    let mut replaced = Vec::new();
-    for (name, path) in
-        HOME.filtered.iter().flat_map(|name| layout.places(name).into_iter().map(move |path| (name, path)))
-    {
-        let is_shell = name.contains("sh") || name == ".profile" || name == ".zprofile";
-        let content = fs::read(&path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let Some(filtered) = content.ok().and_then(|content| findings::without_credentials(&content, is_shell)) else {
-            continue;
-        };
-        let mut places = with_target(path);
-        if let Some(relative) =
-            layout.within_home(&places[0]).filter(|relative| relative.to_string_lossy().starts_with('.'))
+pub fn add_tools_and_caches(plan: &mut Plan, layout: &Layout) {
+    // The tool would make its folder itself, but a session finds the place for it read-only.
+    for (usual, moved) in &layout.relocations {
+        let is_cache_or_tool = HOME.caches.iter().chain(&HOME.tools).any(|name| name == usual);
+        if is_cache_or_tool && !is_within(moved, &layout.stalled) && !is_within(&layout.resolve(moved), &plan.writable)
         {
-            replaced.push((relative, filtered));
-            places.remove(0);
+            let _ = fs::create_dir_all(moved);
         }
-        hidden.extend(places);
     }
-    let caches = inside(&mut HOME.caches.iter());
-    let settings = inside(&mut HOME.agents.values().flat_map(|agent| agent.settings.iter()));
-    // Where a dot folder is a link, what it leads to is treated like one.
-    let linked = caches
-        .iter()
-        .chain(&settings)
-        .filter(|path| !path.to_string_lossy().starts_with('.') && layout.home.join(path).is_dir());
-    let tools = inside(&mut HOME.tools.iter()).into_iter().chain(linked.cloned()).collect();
-    HomePlan { path: layout.home.clone(), tools, settings, caches, replaced }
-}
-
-/// The agents whose logins a command gets: the one that it is, or those that it names, as `npx` would. Under a
-/// shell it is all of them. Any other program has no need of them.
-pub fn agents_of(command: &[OsString]) -> Vec<&'static AgentFiles> {
-    let name = Path::new(&command[0]);
-    if let Some(agent) = find_program(name, &[]).as_deref().and_then(agent_at).or_else(|| agent_at(name)) {
-        return HOME.agents.get(&agent.command).into_iter().collect();
+    for name in HOME.tools.iter().chain(&HOME.caches).chain(&HOME.common_settings) {
+        for named in layout.named_places(name) {
+            make_copy_on_write(plan, layout, &named);
+        }
     }
-    let is_named = |agent: &str| command.iter().any(|word| word.to_string_lossy().contains(agent));
-    HOME.agents.iter().filter(|(name, _)| is_shell(command) || is_named(name)).map(|(_, files)| files).collect()
+    plan.home.caches = HOME.caches.iter().flat_map(|name| layout.all_places(name)).collect();
+    let paths = HOME.common_settings.iter().flat_map(|name| layout.all_places(name)).collect();
+    plan.home.settings.push(Settings { name: "common".into(), paths, is_own: true });
 }
 
-fn is_shell(command: &[OsString]) -> bool {
-    Path::new(&command[0]).file_name().is_some_and(|name| SHELLS.iter().any(|shell| name == *shell))
-}
-
-/// Its login and history, which are the real ones. Adds to `private` the folders from which it runs programs.
-pub fn shared_with(
-    agent: &AgentFiles,
-    command: &[OsString],
-    layout: &Layout,
-    private: &mut Vec<PathBuf>,
-) -> Vec<PathBuf> {
-    let folders = agent.history.iter().filter(|path| path.ends_with('/')).chain(agent.programs.iter());
-    // A shell leaves no folders for agents that have never been used here.
-    if !is_shell(command) || place(layout, &agent.settings[0]).is_dir() {
-        folders.for_each(|folder| drop(fs::create_dir_all(place(layout, folder))));
+/// Treats a folder like a dot folder, wherever it leads. It is left alone if it holds more than a tool's files could
+/// be, or if the session gets the real one.
+pub fn make_copy_on_write(plan: &mut Plan, layout: &Layout, named: &Path) {
+    let place = layout.resolve(named);
+    let is_link = place.is_symlink();
+    if plan.home.shows(&place) && !is_link {
+        return;
     }
-    private.extend(agent.programs.iter().flat_map(|folder| fs::canonicalize(place(layout, folder))));
-    let paths = agent.login.iter().chain(agent.history.iter()).map(|path| place(layout, path));
-    paths.map(|path| fs::canonicalize(&path).unwrap_or(path)).collect()
+    // A link such as `~/go` is shown as well as what it leads to.
+    if place == named && place.starts_with(&layout.home) && (is_link || !place.exists()) {
+        add_tool(plan, place);
+    }
+    let Some(real) = Reach { writable: &plan.writable }.resolve(named) else { return };
+    let is_systems = PRIVATE_FOLDERS.iter().any(|folder| Path::new(folder).starts_with(&real));
+    if real.is_dir() && !is_systems && rustix::fs::access(&real, Access::WRITE_OK).is_ok() {
+        add_tool(plan, real);
+    }
 }
 
-fn place(layout: &Layout, relative: &str) -> PathBuf {
-    layout.places(relative).pop().unwrap_or_default()
+fn add_tool(plan: &mut Plan, folder: PathBuf) {
+    let is_left_alone =
+        plan.home.path.starts_with(&folder) || is_within(&folder, &plan.writable) || is_within(&folder, &plan.hidden);
+    if !is_left_alone && !plan.home.shows(&folder) {
+        plan.home.tools.retain(|tool| !tool.starts_with(&folder));
+        plan.home.tools.push(folder);
+    }
+}
+
+/// Replaces each dotfile that holds tokens with a copy that does not, or hides it where it cannot be replaced.
+pub fn filter_dotfiles(plan: &mut Plan, layout: &Layout) {
+    for name in &HOME.filtered {
+        let is_shell = name.contains("sh") || name.ends_with("profile");
+        for path in layout.places(name) {
+            let Some(filtered) = read(&path).and_then(|text| findings::without_credentials(&text, is_shell)) else {
+                continue;
+            };
+            let mut originals = with_target(path);
+            if plan.home.shows(&originals[0]) {
+                plan.home.replaced.push((originals.remove(0), filtered));
+            }
+            plan.hidden.extend(originals);
+        }
+    }
+}
+
+/// The text of a regular file. Reading a FIFO, such as a password manager makes, would block.
+pub fn read(path: &Path) -> Option<String> {
+    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
 }

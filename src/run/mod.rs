@@ -1,109 +1,178 @@
 //! `garita run`: starts a session, and stands in for its process until that ends.
 
+mod agents;
 mod environment;
 mod home;
 mod layout;
+mod plain_options;
 mod plan;
+mod pnpm;
 pub mod presets;
 mod reach;
 mod registration;
 mod repository;
+mod second_mounts;
+mod stalled;
+pub mod state;
 mod supervise;
 mod supplies;
+mod worktrees;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, anyhow};
 use garita_admin::client::Control;
-use garita_admin::protocol::{Prepared, Request, Status};
-use garita_sandbox::Confined;
+use garita_admin::protocol::{Exports, Prepared, Request, Status};
+use garita_policy::Name;
+use garita_sandbox::{Confined, Plan, SessionFolder};
 
 pub use environment::{inherited, is_removed};
 pub use layout::Layout;
 pub use supplies::PROXY_FILE;
 
 use crate::cli::Run;
+use crate::client::Client;
 use crate::console;
-use crate::link::Link;
 use crate::reviews::Reviews;
-use registration::Registration;
+use registration::{Registration, Sockets};
+use stalled::Watchdog;
 use supervise::Running;
+use supplies::Supplies;
+use worktrees::Worktrees;
 
-pub fn run(mut link: Link, options: Run) -> Result<ExitCode> {
+/// What a session starts from, confined or not.
+struct Launch {
+    client: Client,
+    control: Control,
+    options: Run,
+    prepared: Prepared,
+    /// The inherited variables that hold a stored secret.
+    with_secrets: Vec<String>,
+}
+
+pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
     // A folder that cannot be confined is told before the passphrase is asked.
-    let layout = (!options.unconfined).then(Layout::here).transpose()?;
-    let mut control = link.authorised_if_possible()?;
+    let layout = if options.unconfined { None } else { Some(Layout::here()?) };
+    client.create_vault_if_missing()?;
+    let mut control = client.authenticate_if_possible()?;
     // This process lives as long as the agent, so it keeps no passphrase.
-    link.forget_passphrase();
-    let scope = (!options.with.is_empty()).then(|| options.with.clone());
+    client.passphrase.forget();
     let (names, texts): (Vec<_>, _) = inherited().unzip();
-    let prepared: Prepared = control.call(&Request::Prepare { scope: scope.clone(), texts })?;
-    let with_secrets: Vec<String> =
-        names.into_iter().zip(&prepared.holds_secret).filter_map(|(name, holds)| holds.then_some(name)).collect();
+    let prepared: Prepared = control.call(&Request::Prepare { scope: scope(&options), texts })?;
+    let with_secrets = names.into_iter().zip(&prepared.holds_secret).filter(|(_, holds)| **holds);
+    let with_secrets = with_secrets.map(|(name, _)| name).collect();
 
-    let signals = supervise::catch_signals()?;
-    let started = match &layout {
-        Some(layout) => confined(&link, &mut control, layout, &options, prepared, &with_secrets)?,
-        None => match unconfined(&link, &options, &prepared, &with_secrets) {
-            Ok(started) => started,
+    let launch = Launch { client, control, options, prepared, with_secrets };
+    match layout {
+        Some(layout) => launch.confined(layout),
+        None => launch.unconfined(),
+    }
+}
+
+fn scope(options: &Run) -> Option<Vec<Name>> {
+    (!options.with.is_empty()).then(|| options.with.clone())
+}
+
+impl Launch {
+    fn confined(mut self, mut layout: Layout) -> Result<ExitCode> {
+        let state = state::of(&self.client);
+        state.finish_interrupted(&mut state::tell);
+        let watchdog = Watchdog::start();
+        let daemon = self.control.call::<Status>(&Request::Status)?.proxy.context("the daemon has no address")?;
+        let supplies = Supplies::new(&self.client.home.public(), daemon.port())?;
+        let mut plan = plan::make(&self.client, &mut layout, &self.options, &self.prepared, &supplies)?;
+        crate::project_secrets::warn_of_project(&plan.workdir, &plan.hidden);
+        let worktrees = Worktrees::before_session(&layout);
+
+        let folder = state.begin(&mut plan, &mut state::tell).context("cannot make the session's folder")?;
+        let ended = self.run_confined(&plan, &folder, &supplies, watchdog);
+        folder.finish(&mut state::tell);
+        if let Some(worktrees) = worktrees {
+            worktrees.tell_of_refusal();
+        }
+        Ok(ended?.exit_code())
+    }
+
+    fn run_confined(
+        self,
+        plan: &Plan,
+        folder: &SessionFolder,
+        supplies: &Supplies,
+        watchdog: Watchdog,
+    ) -> Result<Ended> {
+        let mut warden = Command::new(std::env::current_exe()?);
+        warden.arg("warden");
+        environment::confined(&mut warden, self.prepared.exports.clone(), plan, supplies, &self.with_secrets);
+        warden.env("TMPDIR", environment::temporary_folder(plan, folder));
+        let signals = supervise::catch_signals()?;
+        let mut confined = Confined::prepare(warden, plan).map_err(|error| {
+            anyhow!(
+                "cannot confine the session: {error}. `garita run --unconfined` runs it with all of your rights instead"
+            )
+        })?;
+        drop(watchdog);
+        let sockets = Sockets { listener: confined.listener.try_clone()?, netlink: confined.netlink.take() };
+        let mut running = Running::Confined(confined);
+        let reviews = Reviews::new(&self.client.home);
+        let registration = self.register(&mut running, sockets)?;
+        Ok(Ended { status: running.supervise(signals, &reviews)?, registration })
+    }
+
+    fn unconfined(self) -> Result<ExitCode> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        rustix::net::listen(&listener, i32::MAX)?;
+        let mut command = self.unconfined_command(&self.prepared.exports, listener.local_addr()?)?;
+        let signals = supervise::catch_signals()?;
+        let mut running = match command.spawn() {
+            Ok(child) => Running::Unconfined(child),
             Err(error) => {
-                console::tell(format!("cannot run {}: {error}", options.command[0].display()));
+                console::tell(format!("cannot run {}: {error}", self.options.command[0].display()));
                 return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
             }
-        },
-    };
-    let (mut running, descriptors) = started;
-    let name = options.command[0].to_string_lossy().into_owned();
-    let request = Request::Launch { pid: running.pid(), name, scope, confined: layout.is_some() };
-    let reviews = Reviews::new(&link.home);
-    let registration = Registration::start(control, link, request, descriptors).inspect_err(|_| running.kill())?;
-    let status = running.supervise(signals, &reviews)?;
-    if let Some(head) = registration.finish() {
-        console::tell(format!("the log's head is {head}"));
+        };
+        let reviews = Reviews::new(&self.client.home);
+        let registration = self.register(&mut running, Sockets { listener, netlink: None })?;
+        Ok(Ended { status: running.supervise(signals, &reviews)?, registration }.exit_code())
     }
-    Ok(supervise::pass_on(status))
+
+    fn unconfined_command(&self, exports: &Exports, proxy: SocketAddr) -> Result<Command> {
+        let public = self.client.home.public();
+        let mut command = Command::new(&self.options.command[0]);
+        command.args(&self.options.command[1..]);
+        environment::unconfined(&mut command, exports, proxy, &public, &self.with_secrets);
+        if exports.has_ssh {
+            let folders = [crate::ssh_config::wrappers(&public)?].into_iter().chain(crate::paths::search_path());
+            command.env("PATH", std::env::join_paths(folders)?);
+        }
+        Ok(command)
+    }
+
+    /// Makes the session known to the daemon, or else ends it.
+    fn register(self, running: &mut Running, sockets: Sockets) -> Result<Registration> {
+        let request = Request::Launch {
+            pid: running.pid(),
+            name: self.options.command[0].to_string_lossy().into_owned(),
+            scope: scope(&self.options),
+            confined: !self.options.unconfined,
+        };
+        Registration::start(self.control, self.client, request, sockets).inspect_err(|_| running.kill())
+    }
 }
 
-type Started = (Running, (TcpListener, Option<std::os::fd::OwnedFd>));
-
-fn confined(
-    link: &Link,
-    control: &mut Control,
-    layout: &Layout,
-    options: &Run,
-    prepared: Prepared,
-    with_secrets: &[String],
-) -> Result<Started> {
-    let daemon = control.call::<Status>(&Request::Status)?.proxy.context("the daemon has no address")?;
-    let supplies = supplies::Supplies::new(&link.home.public(), daemon.port())?;
-    let plan = plan::make(link, layout, options, &prepared, &supplies)?;
-    crate::project_secrets::warn_of_project(&plan.workdir, &plan.hidden);
-    let mut warden = Command::new(std::env::current_exe()?);
-    warden.arg("warden");
-    environment::confined(&mut warden, prepared.exports, &plan, &supplies, with_secrets);
-    let unable = |error| {
-        anyhow!(
-            "cannot confine the session: {error}. `garita run --unconfined` runs it with all of your rights instead"
-        )
-    };
-    let mut confined = Confined::prepare(warden, &plan).map_err(unable)?;
-    let descriptors = (confined.listener.try_clone()?, confined.netlink.take());
-    Ok((Running::Confined(confined), descriptors))
+/// A session whose process has ended.
+struct Ended {
+    status: ExitStatus,
+    registration: Registration,
 }
 
-fn unconfined(link: &Link, options: &Run, prepared: &Prepared, with_secrets: &[String]) -> io::Result<Started> {
-    let listener = TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)))?;
-    rustix::net::listen(&listener, i32::MAX)?;
-    let mut command = Command::new(&options.command[0]);
-    command.args(&options.command[1..]);
-    environment::unconfined(&mut command, &prepared.exports, listener.local_addr()?, &link.home.public(), with_secrets);
-    if prepared.exports.has_ssh {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let folders =
-            [crate::ssh_config::wrappers(&link.home.public())?].into_iter().chain(std::env::split_paths(&path));
-        command.env("PATH", std::env::join_paths(folders).map_err(io::Error::other)?);
+impl Ended {
+    /// It does not return if the process died of a signal, since `run` then dies of it too.
+    fn exit_code(self) -> ExitCode {
+        if let Some(head) = self.registration.finish() {
+            console::tell(format!("the log's head is {head}"));
+        }
+        supervise::pass_on(self.status)
     }
-    Ok((Running::Unconfined(command.spawn()?), (listener, None)))
 }

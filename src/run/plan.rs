@@ -6,100 +6,126 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use garita_admin::protocol::Prepared;
-use garita_sandbox::{HomePlan, Plan};
+use garita_sandbox::{HomePlan, MountTable, Plan};
 
 use super::layout::Layout;
-use super::presets::HOME;
 use super::reach::Reach;
 use super::supplies::Supplies;
-use super::{home, repository};
+use super::{agents, home, pnpm, repository, second_mounts, stalled};
 use crate::cli::Run;
-use crate::link::Link;
+use crate::client::Client;
 use crate::paths::{expand_home, find_program, is_within, resolve_folder, with_target};
 
-pub fn make(link: &Link, layout: &Layout, options: &Run, prepared: &Prepared, supplies: &Supplies) -> Result<Plan> {
-    let (settings, state) = (&prepared.sandbox, fs::canonicalize(link.home.path())?);
+/// A path that the person has asked to share.
+struct Asked {
+    named: PathBuf,
+    real: PathBuf,
+}
+
+pub fn make(
+    client: &Client,
+    layout: &mut Layout,
+    options: &Run,
+    prepared: &Prepared,
+    supplies: &Supplies,
+) -> Result<Plan> {
+    let settings = &prepared.sandbox;
     if let Some(port) = settings.host_ports.iter().find(|port| prepared.own_ports.contains(port)) {
         bail!("sandbox.host_ports: {port} is one of Garita's own ports, which no session may reach");
     }
+    let mounts = MountTable::read().context("cannot read the list of mounts")?;
+    layout.stalled = stalled::in_dot_folders(&layout.home, &mounts);
+    let layout = &*layout;
+
     let repository = repository::around(layout);
-    let (top, git_folder) = repository.clone().map(|repository| (repository.top, repository.git_dir)).unzip();
-    let [to_write, to_read] =
-        [asked_for(&options.write, &settings.writable)?, asked_for(&options.read, &settings.readable)?];
-    let real = |asked: &[(PathBuf, PathBuf)]| Vec::from_iter(asked.iter().map(|(_, real)| real.clone()));
-    let project = Vec::from_iter([layout.workdir.clone()].into_iter().chain(git_folder));
-    let writable = outermost(real(&to_write).into_iter().chain(project.clone()));
-    let reach = Reach { writable: &writable };
-    for (path, real) in to_write.iter().chain(&to_read) {
-        // Without itself, since wherever a link leads would otherwise count as writable, and so as harmless.
-        let others = to_write.iter().map(|(_, other)| other.clone()).filter(|other| other != real);
-        check_shareable(path, real, layout, Reach { writable: &Vec::from_iter(others.chain(project.clone())) })?;
+    let git_folder = repository.as_ref().map(|repository| repository.git_dir.clone());
+    let project: Vec<PathBuf> = [layout.workdir.clone()].into_iter().chain(git_folder).collect();
+    let to_write = asked_for(&options.write, &settings.writable)?;
+    let to_read = asked_for(&options.read, &settings.readable)?;
+    for asked in to_write.iter().chain(&to_read) {
+        check_shareable(asked, layout, &project, &to_write)?;
     }
-
-    let by_policy = settings.hidden.iter().map(|path| layout.workdir.join(expand_home(path.as_ref())));
-    let mut hidden = Vec::from_iter(by_policy.flat_map(|path| with_target(resolve_folder(&path))));
-    hidden.extend(link.passphrase_files().into_iter().chain([state.clone()]));
-    let asked = [real(&to_write), real(&to_read), writable.clone()].concat();
-    if let Some(path) = asked.iter().find(|path| is_within(path, &hidden)) {
-        bail!("{} is hidden from sessions, by `sandbox.hidden` or as Garita's own", path.display());
-    }
-    // A store or a login that is asked for by name is shown.
-    let agents = home::agents_of(&options.command);
-    let others = HOME.agents.values().filter(|other| agents.iter().all(|agent| agent.login != other.login));
-    let logins = others.flat_map(|other| other.login.iter()).flat_map(|login| layout.places(login));
-    hidden.extend(layout.secret_stores().into_iter().chain(logins).filter(|store| !asked.contains(store)));
-
-    let (home, mut private) = (home::plan(layout, &mut hidden), Vec::from_iter(other_home(layout)));
-    let needed = [reach.on_path(), reach.link_targets(layout), reach.installation(options.command[0].as_ref())];
-    let needed = needed.into_iter().flatten().filter(|path| is_out_of_sight(path, &home, &private)).chain(top);
-    let needed = needed.filter(|path| !is_within(path, &hidden) && !is_within(path, &writable));
-    let readable = outermost(real(&to_read).into_iter().chain(needed));
-
-    let shared =
-        agents.iter().flat_map(|agent| home::shared_with(agent, &options.command, layout, &mut private)).collect();
-    let runtime_folder = std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
-    private.extend(runtime_folder.filter(|folder| folder.starts_with("/run/user")));
-    Ok(Plan {
+    let writable = outermost(real_paths(&to_write).chain(project));
+    let asked: Vec<PathBuf> = real_paths(&to_write).chain(real_paths(&to_read)).chain(writable.clone()).collect();
+    let state = fs::canonicalize(client.home.path())?;
+    let mut plan = Plan {
         command: options.command.clone(),
         workdir: layout.workdir.clone(),
-        guard: repository::guard_plan(repository, layout, &writable, &state),
+        home: HomePlan { path: layout.home.clone(), ..HomePlan::default() },
+        guard: repository::guard_plan(repository.clone(), layout, &writable, &state),
         git: find_program("git".as_ref(), &writable),
-        host_ports: Vec::from_iter(BTreeSet::from_iter(settings.host_ports.iter().copied())),
-        reserved_ports: prepared.own_ports.clone(),
-        state: state.join("sandbox"),
-        home,
         writable,
-        shared,
-        readable,
-        private,
-        hidden,
-        tools: supplies.tools.clone(),
+        private: private_folders(layout),
+        hidden: always_hidden(client, layout, &settings.hidden)?,
+        tools: [supplies.tools.clone(), devices(&settings.devices)?].concat(),
         proxy_port: supplies.proxy_port,
-    })
+        host_ports: BTreeSet::from_iter(settings.host_ports.iter().copied()).into_iter().collect(),
+        reserved_ports: prepared.own_ports.clone(),
+        ..Plan::default()
+    };
+    if let Some(path) = asked.iter().find(|path| is_within(path, &plan.hidden)) {
+        bail!("{} is hidden from sessions, by `sandbox.hidden` or as Garita's own", path.display());
+    }
+    // A store that is asked for by name is shown.
+    plan.hidden.extend(layout.secret_stores().into_iter().filter(|store| !asked.contains(store)));
+    home::add_tools_and_caches(&mut plan, layout);
+    agents::add(&mut plan, layout, &asked);
+    home::filter_dotfiles(&mut plan, layout);
+    pnpm::keep_store(&mut plan, layout);
+
+    plan.emptied = second_mounts::folders_to_empty(&plan, &mounts)?;
+    let needed = needed_by_programs(&plan, layout).into_iter().chain(repository.map(|repository| repository.top));
+    let needed = needed.filter(|path| !is_within(path, &plan.hidden) && !is_within(path, &plan.writable));
+    plan.readable = outermost(real_paths(&to_read).chain(needed));
+    close_side_doors(&mut plan, &mounts);
+    plan.hidden.extend(layout.stalled.iter().cloned());
+    Ok(plan)
 }
 
-/// Each path, and where it really is. One on the command line must exist; one in the policy may be for another machine.
-fn asked_for(by_flag: &[PathBuf], by_policy: &[String]) -> Result<Vec<(PathBuf, PathBuf)>> {
+/// One on the command line must exist. One in the policy may be meant for another machine.
+fn asked_for(by_flag: &[PathBuf], by_policy: &[String]) -> Result<Vec<Asked>> {
     let by_policy = by_policy.iter().map(|path| expand_home(path.as_ref())).filter(|path| path.exists());
-    let locate = |path: PathBuf| {
-        let real = fs::canonicalize(&path).with_context(|| format!("cannot share {}", path.display()))?;
-        Ok((path, real))
+    let locate = |named: PathBuf| {
+        let real = fs::canonicalize(&named).with_context(|| format!("cannot share {}", named.display()))?;
+        Ok(Asked { named, real })
     };
     by_flag.iter().cloned().chain(by_policy).map(locate).collect()
 }
 
-fn check_shareable(path: &Path, real: &Path, layout: &Layout, reach: Reach) -> Result<()> {
+fn real_paths(asked: &[Asked]) -> impl Iterator<Item = PathBuf> {
+    asked.iter().map(|asked| asked.real.clone())
+}
+
+fn check_shareable(asked: &Asked, layout: &Layout, project: &[PathBuf], to_write: &[Asked]) -> Result<()> {
+    // Without itself, since wherever a link leads would otherwise count as writable, and so as harmless.
+    let writable: Vec<PathBuf> =
+        real_paths(to_write).filter(|other| *other != asked.real).chain(project.to_vec()).collect();
     ensure!(
-        reach.resolve(path).is_some(),
+        Reach { writable: &writable }.resolve(&asked.named).is_some(),
         "{} leads elsewhere through a link that a session could have made; name the place itself",
-        path.display()
+        asked.named.display()
     );
     ensure!(
-        !layout.home.starts_with(real),
+        !layout.home.starts_with(&asked.real),
         "{} is or holds your home folder; name the folders in it that are needed",
-        real.display()
+        asked.real.display()
     );
     Ok(())
+}
+
+/// What not even `--read` shows.
+fn always_hidden(client: &Client, layout: &Layout, by_policy: &[String]) -> Result<Vec<PathBuf>> {
+    let by_policy = by_policy.iter().map(|path| layout.workdir.join(expand_home(path.as_ref())));
+    let by_policy = by_policy.filter(|path| !is_within(path, &layout.stalled));
+    let mut hidden: Vec<PathBuf> = by_policy.flat_map(|path| with_target(resolve_folder(&path))).collect();
+    hidden.extend(client.passphrase.files_to_hide());
+    hidden.push(fs::canonicalize(client.home.path())?);
+    Ok(hidden)
+}
+
+fn private_folders(layout: &Layout) -> Vec<PathBuf> {
+    let runtime_folder = std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
+    other_home(layout).into_iter().chain(runtime_folder.filter(|folder| folder.starts_with("/run/user"))).collect()
 }
 
 /// The home folder that the user database gives, where that is another than `$HOME` and no folder of the system's.
@@ -109,18 +135,85 @@ fn other_home(layout: &Layout) -> Option<PathBuf> {
     (home != layout.home && !is_systems).then_some(home)
 }
 
-/// Whether a session would miss this path unless it is shown on purpose.
-fn is_out_of_sight(path: &Path, home: &HomePlan, private: &[PathBuf]) -> bool {
-    let mut covers = private.iter().map(PathBuf::as_path).chain(["/tmp", "/var/tmp", "/run"].map(Path::new));
-    match path.strip_prefix(&home.path) {
-        _ if home.path.starts_with(path) => false,
-        Ok(inside) => !home.shows(inside),
-        Err(_) => covers.any(|cover| path.starts_with(cover) && path != cover),
+/// Each device that `sandbox.devices` matches on this machine, and its name inside. Read-only mounts do not keep a
+/// device from being written.
+fn devices(patterns: &[String]) -> Result<Vec<(PathBuf, PathBuf)>> {
+    // These hold other programs' terminals and memory, and the session has its own.
+    let is_refused = |path: &Path| ["/dev/pts", "/dev/shm", "/dev/mqueue"].iter().any(|own| path.starts_with(own));
+    let is_device = |path: &Path| {
+        let has_parent_step = path.components().any(|part| part == std::path::Component::ParentDir);
+        path.starts_with("/dev") && path != Path::new("/dev") && !has_parent_step && !is_refused(path)
+    };
+    let mut devices = Vec::new();
+    for pattern in patterns {
+        ensure!(
+            is_device(pattern.as_ref()),
+            "sandbox.devices: `{pattern}` is not a device; give a path such as /dev/dri"
+        );
+        let matches = glob::glob(pattern).with_context(|| format!("sandbox.devices: `{pattern}`"))?;
+        for named in matches.flatten() {
+            // The session has these links already.
+            let is_own =
+                ["/dev/ptmx", "/dev/stdin", "/dev/stdout", "/dev/stderr"].iter().any(|own| named == Path::new(own));
+            if let Some(real) = fs::canonicalize(&named).ok().filter(|real| is_device(real) && !is_own) {
+                devices.push((real, named));
+            }
+        }
     }
+    Ok(devices)
+}
+
+/// What the command, the programs on `PATH` and the dotfiles need, and the session would not otherwise see.
+fn needed_by_programs(plan: &Plan, layout: &Layout) -> Vec<PathBuf> {
+    let reach = Reach { writable: &plan.writable };
+    let mut needed =
+        [reach.on_path(), reach.link_targets(layout), reach.installation(plan.command[0].as_ref())].concat();
+    needed.retain(|path| is_left_out(path, plan) || is_strictly_within(path, &plan.emptied));
+    needed
+}
+
+/// Whether the path is in home but not shown, or in a folder of which the session has its own.
+fn is_left_out(path: &Path, plan: &Plan) -> bool {
+    if plan.home.path.starts_with(path) || plan.home.shows(path) {
+        return false;
+    }
+    path.starts_with(&plan.home.path)
+        || is_strictly_within(path, &plan.private)
+        || is_strictly_within(path, &["/tmp", "/var/tmp", "/run"])
+}
+
+fn is_strictly_within(path: &Path, folders: &[impl AsRef<Path>]) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder) && path != folder.as_ref())
+}
+
+/// The last step, since it depends on all that the session is shown.
+fn close_side_doors(plan: &mut Plan, mounts: &MountTable) {
+    let mut emptied = std::mem::take(&mut plan.emptied);
+    emptied.retain(|folder| plan.is_mounted_from_host(folder) || !is_left_out(folder, plan));
+    plan.emptied = emptied;
+    plan.hidden.extend(second_mounts::paths_to_hide(plan, mounts));
+    // A folder that is mounted from the host lies over the filtered copies in it.
+    let replaced = plan.home.replaced.iter().map(|(path, _)| path);
+    let originals = replaced.filter(|path| is_within(path, &plan.readable) && !plan.readable.contains(path));
+    plan.hidden.extend(originals.cloned().collect::<Vec<_>>());
+    let around_project = outermost(plan.writable.iter().filter_map(|folder| empty_folder_around(folder, plan)));
+    plan.emptied.extend(around_project);
+}
+
+/// The outermost folder that exists inside only to hold this one. It is read-only, so that a write beside the project
+/// fails at once rather than seeming to work.
+fn empty_folder_around(folder: &Path, plan: &Plan) -> Option<PathBuf> {
+    let is_only_a_holder = |holder: &&Path| {
+        is_left_out(holder, plan)
+            && !plan.home.leads_to_tool(holder)
+            && !plan.is_mounted_from_host(holder)
+            && !plan.private.iter().any(|private| private.starts_with(holder))
+    };
+    folder.ancestors().skip(1).take_while(is_only_a_holder).last().map(Into::into)
 }
 
 fn outermost(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
-    let mut paths = Vec::from_iter(paths);
+    let mut paths: Vec<PathBuf> = paths.collect();
     paths.sort();
     paths.dedup_by(|inner, outer| inner.starts_with(&*outer));
     paths

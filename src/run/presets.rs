@@ -16,29 +16,35 @@ pub struct HomeLayout {
     pub secret_stores: Vec<String>,
     /// Files that a session needs but that often hold tokens. It gets them without those lines.
     pub filtered: Vec<String>,
-    /// Tool folders whose names have no dot.
+    /// Folders that are copy-on-write like dot folders, wherever they are.
     pub tools: Vec<String>,
     /// What a session writes here carries over to later sessions.
     pub caches: Vec<String>,
-    /// The variables by which people move a path elsewhere.
+    /// These carry over for all sessions too, but are never removed to make room.
+    pub common_settings: Vec<String>,
+    /// The variable by which people move a path elsewhere, and what is appended to its value.
     pub relocations: BTreeMap<String, String>,
     /// By the agent's command, as the policy's presets name it.
     pub agents: BTreeMap<String, AgentFiles>,
 }
 
+/// A `*` in these paths matches as it does in a shell.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentFiles {
-    /// What a session writes here carries over to later sessions, and never reaches the real files.
+    /// All of the agent's files, with its main folder first. Only its own sessions see them. What those write here
+    /// carries over to later ones, and never reaches the real files.
     pub settings: Vec<String>,
-    /// The agent's sessions write the real files, and other sessions do not see them.
+    /// The agent's sessions write the real files.
     pub login: Vec<String>,
     /// Folders, which end in `/`, and files. The agent's sessions write the real ones.
     pub history: Vec<String>,
     /// Folders within `history` from which the agent runs programs. Each session gets its own.
     pub programs: Vec<String>,
-    /// Files and folders that hold keys, which only the agent's own sessions see.
+    /// Files and folders that hold keys.
     pub key_files: Vec<String>,
-    /// Settings that may hold keys. Other sessions get them without the keys.
+    /// Settings that may hold keys, such as those of MCP servers. Other sessions get the plain options of the JSON ones.
     pub settings_with_keys: Vec<String>,
+    /// Instructions and programs in the main folder, which other sessions may read.
+    pub open: Vec<String>,
 }

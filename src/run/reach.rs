@@ -35,7 +35,7 @@ impl Reach<'_> {
         })
     }
 
-    fn is_writable(self, path: &Path) -> bool {
+    pub fn is_writable(self, path: &Path) -> bool {
         is_within(path, self.writable)
     }
 
@@ -77,7 +77,7 @@ impl Reach<'_> {
         let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
         let dotfiles =
             entries(layout.home.clone()).filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."));
-        let links = dotfiles.chain(folders.iter().flat_map(|folder| entries(layout.home.join(folder))));
+        let links = dotfiles.chain(folders.iter().flat_map(|folder| layout.usual_place(folder)).flat_map(entries));
         links
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
             .filter_map(|link| self.resolve(&link.path()))

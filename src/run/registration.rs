@@ -10,7 +10,7 @@ use anyhow::Result;
 use garita_admin::client::Control;
 use garita_admin::protocol::Request;
 
-use crate::link::Link;
+use crate::client::Client;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 /// The daemon syncs the log first, and the disk may be busy.
@@ -23,33 +23,31 @@ pub struct Registration {
     head: Receiver<String>,
 }
 
+/// What the daemon needs to serve a session.
+pub struct Sockets {
+    pub listener: TcpListener,
+    /// Looks up sockets in the session's network, where it has its own.
+    pub netlink: Option<OwnedFd>,
+}
+
 impl Registration {
-    pub fn start(
-        mut control: Control,
-        link: Link,
-        launch: Request,
-        (listener, netlink): (TcpListener, Option<OwnedFd>),
-    ) -> Result<Self> {
-        let register = move |control: &mut Control, listener: &TcpListener| {
-            let descriptors: Vec<_> = [listener.as_fd()].into_iter().chain(netlink.as_ref().map(AsFd::as_fd)).collect();
-            control.exchange::<Option<String>>(&launch, &descriptors, |_| Ok(()))
-        };
-        register(&mut control, &listener)?;
-        let ((running, is_running), (heads, head)) = (channel(), channel());
+    pub fn start(mut control: Control, client: Client, launch: Request, sockets: Sockets) -> Result<Self> {
+        register(&mut control, &launch, &sockets)?;
+        let (running, is_running) = channel();
+        let (heads, head) = channel();
         std::thread::spawn(move || {
             let mut registered = Some(control);
             loop {
+                // This waits until the session has ended, or the daemon has.
                 if let Some(head) = registered.and_then(|mut control| control.call(&Request::Finish).ok()) {
                     let _ = heads.send(head);
                 }
                 if is_running.recv_timeout(RETRY_INTERVAL) != Err(RecvTimeoutError::Timeout) {
                     return;
                 }
-                // The session is new to the next daemon, and so unapproved.
-                let daemon = link.running().ok().flatten().map(|(control, _)| control);
-                registered = daemon.and_then(|mut control| register(&mut control, &listener).ok().map(|_| control));
+                registered = register_with_next_daemon(&client, &launch, &sockets);
                 if registered.is_none() {
-                    refuse_waiting(&listener);
+                    refuse_waiting(&sockets.listener);
                 }
             }
         });
@@ -61,6 +59,20 @@ impl Registration {
         drop(self.running);
         std::iter::from_fn(|| self.head.recv_timeout(HEAD_PATIENCE).ok()).last()
     }
+}
+
+fn register(control: &mut Control, launch: &Request, sockets: &Sockets) -> Result<()> {
+    let mut descriptors = vec![sockets.listener.as_fd()];
+    descriptors.extend(sockets.netlink.as_ref().map(AsFd::as_fd));
+    control.exchange::<Option<String>>(launch, &descriptors, |_| Ok(()))?;
+    Ok(())
+}
+
+/// The session is new to that daemon, and so unapproved.
+fn register_with_next_daemon(client: &Client, launch: &Request, sockets: &Sockets) -> Option<Control> {
+    let mut control = client.find_daemon().ok()??.control;
+    register(&mut control, launch, sockets).ok()?;
+    Some(control)
 }
 
 /// Without this, clients would hang in the listener's queue. The daemon has left it non-blocking.

@@ -22,7 +22,8 @@ pub struct Supplies {
 
 impl Supplies {
     pub fn new(public: &Path, daemons_port: u16) -> io::Result<Self> {
-        let (public, garita) = (fs::canonicalize(public)?, fs::canonicalize(std::env::current_exe()?)?);
+        let public = fs::canonicalize(public)?;
+        let garita = fs::canonicalize(std::env::current_exe()?)?;
         if cfg!(target_os = "linux") {
             Self::mounted(public, garita, daemons_port)
         } else {
@@ -32,7 +33,8 @@ impl Supplies {
 
     /// In a network of its own the session uses the daemon's port number, which none of its servers could take on the host.
     fn mounted(outside: PathBuf, garita: PathBuf, proxy_port: u16) -> io::Result<Self> {
-        let [public, bin] = ["/run/garita/public", "/run/garita/bin"].map(PathBuf::from);
+        let public = PathBuf::from("/run/garita/public");
+        let bin = PathBuf::from("/run/garita/bin");
         let address = outside.join(format!("proxy-{proxy_port}"));
         public::put(&address, format!("127.0.0.1:{proxy_port}").as_bytes(), 0o644)?;
         let mut tools =

@@ -10,8 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Plan;
-use crate::plan::PRIVATE_FOLDERS;
+use crate::{MountTable, PRIVATE_FOLDERS, Plan};
 
 /// How often the host is checked for new sockets to hide.
 const SOCKET_INTERVAL: Duration = Duration::from_secs(1);
@@ -33,6 +32,8 @@ pub(super) struct Covers<'a> {
     covered: HashMap<PathBuf, FileId>,
     sockets: HashSet<(PathBuf, FileId)>,
     sockets_listed: Option<Instant>,
+    /// As at launch, since what the host mounts later does not reach the session.
+    mounts: MountTable,
 }
 
 impl<'a> Covers<'a> {
@@ -44,6 +45,7 @@ impl<'a> Covers<'a> {
             covered: HashMap::new(),
             sockets: HashSet::new(),
             sockets_listed: None,
+            mounts: MountTable::read().unwrap_or_default(),
         }
     }
 
@@ -67,7 +69,7 @@ impl<'a> Covers<'a> {
             }
         }
         if self.sockets_listed.is_none_or(|listed| listed.elapsed() >= SOCKET_INTERVAL) {
-            let before = std::mem::replace(&mut self.sockets, host_sockets(plan));
+            let before = std::mem::replace(&mut self.sockets, host_sockets(plan, &self.mounts));
             self.sockets_listed = Some(Instant::now());
             due.extend(self.sockets.difference(&before).map(|(path, _)| Cover::Hide(path.clone())));
         }
@@ -110,14 +112,15 @@ impl FileId {
 }
 
 /// The host's sockets that have a path in the session's sight. A network namespace does not keep a process from those.
-fn host_sockets(plan: &Plan) -> HashSet<(PathBuf, FileId)> {
+fn host_sockets(plan: &Plan, mounts: &MountTable) -> HashSet<(PathBuf, FileId)> {
     let table = fs::read("/proc/self/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
     let names: HashSet<&str> = table.lines().filter_map(|line| line.find(" /").map(|at| &line[at + 1..])).collect();
     let mut sockets = HashSet::new();
     for name in names.into_iter().map(Path::new) {
         let is_private = PRIVATE_FOLDERS.iter().any(|folder| name.starts_with(folder));
-        if is_private && !plan.is_mounted_from_host(name) {
+        let is_hidden = plan.hidden.iter().any(|hidden| name.starts_with(hidden));
+        if is_hidden || (is_private && !plan.is_mounted_from_host(name)) {
             continue;
         }
         let Ok(path) = fs::canonicalize(name) else { continue };
@@ -128,7 +131,9 @@ fn host_sockets(plan: &Plan) -> HashSet<(PathBuf, FileId)> {
         if let Ok(about) = fs::symlink_metadata(&path)
             && about.file_type().is_socket()
         {
-            sockets.insert((path, FileId::of(&about)));
+            let id = FileId::of(&about);
+            sockets.extend(mounts.other_paths_to(&path).into_iter().map(|other| (other, id)));
+            sockets.insert((path, id));
         }
     }
     sockets

@@ -1,216 +1,220 @@
 //! The session's home folder: a skeleton with only the dotfiles in it, and the dot folders copy-on-write.
 //!
 //! Nothing else is there to be uncovered, not even what is put into the real home later. One overlay serves all of the
-//! dot folders, so a launch costs the same however much they hold.
+//! dot folders, so a launch costs the same however much they hold. A tool folder outside home gets an overlay of its own.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, FileType, Mode};
-
-use super::layers::Layers;
-use super::mounts::{Mount, make_mount_point, mount_points};
-use crate::Plan;
+use super::layers::{Layers, MemoryLayer};
+use super::mounts::{Mount, make_mount_point};
+use super::stack::Stack;
+use crate::state::files;
+use crate::{MountTable, Plan};
 
 /// Past these, a dotfile is mounted instead of copied, and then cannot be replaced by a rename.
 const COPIED_BYTES: u64 = 256 << 10;
 const COPIED_FILES: usize = 256;
 
+#[derive(Default)]
+pub(super) struct Home {
+    /// Each mount, and where it goes.
+    pub mounts: Vec<(PathBuf, Mount)>,
+    pub memory_layers: Vec<MemoryLayer>,
+}
+
 struct Builder<'a> {
     plan: &'a Plan,
     layers: &'a Layers,
-    /// A tmpfs for the skeleton, the mask and the overlays' own mount points.
+    table: MountTable,
+    /// A tmpfs for the skeleton, the masks and the overlays' own mount points.
     stage: PathBuf,
-    /// These and the rest are relative to home.
-    hidden: Vec<&'a Path>,
-    mount_points: Vec<PathBuf>,
-    mounts: Vec<(PathBuf, Mount)>,
     scratch_folders: usize,
     copied_files: usize,
+    home: Home,
 }
 
-pub(super) fn mounts(plan: &Plan, layers: &Layers) -> io::Result<Vec<(PathBuf, Mount)>> {
-    let home = &plan.home.path;
-    let mount_points = mount_points()?.iter().filter_map(|path| path.strip_prefix(home).ok()).map(Into::into).collect();
-    let hidden = plan.hidden.iter().filter_map(|path| path.strip_prefix(home).ok()).collect();
-    let mut builder = Builder {
-        plan,
-        layers,
-        stage: layers.stage(),
-        hidden,
-        mount_points,
-        mounts: Vec::new(),
-        scratch_folders: 0,
-        copied_files: 0,
-    };
-    // A mount beneath a folder keeps it from being a layer, so the stage is mounted once the real home has been cloned.
-    let real = Mount::clone_of(home)?;
-    Mount::tmpfs("700")?.attach(&builder.stage)?;
-    real.read_only()?.place(&builder.real())?;
-    builder.mask()?;
-    let whole = builder.copy_on_write("".as_ref()).ok();
-    builder.furnish("".as_ref(), whole.as_deref())?;
+pub(super) fn lay_out(plan: &Plan, layers: &Layers) -> io::Result<Home> {
+    let table = MountTable::read()?;
+    let stage = layers.stage();
+    // A mount beneath a folder keeps it from being a layer, so the stage is mounted once these have been cloned.
+    let real_home = Mount::clone_of(&plan.home.path)?;
+    let outside = plan.home.tools.iter().filter(|tool| !tool.starts_with(&plan.home.path));
+    let real_tools = outside.map(|tool| Ok((tool, Mount::clone_of(tool)?))).collect::<io::Result<Vec<_>>>()?;
+    Mount::tmpfs("700")?.attach(&stage)?;
 
-    let skeleton = builder.stage.join("skeleton");
-    let inner = plan.writable.iter().chain(&plan.readable).chain(&plan.shared).chain(&plan.private);
-    for (path, relative) in inner.filter_map(|path| Some((path, path.strip_prefix(home).ok()?))) {
-        if path.exists() && !builder.mounts.iter().any(|(target, _)| path.starts_with(target)) {
-            make_mount_point(&skeleton.join(relative), path.is_dir())?;
-        }
+    let mut builder =
+        Builder { plan, layers, table, stage, scratch_folders: 0, copied_files: 0, home: Home::default() };
+    builder.home_folder(real_home)?;
+    for (path, real) in real_tools {
+        builder.tool_outside_home(path, real)?;
     }
-    let top =
-        builder.writable_stack(&[&skeleton, &layers.kept()], "".as_ref()).or_else(|_| Mount::clone_of(&skeleton))?;
-    builder.mounts.insert(0, (home.clone(), top));
-    Ok(builder.mounts)
+    Ok(builder.home)
 }
 
 impl Builder<'_> {
-    fn real(&self) -> PathBuf {
-        self.stage.join("real")
+    fn home_folder(&mut self, real: Mount) -> io::Result<()> {
+        let plan = self.plan;
+        let home = &plan.home.path;
+        let stack = self.stack(home, real)?;
+        let whole = self.copy_on_write(home, &stack).ok();
+        self.fill(home, &stack, whole.as_deref())?;
+
+        // Made in the skeleton, the mount points cannot be taken for something that the session wrote.
+        let in_place = [&plan.writable, &plan.readable, &plan.shared, &plan.private, &plan.emptied];
+        let moved = plan.tools.iter().map(|(outside, inside)| (outside, inside));
+        for (source, target) in in_place.into_iter().flatten().map(|path| (path, path)).chain(moved) {
+            let is_in_a_mount = self.home.mounts.iter().any(|(mounted, _)| target.starts_with(mounted));
+            if target.starts_with(home) && !is_in_a_mount && source.exists() && !self.is_behind_a_link(target) {
+                make_mount_point(&self.in_skeleton(target), source.is_dir())?;
+            }
+        }
+        let skeleton = self.in_skeleton(home);
+        let top =
+            self.writable_overlay(home, std::slice::from_ref(&skeleton)).or_else(|_| Mount::clone_of(&skeleton))?;
+        self.home.mounts.insert(0, (home.clone(), top));
+        Ok(())
     }
 
-    /// The top layer: a whiteout for each hidden path, and the files with other content.
-    fn mask(&self) -> io::Result<()> {
-        let (mask, real) = (self.stage.join("mask"), self.real());
-        let mut folders = fs::DirBuilder::new();
-        folders.recursive(true).mode(0o700);
-        folders.create(&mask)?;
-        for (relative, content) in &self.plan.home.replaced {
-            folders.create(mask.join(relative).parent().unwrap_or(&mask))?;
-            fs::write(mask.join(relative), content)?;
+    /// Where it cannot be copy-on-write it stays read-only, as the rest of the host is.
+    fn tool_outside_home(&mut self, path: &Path, real: Mount) -> io::Result<()> {
+        let stack = self.stack(path, real)?;
+        if let Ok(view) = self.copy_on_write(path, &stack) {
+            self.home.mounts.push((path.into(), Mount::clone_of(&view)?));
+            return Ok(());
         }
-        for relative in &self.hidden {
-            // Where a store's folder does not exist yet, that is hidden whole, rather than shown as if it did.
-            let missing = relative.ancestors().skip(1).take_while(|part| !real.join(part).is_dir()).last();
-            let is_kept = |part: &&Path| self.layers.kept().join(part).exists();
-            let path = mask.join(missing.filter(|part| !is_kept(part)).unwrap_or(relative));
-            // It fails where a folder above it is hidden already.
-            if folders.create(path.parent().unwrap_or(&mask)).is_ok() && fs::symlink_metadata(&path).is_err() {
-                rustix::fs::mknodat(CWD, &path, FileType::CharacterDevice, Mode::empty(), 0)?;
+        for (file, _) in self.plan.home.replaced.iter().filter(|(file, _)| file.is_file()) {
+            if let Ok(relative) = file.strip_prefix(path) {
+                self.home.mounts.push((file.clone(), Mount::clone_of(&stack.0[0].join(relative))?.read_only()?));
             }
         }
         Ok(())
+    }
+
+    fn stack(&mut self, root: &Path, real: Mount) -> io::Result<Stack> {
+        let masks = self.scratch()?;
+        let place = masks.join("real");
+        real.read_only()?.place(&place)?;
+        Stack::build(self.plan, root, &place, &masks)
     }
 
     /// Fills one folder of the skeleton. `view` is that folder copy-on-write, where one overlay could cover it.
-    fn furnish(&mut self, folder: &Path, view: Option<&Path>) -> io::Result<()> {
-        let skeleton = self.stage.join("skeleton");
-        fs::create_dir_all(skeleton.join(folder))?;
-        for entry in fs::read_dir(self.real().join(folder)).into_iter().flatten().flatten() {
-            let (name, relative) = (entry.file_name(), folder.join(entry.file_name()));
-            if self.hidden.iter().any(|hidden| relative.starts_with(hidden)) {
-                continue;
-            }
-            if !self.plan.home.shows(&relative) {
-                if self.plan.home.tools.iter().any(|tool| tool.starts_with(&relative)) {
-                    self.furnish(&relative, view.map(|view| view.join(name)).as_deref())?;
+    fn fill(&mut self, folder: &Path, stack: &Stack, view: Option<&Path>) -> io::Result<()> {
+        fs::create_dir_all(self.in_skeleton(folder))?;
+        for (name, entry) in stack.entries() {
+            let path = folder.join(&name);
+            let view = view.map(|view| view.join(&name));
+            let topmost = &entry.stack.0[0];
+            if !self.plan.home.shows(&path) {
+                if entry.kind.is_dir() && self.plan.home.leads_to_tool(&path) {
+                    self.fill(&path, &entry.stack, view.as_deref())?;
                 }
-                continue;
-            }
-            let (kind, place) = (entry.file_type()?, skeleton.join(&relative));
-            if let Some((_, content)) = self.plan.home.replaced.iter().find(|(path, _)| *path == relative) {
-                fs::write(place, content)?;
-            } else if kind.is_symlink() {
-                symlink(fs::read_link(entry.path())?, place)?;
-            } else if kind.is_file() {
-                self.file(&relative, view.map_or(entry.path(), |view| view.join(name)))?;
-            } else if kind.is_dir() {
+            } else if entry.kind.is_symlink() {
+                symlink(fs::read_link(topmost)?, self.in_skeleton(&path))?;
+            } else if entry.kind.is_file() {
+                self.file(&path, topmost, view.as_deref())?;
+            } else if entry.kind.is_dir() {
                 match view {
-                    Some(view) => self.mount(&relative, Mount::clone_of(&view.join(name))?)?,
-                    None => self.folder_on_its_own(&relative)?,
+                    Some(view) => self.mount(&path, Mount::clone_of(&view)?)?,
+                    None => self.folder_on_its_own(&path, &entry.stack)?,
                 }
             }
         }
         Ok(())
     }
 
-    fn file(&mut self, relative: &Path, source: PathBuf) -> io::Result<()> {
-        let is_setting = self.plan.home.settings.iter().any(|setting| setting == relative);
-        if self.layers.kept().join(relative).is_file() {
-            return Ok(());
-        }
+    fn file(&mut self, path: &Path, source: &Path, view: Option<&Path>) -> io::Result<()> {
         // A file that the user cannot read is left out.
-        let Ok(about) = fs::metadata(&source) else { return Ok(()) };
-        if is_setting || (about.len() <= COPIED_BYTES && self.copied_files < COPIED_FILES) {
+        let Ok(mut original) = files::open(source) else { return Ok(()) };
+        let about = original.metadata()?;
+        let is_small = about.len() <= COPIED_BYTES && self.copied_files < COPIED_FILES;
+        if is_small || self.plan.home.carried().any(|carried| carried == path) {
             self.copied_files += 1;
-            let _ = fs::copy(source, self.stage.join("skeleton").join(relative));
+            let mut copy =
+                File::options().write(true).create_new(true).mode(about.mode()).open(self.in_skeleton(path))?;
+            io::copy(&mut original, &mut copy)?;
             return Ok(());
         }
-        self.mount(relative, Mount::clone_of(&source)?)
+        let mount = match view {
+            Some(view) => Mount::clone_of(view)?,
+            None => Mount::clone_of(source)?.read_only()?,
+        };
+        self.mount(path, mount)
     }
 
     /// For a home that one overlay cannot cover: it has mounts beneath it, or overlayfs rejects its file system.
-    fn folder_on_its_own(&mut self, relative: &Path) -> io::Result<()> {
-        if let Ok(view) = self.copy_on_write(relative) {
-            return self.mount(relative, Mount::clone_of(&view)?);
+    fn folder_on_its_own(&mut self, path: &Path, stack: &Stack) -> io::Result<()> {
+        if let Ok(view) = self.copy_on_write(path, stack) {
+            return self.mount(path, Mount::clone_of(&view)?);
         }
-        let home = &self.plan.home;
-        let special = home
-            .caches
-            .iter()
-            .chain(&home.settings)
-            .chain(home.replaced.iter().map(|(path, _)| path))
-            .chain(&self.mount_points);
-        let leads_to_special = special
-            .map(PathBuf::as_path)
-            .chain(self.hidden.iter().copied())
-            .any(|path| path.starts_with(relative) && path != relative);
-        if leads_to_special || home.settings.iter().any(|setting| setting == relative) {
-            self.furnish(relative, None)
-        } else if home.caches.iter().any(|cache| relative.starts_with(cache)) {
-            // An empty cache works, and a read-only one does not.
-            Ok(())
-        } else {
-            self.mount(relative, Mount::clone_of(&self.real().join(relative))?)
+        let plan = self.plan;
+        let replaced = plan.home.replaced.iter().map(|(path, _)| path);
+        let mut special = plan.home.carried().chain(replaced).chain(&plan.hidden);
+        let holds_special = special.any(|special| special.starts_with(path) && special != path);
+        let is_settings = plan.home.own_settings().flat_map(|own| &own.paths).any(|settings| settings == path);
+        if holds_special || is_settings || self.table.has_mount_beneath(path) {
+            return self.fill(path, stack, None);
         }
+        let is_cache = plan.home.caches.iter().any(|cache| path.starts_with(cache));
+        // An empty cache works, and a read-only one does not.
+        if is_cache { Ok(()) } else { self.mount(path, Mount::clone_of(&stack.0[0])?.read_only()?) }
     }
 
-    fn mount(&mut self, relative: &Path, mount: Mount) -> io::Result<()> {
-        make_mount_point(&self.stage.join("skeleton").join(relative), mount.is_folder()?)?;
-        self.mounts.push((self.plan.home.path.join(relative), mount));
+    fn mount(&mut self, path: &Path, mount: Mount) -> io::Result<()> {
+        make_mount_point(&self.in_skeleton(path), mount.is_folder()?)?;
+        self.home.mounts.push((path.into(), mount));
         Ok(())
     }
 
-    /// Mounts mask, kept layer and real folder under a writable layer, and gives where.
-    fn copy_on_write(&mut self, relative: &Path) -> io::Result<PathBuf> {
-        if self.mount_points.iter().any(|point| point.starts_with(relative) && point != relative) {
+    /// Mounts the stack of the folder at `path` under a writable layer, and gives where.
+    fn copy_on_write(&mut self, path: &Path, stack: &Stack) -> io::Result<PathBuf> {
+        if self.table.has_mount_beneath(path) {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        let (mask, kept, real) =
-            (self.stage.join("mask").join(relative), self.layers.kept().join(relative), self.real().join(relative));
-        fs::create_dir_all(&mask)?;
-        let stack = if !kept.is_dir() || kept.is_symlink() {
-            self.writable_stack(&[&mask, &real], relative)
-        } else if kept.starts_with(self.plan.home.path.join(relative)) {
+        let mut lower = stack.0.clone();
+        let has_carried_layers = lower.iter().any(|layer| !layer.starts_with(&self.stage));
+        if has_carried_layers && self.plan.state.starts_with(path) {
             // One layer may not lie inside another, so the real folder goes behind an overlay of its own.
-            let (empty, wrapped) = (self.scratch()?, self.scratch()?);
-            let with_kept = Mount::overlay(&[&real, &empty], None).and_then(|wrapper| wrapper.attach(&wrapped));
-            with_kept
-                .and_then(|()| self.writable_stack(&[&mask, &kept, &wrapped], relative))
-                .or_else(|_| self.writable_stack(&[&mask, &real], relative))
-        } else {
-            self.writable_stack(&[&mask, &kept, &real], relative)
-        };
+            let real = lower.iter_mut().rfind(|layer| layer.starts_with(&self.stage)).ok_or(io::ErrorKind::NotFound)?;
+            let empty = self.scratch()?;
+            let wrapped = self.scratch()?;
+            Mount::overlay(&[real.clone(), empty], None)?.attach(&wrapped)?;
+            *real = wrapped;
+        }
         let view = self.scratch()?;
-        stack?.attach(&view).map(|()| view)
+        self.writable_overlay(path, &lower)?.attach(&view)?;
+        Ok(view)
     }
 
-    /// Where overlayfs cannot write to the disk that holds the layers, the session's writes stay in memory.
-    fn writable_stack(&mut self, lower: &[&Path], relative: &Path) -> io::Result<Mount> {
-        let on_disk =
-            self.layers.new_upper(self.scratch_folders, relative).and_then(|upper| Mount::overlay(lower, Some(&upper)));
+    fn writable_overlay(&mut self, path: &Path, lower: &[PathBuf]) -> io::Result<Mount> {
         let in_memory = self.scratch()?;
-        on_disk.or_else(|_| {
-            ["upper", "work"].iter().try_for_each(|name| fs::create_dir(in_memory.join(name)))?;
-            Mount::overlay(lower, Some(&in_memory))
-        })
+        let on_disk = self.layers.new_upper(self.scratch_folders, path)?;
+        if let Ok(overlay) = Mount::overlay(lower, Some(&on_disk)) {
+            return Ok(overlay);
+        }
+        fs::create_dir(in_memory.join("upper"))?;
+        fs::create_dir(in_memory.join("work"))?;
+        let overlay = Mount::overlay(lower, Some(&in_memory))?;
+        self.home.memory_layers.push(MemoryLayer::new(&in_memory, &on_disk)?);
+        Ok(overlay)
+    }
+
+    fn in_skeleton(&self, path: &Path) -> PathBuf {
+        self.stage.join("skeleton").join(path.strip_prefix(&self.plan.home.path).unwrap_or(path))
+    }
+
+    /// A link in the skeleton may be one that a session left, and would lead into the host's tree from here.
+    fn is_behind_a_link(&self, path: &Path) -> bool {
+        let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != self.plan.home.path);
+        folders.any(|folder| self.in_skeleton(folder).is_symlink())
     }
 
     fn scratch(&mut self) -> io::Result<PathBuf> {
         self.scratch_folders += 1;
         let path = self.stage.join(self.scratch_folders.to_string());
-        fs::create_dir(&path).map(|()| path)
+        fs::create_dir(&path)?;
+        Ok(path)
     }
 }

@@ -9,12 +9,13 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
 use super::covers::Cover;
 use super::layers::Layers;
+use super::new_folders::NewFolders;
 use super::protect::Protection;
 use super::restriction::explain_restriction;
 use super::tree::Tree;
@@ -39,49 +40,95 @@ pub(super) enum FromInit {
     Exited(i32),
 }
 
+/// A session that is set up, and whose command waits for the word to start.
+struct Session<'a> {
+    tree: Tree<'a>,
+    command: Pid,
+    /// A byte written here starts the command.
+    start: UnixStream,
+}
+
+/// The command announces itself on `greeting`, from which the warden learns its PID.
 pub(super) fn main(
     plan: &Plan,
     layers: &Layers,
     protections: &[Protection],
     covers: &[Cover],
     warden: Channel,
-    hail: UnixStream,
+    greeting: UnixStream,
 ) -> i32 {
     let has_terminal = io::stdin().is_terminal() || io::stderr().is_terminal();
-    let (tree, command, start) = match set_up(plan, layers, protections, covers, &warden, hail) {
-        Ok(ready) => ready,
+    let session = match set_up(plan, layers, protections, covers, &warden, greeting) {
+        Ok(session) => session,
         Err(error) => {
-            return i32::from(warden.send(&FromInit::Ready(Some(explain_restriction(error).to_string()))).is_ok());
+            let _ = warden.send(&FromInit::Ready(Some(explain_restriction(error).to_string())));
+            return 1;
         }
     };
+    let new_folders = NewFolders::watch(&plan.home);
     std::thread::scope(|scope| {
+        // Without dnotify in the kernel, what is written in such a folder is still set aside and named.
+        if let Ok(new_folders) = new_folders {
+            scope.spawn(|| new_folders.refuse_writes(&session.tree));
+        }
         scope.spawn(|| {
-            loop {
-                let obeyed = match warden.receive() {
-                    Ok(ToInit::Start) => (&start).write_all(b"!"),
-                    Ok(ToInit::Resume) => signal_all(libc::SIGCONT),
-                    Ok(ToInit::Protect(protection)) => tree.protect(&protection),
-                    Ok(ToInit::Cover(cover)) => tree.cover(&cover),
-                    Ok(ToInit::End) | Err(_) => Err(io::ErrorKind::BrokenPipe.into()),
-                };
-                // A session that cannot be protected any more does not go on.
-                if obeyed.is_err() {
-                    std::process::exit(1);
-                }
-            }
+            session.obey(&warden);
+            // The warden is done with the session, or the session cannot be protected any more.
+            signal_all(libc::SIGKILL);
         });
-        while let Ok(Some((pid, status))) = rustix::io::retry_on_intr(|| rustix::process::wait(WaitOptions::UNTRACED)) {
-            if pid == command && !status.stopped() {
-                let _ = warden.send(&FromInit::Exited(status.as_raw()));
-                break;
-            }
-            // The person's shell is about to get the terminal back, and nothing in here may read what they type.
-            if pid == command && has_terminal {
-                let _ = signal_all(libc::SIGSTOP).and_then(|()| warden.send(&FromInit::Stopped));
-            }
+        if let Some(status) = session.wait_for_command(&warden, has_terminal) {
+            session.save_memory_layers();
+            let _ = warden.send(&FromInit::Exited(status));
         }
         std::process::exit(0)
     })
+}
+
+impl Session<'_> {
+    fn obey(&self, warden: &Channel) {
+        loop {
+            let obeyed = match warden.receive() {
+                Ok(ToInit::Start) => (&self.start).write_all(b"!"),
+                Ok(ToInit::Resume) => {
+                    signal_all(libc::SIGCONT);
+                    Ok(())
+                }
+                Ok(ToInit::Protect(protection)) => self.tree.protect(&protection),
+                Ok(ToInit::Cover(cover)) => self.tree.cover(&cover),
+                Ok(ToInit::End) | Err(_) => return,
+            };
+            if obeyed.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Reaps every orphan meanwhile, and gives the command's raw wait status.
+    fn wait_for_command(&self, warden: &Channel, has_terminal: bool) -> Option<i32> {
+        loop {
+            let (pid, status) = reap(WaitOptions::UNTRACED)?;
+            if pid == self.command && !status.stopped() {
+                return Some(status.as_raw());
+            }
+            // The person's shell is about to get the terminal back, and nothing in here may read what they type.
+            if pid == self.command && has_terminal {
+                signal_all(libc::SIGSTOP);
+                let _ = warden.send(&FromInit::Stopped);
+            }
+        }
+    }
+
+    /// The launcher tells the person of a layer that could not be saved.
+    fn save_memory_layers(&self) {
+        if self.tree.memory_layers.is_empty() {
+            return;
+        }
+        signal_all(libc::SIGKILL);
+        while reap(WaitOptions::empty()).is_some() {}
+        for layer in &self.tree.memory_layers {
+            let _ = layer.save();
+        }
+    }
 }
 
 fn set_up<'a>(
@@ -90,8 +137,8 @@ fn set_up<'a>(
     protections: &[Protection],
     covers: &[Cover],
     warden: &Channel,
-    hail: UnixStream,
-) -> io::Result<(Tree<'a>, Pid, UnixStream)> {
+    greeting: UnixStream,
+) -> io::Result<Session<'a>> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     let tree = Tree::build(plan, layers)?;
     for protection in protections {
@@ -105,9 +152,9 @@ fn set_up<'a>(
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, plan.proxy_port))?;
     // The kernel would otherwise cap the queue at 128, and npm opens thousands of connections at once.
     rustix::net::listen(&listener, i32::MAX)?;
-    let (start, gate) = UnixStream::pair()?;
+    let (start, to_init) = UnixStream::pair()?;
     // SAFETY: this process has started no thread.
-    let command = unsafe { fork_into(0, || launch(plan, hail, gate)) }?;
+    let command = unsafe { fork_into(0, || launch(plan, greeting, to_init)) }?;
     let mut failure = String::new();
     (&start).read_to_string(&mut failure)?;
     if !failure.is_empty() {
@@ -116,21 +163,22 @@ fn set_up<'a>(
     forbid_inspection()?;
     drop_stdio()?;
     warden.send_with_descriptors(&FromInit::Ready(None), &[listener.as_fd(), ports::netlink()?.as_fd()])?;
-    Ok((tree, command, start))
+    Ok(Session { tree, command, start })
 }
 
 /// Gives up all that the command must not have, waits for the word, and becomes the command.
-fn launch(plan: &Plan, mut hail: UnixStream, mut gate: UnixStream) -> i32 {
+fn launch(plan: &Plan, mut greeting: UnixStream, mut to_init: UnixStream) -> i32 {
     // Mounts that a namespace inherits from a more privileged one are locked, so even root cannot lift a cover.
     let confined = unshare_as_self(UnshareFlags::NEWNS)
         .doing("cannot lock the mounts")
         .and_then(|()| std::env::set_current_dir(&plan.workdir).doing("cannot enter the working folder"))
         .and_then(|()| restrict::apply())
-        .and_then(|()| hail.write_all(b"!"));
+        .and_then(|()| greeting.write_all(b"!"));
     if let Err(error) = confined {
-        return i32::from(gate.write_all(explain_restriction(error).to_string().as_bytes()).is_ok());
+        let _ = to_init.write_all(explain_restriction(error).to_string().as_bytes());
+        return 1;
     }
-    if gate.shutdown(std::net::Shutdown::Write).and_then(|()| gate.read_exact(&mut [0])).is_err() {
+    if to_init.shutdown(std::net::Shutdown::Write).and_then(|()| to_init.read_exact(&mut [0])).is_err() {
         return 1;
     }
     let error = Command::new(&plan.command[0]).args(&plan.command[1..]).exec();
@@ -139,18 +187,22 @@ fn launch(plan: &Plan, mut hail: UnixStream, mut gate: UnixStream) -> i32 {
 }
 
 /// The command's PID as the warden numbers it, which the kernel puts on its greeting.
-pub(super) fn sender_of_greeting(hello: &UnixStream) -> io::Result<u32> {
+pub(super) fn sender_of_greeting(greeting: &UnixStream) -> io::Result<u32> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(hello, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::empty())?;
+    rustix::net::recvmsg(greeting, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::empty())?;
     match ancillary.drain().next() {
         Some(RecvAncillaryMessage::ScmCredentials(sender)) => Ok(sender.pid.as_raw_pid() as u32),
         _ => Err(io::Error::other("the command did not announce itself")),
     }
 }
 
-fn signal_all(signal: libc::c_int) -> io::Result<()> {
+/// Waits for any child. It gives `None` when there is none left.
+fn reap(options: WaitOptions) -> Option<(Pid, WaitStatus)> {
+    rustix::io::retry_on_intr(|| rustix::process::wait(options)).ok().flatten()
+}
+
+fn signal_all(signal: libc::c_int) {
     // SAFETY: it takes no pointer. From process 1 of a namespace, -1 means every other process in it.
     unsafe { libc::kill(-1, signal) };
-    Ok(())
 }

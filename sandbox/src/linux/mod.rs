@@ -5,10 +5,12 @@ mod home;
 mod init;
 mod layers;
 mod mounts;
+mod new_folders;
 mod ports;
 mod protect;
 mod restrict;
 mod restriction;
+mod stack;
 mod tree;
 mod vigil;
 mod warden;
@@ -46,7 +48,8 @@ pub(crate) fn open_without_links(path: &Path, flags: OFlags) -> io::Result<Owned
 
 /// Enters a new user namespace, and any others, as the same user and group.
 fn unshare_as_self(others: UnshareFlags) -> io::Result<()> {
-    let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let uid = rustix::process::geteuid().as_raw();
+    let gid = rustix::process::getegid().as_raw();
     // SAFETY: the table of descriptors stays shared, which is the one thing that would be unsound.
     unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER | others) }?;
     fs::write("/proc/self/setgroups", "deny")?;

@@ -1,13 +1,11 @@
 //! Mounts as values: made or cloned first, and put in place later.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, OFlags};
+use rustix::fs::OFlags;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 
 use super::open_without_links;
@@ -19,10 +17,11 @@ impl Mount {
     pub fn new(kind: &str, options: &[(&str, &str)]) -> io::Result<Self> {
         let context = rustix::mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
         for (name, value) in options {
-            match *value {
-                "" => rustix::mount::fsconfig_set_flag(&context, *name),
-                value => rustix::mount::fsconfig_set_string(&context, *name, value),
-            }?;
+            if value.is_empty() {
+                rustix::mount::fsconfig_set_flag(&context, *name)?;
+            } else {
+                rustix::mount::fsconfig_set_string(&context, *name, *value)?;
+            }
         }
         rustix::mount::fsconfig_create(&context)?;
         let attributes = match kind {
@@ -42,13 +41,14 @@ impl Mount {
     }
 
     /// `lower` is from the top down. `upper` holds the folders `upper` and `work`.
-    pub fn overlay(lower: &[&Path], upper: Option<&Path>) -> io::Result<Self> {
+    pub fn overlay(lower: &[PathBuf], upper: Option<&Path>) -> io::Result<Self> {
+        let mut paths = lower.to_vec();
+        if let Some(upper) = upper {
+            paths.extend([upper.join("upper"), upper.join("work")]);
+        }
         // Descriptors stand in for the paths, whose commas, colons and length the options could not hold.
-        let folders = lower
-            .iter()
-            .map(|path| path.to_path_buf())
-            .chain(upper.into_iter().flat_map(|dir| [dir.join("upper"), dir.join("work")]));
-        let folders = folders.map(fs::File::open).collect::<io::Result<Vec<_>>>()?;
+        let open = |path: &PathBuf| open_without_links(path, OFlags::PATH | OFlags::DIRECTORY);
+        let folders = paths.iter().map(open).collect::<io::Result<Vec<_>>>()?;
         let names: Vec<String> = folders.iter().map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd())).collect();
         let stack = names[..lower.len()].join(":");
         let mut options = vec![("lowerdir", &*stack), ("userxattr", "")];
@@ -77,12 +77,24 @@ impl Mount {
     }
 
     pub fn read_only(self) -> io::Result<Self> {
-        set_read_only(&self.0, true).map(|()| self)
+        change_attributes(&self.0, libc::MOUNT_ATTR_RDONLY, 0, libc::AT_RECURSIVE)?;
+        Ok(self)
+    }
+
+    /// Leaves what is mounted beneath it as it is.
+    pub fn make_top_read_only(&self) -> io::Result<()> {
+        change_attributes(&self.0, libc::MOUNT_ATTR_RDONLY, 0, 0)
     }
 
     /// Undoes the read-only state that the whole tree was given.
     pub fn writable(self) -> io::Result<Self> {
-        set_read_only(&self.0, false).map(|()| self)
+        change_attributes(&self.0, 0, libc::MOUNT_ATTR_RDONLY, libc::AT_RECURSIVE)?;
+        Ok(self)
+    }
+
+    /// Another handle on the same mount.
+    pub fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
     }
 
     pub fn is_folder(&self) -> io::Result<bool> {
@@ -104,44 +116,27 @@ impl Mount {
 }
 
 pub(super) fn make_mount_point(path: &Path, is_folder: bool) -> io::Result<()> {
-    match path.parent().filter(|_| fs::symlink_metadata(path).is_err()) {
-        None => Ok(()),
-        Some(_) if is_folder => fs::create_dir_all(path),
-        Some(parent) => fs::create_dir_all(parent).and_then(|()| fs::write(path, "")),
+    if fs::symlink_metadata(path).is_ok() {
+        return Ok(());
     }
+    if is_folder {
+        return fs::create_dir_all(path);
+    }
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    fs::write(path, "")
 }
 
 pub(super) fn make_all_read_only() -> io::Result<()> {
-    set_read_only(&rustix::fs::openat(CWD, "/", OFlags::PATH | OFlags::CLOEXEC, rustix::fs::Mode::empty())?, true)
+    change_attributes(&locate("/".as_ref())?, libc::MOUNT_ATTR_RDONLY, 0, libc::AT_RECURSIVE)
 }
 
 pub(super) fn locate(path: &Path) -> io::Result<OwnedFd> {
     open_without_links(path, OFlags::PATH | OFlags::NOFOLLOW)
 }
 
-/// Every mount point of this namespace.
-pub(super) fn mount_points() -> io::Result<Vec<PathBuf>> {
-    let unescape = |field: &[u8]| {
-        let mut parts = field.split(|byte| *byte == b'\\');
-        let mut path = parts.next().unwrap_or_default().to_vec();
-        for (octal, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
-            path.push(octal.iter().fold(0, |byte, digit| byte << 3 | (digit & 7)));
-            path.extend(rest);
-        }
-        PathBuf::from(OsStr::from_bytes(&path))
-    };
-    let table = fs::read("/proc/self/mountinfo")?;
-    Ok(table
-        .split(|byte| *byte == b'\n')
-        .filter_map(|line| line.split(|byte| *byte == b' ').nth(4))
-        .map(unescape)
-        .collect())
-}
-
-fn set_read_only(mount: &OwnedFd, is_on: bool) -> io::Result<()> {
-    let (attr_set, attr_clr) = if is_on { (libc::MOUNT_ATTR_RDONLY, 0) } else { (0, libc::MOUNT_ATTR_RDONLY) };
-    let attributes = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
-    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+fn change_attributes(mount: &OwnedFd, set: u64, clear: u64, flags: libc::c_int) -> io::Result<()> {
+    let attributes = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
+    let flags = libc::AT_EMPTY_PATH | flags;
     // SAFETY: the path is a valid empty string, and the pointer and the size are those of `attributes`.
     let result = unsafe {
         libc::syscall(

@@ -12,9 +12,10 @@ use rustix::mount::{MountPropagationFlags as Propagation, UnmountFlags, mount_ch
 
 use super::covers::Cover;
 use super::home;
-use super::layers::Layers;
+use super::layers::{Layers, MemoryLayer};
 use super::mounts::{Mount, locate, make_all_read_only};
 use crate::plan::PRIVATE_FOLDERS;
+use crate::state::session::temporary_folder;
 use crate::{Doing, Plan};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -32,15 +33,22 @@ pub(super) struct Tree<'a> {
     pub props: Mount,
     /// The real folder of each shared file.
     shared_folders: HashMap<&'a Path, OwnedFd>,
+    pub memory_layers: Vec<MemoryLayer>,
 }
 
 impl<'a> Tree<'a> {
     pub fn build(plan: &'a Plan, layers: &Layers) -> io::Result<Self> {
         mount_change("/", Propagation::PRIVATE | Propagation::REC).doing("cannot make the mounts private")?;
         // Everything is taken from the host's tree before any of that is covered.
-        let home = home::mounts(plan, layers).doing("cannot lay out the home folder")?;
-        let mut mounts = system_mounts()?;
-        mounts.extend(home);
+        let mut mounts = system_mounts(plan)?;
+        let home = home::lay_out(plan, layers).doing("cannot lay out the home folder")?;
+        mounts.extend(home.mounts);
+        let mut emptied = Vec::new();
+        for path in &plan.emptied {
+            let mount = Mount::tmpfs("755")?;
+            mounts.push((path.clone(), mount.try_clone()?));
+            emptied.push(mount);
+        }
         mounts.extend(planned_mounts(plan)?);
         if let Some(private) = plan.private_git() {
             mounts.push((COPIES.into(), Mount::clone_of(&private.copies())?));
@@ -57,6 +65,9 @@ impl<'a> Tree<'a> {
         for (target, mount) in &mounts {
             mount.place(target)?;
         }
+        for mount in emptied {
+            mount.make_top_read_only()?;
+        }
         for (name, target) in DEVICE_LINKS {
             symlink(target, Path::new("/dev").join(name))?;
         }
@@ -66,7 +77,7 @@ impl<'a> Tree<'a> {
         }
         std::env::set_current_dir("/")?;
 
-        let tree = Self { plan, props: make_props()?, shared_folders };
+        let tree = Self { plan, props: make_props()?, shared_folders, memory_layers: home.memory_layers };
         if rustix::process::geteuid().is_root() {
             for name in WRITABLE_BY_ROOT {
                 let path = Path::new("/proc").join(name);
@@ -109,10 +120,14 @@ impl<'a> Tree<'a> {
 }
 
 /// The session's own system folders, the harmless devices, and the terminal that it was started on.
-fn system_mounts() -> io::Result<Vec<(PathBuf, Mount)>> {
+fn system_mounts(plan: &Plan) -> io::Result<Vec<(PathBuf, Mount)>> {
     let mut mounts = Vec::new();
     for path in PRIVATE_FOLDERS.iter().map(Path::new).filter(|path| path.is_dir() && !path.is_symlink()) {
-        mounts.push((path.into(), Mount::tmpfs(if path.ends_with("tmp") { "1777" } else { "755" })?));
+        let mount = match temporary_folder(&plan.session, path) {
+            Some(on_disk) => Mount::clone_of(&on_disk)?,
+            None => Mount::tmpfs("755")?,
+        };
+        mounts.push((path.into(), mount));
     }
     for name in DEVICES {
         let path = Path::new("/dev").join(name);
@@ -145,7 +160,7 @@ fn planned_mounts(plan: &Plan) -> io::Result<Vec<(PathBuf, Mount)>> {
     for (outside, inside) in &plan.tools {
         mounts.push((inside.clone(), Mount::clone_of(outside)?.read_only()?));
     }
-    for path in &plan.private {
+    for path in plan.private.iter().filter(|path| path.is_dir()) {
         mounts.push((path.clone(), Mount::tmpfs("700")?));
     }
     Ok(mounts)

@@ -39,9 +39,7 @@ struct Init {
 /// Gives the command's wait status.
 pub(crate) fn run_session(plan: &Plan, run: &Arc<Channel>) -> io::Result<i32> {
     let layers = Layers::new(plan)?;
-    let result = confine(plan, run, &layers);
-    tell(run, layers.finish(plan));
-    result
+    confine(plan, run, &layers)
 }
 
 fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> {

@@ -3,13 +3,14 @@
 use std::fs;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
 use garita_review::{Guard, Unwatched};
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use crate::channel::Channel;
@@ -41,18 +42,20 @@ pub fn close_inherited_descriptors(kept: Option<RawFd>) {
     }
 }
 
+/// Opens a path in which no part is a link, since the session may have put one there.
+pub(crate) fn open_without_links(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    let no_links = OFlags::from_bits_retain(libc::O_NOFOLLOW_ANY as _);
+    Ok(rustix::fs::open(path, flags | OFlags::CLOEXEC | no_links, Mode::empty())?)
+}
+
 /// Gives the command's wait status.
 pub(crate) fn run_session(plan: &Plan, run: &Arc<Channel>) -> io::Result<i32> {
-    let session = plan.state.join(format!("session-{}", std::process::id()));
-    let _ = fs::remove_dir_all(&session);
-    fs::create_dir_all(session.join("tmp"))?;
     let mut notices = garita_review::finish_interrupted(&plan.reviews());
     let mut guard = Guard::start(&plan.project(), &plan.reviews(), &mut Unwatched, &mut notices);
-    let result = confine(plan, run, &session, &mut guard, notices);
+    let result = confine(plan, run, &plan.session, &mut guard, notices);
     for notice in guard.finish() {
         let _ = run.send(&Report::Event(Event::Notice(notice)));
     }
-    let _ = fs::remove_dir_all(&session);
     result
 }
 
@@ -93,7 +96,9 @@ fn confine(
     run.send_with_descriptors(&Report::Ready { pid: child.id(), notices }, &[listener.as_fd()])?;
     loop {
         match rustix::process::waitpid(Some(pid), WaitOptions::UNTRACED | WaitOptions::NOHANG)? {
-            Some((_, status)) if status.stopped() => drop(run.send(&Report::Event(Event::Stopped))),
+            Some((_, status)) if status.stopped() => {
+                let _ = run.send(&Report::Event(Event::Stopped));
+            }
             Some((_, status)) => return Ok(status.as_raw()),
             None => std::thread::sleep(LOOK_INTERVAL),
         }
@@ -110,7 +115,8 @@ fn confine(
 
 /// Seatbelt's language is undocumented and changes, so the profile is tried before anything is trusted to it.
 fn prove(mut confined: Command, session: &Path) -> io::Result<()> {
-    let (file, listener) = (session.join("canary"), TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
+    let file = session.join("canary");
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     fs::write(&file, "canary")?;
     confined.args(["/bin/bash", "-c", CANARY, "bash"]).arg(file).arg(listener.local_addr()?.port().to_string());
     let output = confined.stdin(Stdio::null()).output().doing(SANDBOX_EXEC)?;

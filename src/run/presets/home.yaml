@@ -35,26 +35,60 @@ filtered: [
   .profile, .bashrc, .bash_profile, .bash_login, .bash_aliases, .zshenv, .zprofile, .zshrc, .config/fish/config.fish,
   .npmrc, .yarnrc, .yarnrc.yml, .bunfig.toml, .gitconfig, .config/git/config, .config/pip/pip.conf, .pip/pip.conf,
   .config/uv/uv.toml, .gradle/gradle.properties, .m2/settings.xml, .bundle/config, .curlrc, .wgetrc, .aws/config,
+  .config/pnpm/rc, .config/pnpm/auth.ini, .config/pnpm/config.yaml,
 ]
 
-tools: [go, sdk, miniconda3, miniforge3, anaconda3, micromamba]
+tools: [
+  go, sdk, miniconda3, miniforge3, anaconda3, micromamba,
+  # These are dot folders, unless a link or a variable has moved them.
+  .config, .cargo, .rustup, .gradle, .m2, .gem, .rbenv, .local/share,
+]
 
 caches: [
-  .cache, .npm, .cargo/registry, .cargo/git, .cargo/.global-cache, .cargo/.package-cache, .cargo/.package-cache-mutate,
-  .rustup/toolchains, .rustup/update-hashes, .rustup/downloads, .rustup/tmp, .local/share/uv/python, .local/share/pnpm/store,
-  .local/state, .yarn/berry, .bun/install/cache, .node-gyp, .gradle/caches,
-  .gradle/wrapper, .gradle/jdks, .gradle/daemon, .gradle/native, .gradle/notifications, .gradle/workers, .gradle/.tmp,
-  .m2/repository, .m2/wrapper, .ivy2, .nuget/packages,
-  go/pkg, .config/go/telemetry, .bundle/cache, .ccache, .bash_history, .zsh_history, .python_history,
-  .node_repl_history, .lesshst, .viminfo, .wget-hsts, .zcompdump, .kube/cache,
+  .cache, .cache/pip, .cache/uv, .cache/go-build, .cache/yarn, .cache/huggingface, .cache/ms-playwright, .ccache,
+  # Rust and Go
+  .cargo/registry, .cargo/git, .cargo/.global-cache, .cargo/.package-cache, .cargo/.package-cache-mutate,
+  .rustup/toolchains, .rustup/update-hashes, .rustup/downloads, .rustup/tmp, go/pkg, go/pkg/mod, .config/go/telemetry,
+  # JavaScript and Python
+  .npm, .local/share/pnpm/store, .yarn/berry, .bun/install/cache, .node-gyp, .local/share/uv/python, nltk_data,
+  scikit_learn_data,
+  # The JVM and .NET
+  .gradle/caches, .gradle/wrapper, .gradle/jdks, .gradle/daemon, .gradle/native, .gradle/notifications,
+  .gradle/workers, .gradle/.tmp, .m2/repository, .m2/wrapper, .ivy2, .nuget/packages,
+  # Ruby. Debian installs gems in the last of these, for those who may write there.
+  .gem/ruby, .gem/specs, .local/share/gem/ruby, .local/share/gem/specs, .rbenv/versions, .rbenv/shims, .rvm/gems,
+  .bundle/cache, /var/lib/gems,
+  # What shells and small tools note as they run
+  .bash_history, .zsh_history, .python_history, .node_repl_history, .lesshst, .viminfo, .wget-hsts, .zcompdump,
+  .kube/cache,
 ]
+
+common_settings: [.local/state, .config/git/ignore]
 
 relocations:
   .config: XDG_CONFIG_HOME
   .cache: XDG_CACHE_HOME
   .local/share: XDG_DATA_HOME
+  .local/state: XDG_STATE_HOME
+  # Tools and their caches
   .cargo: CARGO_HOME
   .rustup: RUSTUP_HOME
+  go/pkg: GOPATH/pkg
+  go/pkg/mod: GOMODCACHE
+  .cache/go-build: GOCACHE
+  .npm: npm_config_cache
+  .local/share/pnpm/store: PNPM_HOME/store
+  .cache/yarn: YARN_CACHE_FOLDER
+  .bun/install/cache: BUN_INSTALL_CACHE_DIR
+  .cache/ms-playwright: PLAYWRIGHT_BROWSERS_PATH
+  .cache/pip: PIP_CACHE_DIR
+  .cache/uv: UV_CACHE_DIR
+  .cache/huggingface: HF_HOME
+  .gradle: GRADLE_USER_HOME
+  .nuget/packages: NUGET_PACKAGES
+  .gem/ruby: GEM_HOME
+  .ccache: CCACHE_DIR
+  # Secret stores
   .gnupg: GNUPGHOME
   .password-store: PASSWORD_STORE_DIR
   .docker: DOCKER_CONFIG
@@ -63,28 +97,42 @@ relocations:
   .aws/credentials: AWS_SHARED_CREDENTIALS_FILE
   .config/gcloud: GOOGLE_APPLICATION_CREDENTIALS
   .config/gh: GH_CONFIG_DIR
+  # Agents
   .claude: CLAUDE_CONFIG_DIR
+  .claude.json: CLAUDE_CONFIG_DIR/.claude.json
+  .config/anthropic: ANTHROPIC_CONFIG_DIR
   .codex: CODEX_HOME
+  .gemini: GEMINI_CLI_HOME/.gemini
 
+# From Claude Code 2.1.358, Codex 0.177.4 and Gemini CLI 0.72.0.
 agents:
   claude:
-    settings: [.claude, .claude.json, .claude.json.backup, .config/git/ignore]
+    settings: [.claude, .claude.json, .claude.json.backup, ".claude*.json*", .config/anthropic, .cache/claude-cli-nodejs]
     login: [.claude/.credentials.json]
     history: [.claude/projects/, .claude/history.jsonl]
-    key_files: [.claude/backups]
-    settings_with_keys: [.claude.json, .claude.json.backup, .claude/settings.json]
+    key_files: [
+      .claude.json.backup, ".claude.json.*", ".claude-*.json*", .claude/backups, .claude/.config.json,
+      ".claude/.credentials.json.*", .claude/.device-keys.json, .claude/shell-snapshots, .config/anthropic,
+    ]
+    settings_with_keys: [.claude.json, .claude/settings.json, .claude/settings.local.json]
+    open: [.claude/CLAUDE.md, .claude/agents, .claude/commands, .claude/rules, .claude/skills, .claude/local]
 
   codex:
     settings: [.codex]
     login: [.codex/auth.json]
     history: [.codex/sessions/, .codex/archived_sessions/, .codex/history.jsonl]
-    key_files: [.codex/.env, .codex/.credentials.json]
-    settings_with_keys: [.codex/config.toml]
+    key_files: [.codex/.env, .codex/.credentials.json, .codex/secrets, .codex/shell_snapshots]
+    settings_with_keys: [.codex/config.toml, ".codex/*.config.toml"]
+    open: [.codex/AGENTS.md, .codex/prompts, .codex/skills, .codex/packages]
 
   gemini:
-    settings: [.gemini]
+    settings: [.gemini, .cache/.gemini]
     login: [.gemini/oauth_creds.json, .gemini/google_accounts.json]
     history: [.gemini/tmp/]
     programs: [.gemini/tmp/bin]
-    key_files: [.gemini/.env, .gemini/gemini-credentials.json, .gemini/mcp-oauth-tokens.json, .gemini/a2a-oauth-tokens.json]
-    settings_with_keys: [.gemini/settings.json]
+    key_files: [
+      .gemini/.env, .gemini/gemini-credentials.json, .gemini/mcp-oauth-tokens.json, .gemini/a2a-oauth-tokens.json,
+      ".gemini/extensions/*/.env", .cache/.gemini/mcp-oauth-tokens.json, .cache/.gemini/a2a-oauth-tokens.json,
+    ]
+    settings_with_keys: [.gemini/settings.json, ".gemini/extensions/*/gemini-extension.json"]
+    open: [.gemini/GEMINI.md, .gemini/commands, .gemini/skills]

@@ -1,0 +1,254 @@
+//! One session's folder: its writable layers, its `/tmp`, and the rules by which it is handed back.
+//!
+//! The launcher holds a lock on the folder, and the session's processes hold one on the file of rules. A folder with
+//! neither lock was left by a session that did not end properly.
+
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::budget::{Budget, empty_caches};
+use super::files::{self, counterpart};
+use super::hand_back::HandBack;
+use super::rules::Rules;
+use super::unsaved::{Reason, UNSAVED, Unsaved};
+use crate::Doing;
+
+/// Names in a session's folder.
+pub(crate) const RULES: &str = "rules.json";
+pub(crate) const LAYERS: &str = "layers";
+/// In a writable layer's folder: the file that holds the path of the folder that the layer lies over.
+pub(crate) const PLACE: &str = "place";
+/// There too, for as long as what the session wrote is only in memory.
+pub(crate) const IN_MEMORY: &str = "in-memory";
+const TEMPORARY_FOLDERS: [(&str, &str); 2] = [("/tmp", "tmp"), ("/var/tmp", "var-tmp")];
+/// How long the processes of a session that was killed may take to end.
+const END_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Passes a notice on to the person, or fails where nobody can read it.
+pub type Tell<'a> = &'a mut dyn FnMut(&str) -> io::Result<()>;
+
+pub struct SessionFolder {
+    state: PathBuf,
+    path: PathBuf,
+    budget: Budget,
+    _lock: File,
+}
+
+/// Where a path in the session's `/tmp` or `/var/tmp` is on the disk.
+pub(crate) fn temporary_folder(session: &Path, inside: &Path) -> Option<PathBuf> {
+    TEMPORARY_FOLDERS.iter().find_map(|(folder, name)| Some(session.join(name).join(inside.strip_prefix(folder).ok()?)))
+}
+
+/// Only one command at a time changes the layers that carry over.
+pub(super) fn lock_layers(state: &Path) -> io::Result<File> {
+    let folder = File::open(state)?;
+    folder.lock()?;
+    Ok(folder)
+}
+
+/// The folders of sessions that are running or have not been handed back, and those that release 0.2.0 left.
+pub(super) fn session_folders(state: &Path) -> Vec<PathBuf> {
+    let mut folders = files::entries(state);
+    folders.retain(|folder| folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"session-")));
+    folders
+}
+
+/// A folder with no rules has no lock to tell by, but its name ends with the ID of the process that made it.
+pub(super) fn is_in_use(folder: &Path) -> bool {
+    let maker = || rustix::process::Pid::from_raw(folder.to_str()?.rsplit('-').next()?.parse().ok()?);
+    folder.join(RULES).exists() || maker().is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+}
+
+impl SessionFolder {
+    /// The time is exact, since sessions in different containers can have the same process ID in the same second.
+    pub(super) fn new_path(state: &Path) -> PathBuf {
+        let time = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        state.join(format!("session-{}-{}", time.as_micros(), std::process::id()))
+    }
+
+    pub(super) fn create(state: &Path, path: PathBuf, rules: &Rules, budget: Budget) -> io::Result<Self> {
+        files::make_private_folder(&path)?;
+        let fill = || {
+            let lock = File::open(&path)?;
+            lock.lock()?;
+            for (_, name) in TEMPORARY_FOLDERS {
+                fs::create_dir(path.join(name))?;
+                fs::set_permissions(path.join(name), Permissions::from_mode(0o1777))?;
+            }
+            fs::write(path.join(RULES), serde_json::to_vec(rules)?)?;
+            Ok(lock)
+        };
+        match fill() {
+            Ok(lock) => Ok(Self { state: state.into(), path, budget, _lock: lock }),
+            Err(error) => {
+                let _ = files::remove(&path);
+                Err(error)
+            }
+        }
+    }
+
+    /// The folder at `path`, if nothing is left of its session or its launcher.
+    pub(super) fn abandoned(state: &Path, path: PathBuf, budget: Budget) -> Option<Self> {
+        let rules = File::open(path.join(RULES)).ok()?;
+        let lock = File::open(&path).ok()?;
+        lock.try_lock().ok()?;
+        rules.try_lock().ok()?;
+        // Its launcher may have finished in the meantime.
+        path.join(RULES).exists().then(|| Self { state: state.into(), path, budget, _lock: lock })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Makes a folder in the session's `/tmp` or `/var/tmp`. It fails for any other path.
+    pub fn make_temporary_folder(&self, inside: &Path) -> io::Result<()> {
+        let is_plain = inside.components().all(|part| part != std::path::Component::ParentDir);
+        let on_disk = temporary_folder(&self.path, inside).filter(|_| is_plain).ok_or(io::ErrorKind::InvalidInput)?;
+        files::make_private_folder(&on_disk)
+    }
+
+    /// Hands back what the session wrote, once it has ended. Whatever cannot be done or told now is left, for
+    /// [`super::State::finish_interrupted`] to do.
+    pub fn finish(self, tell: Tell) {
+        self.finish_as(Ending::Ordinary, tell);
+    }
+
+    pub(super) fn finish_as(self, ending: Ending, tell: Tell) {
+        let mut notices = Vec::new();
+        let handed_back = self.wait_for_processes().and_then(|()| self.hand_back(ending, &mut notices));
+        if let Err(error) = &handed_back {
+            notices.push(format!(
+                "cannot finish saving what a session wrote: {error}. It is safe in {}, and the next command tries again",
+                self.path.display()
+            ));
+        }
+        let is_told = notices.iter().all(|notice| tell(notice).is_ok());
+        if handed_back.is_ok()
+            && is_told
+            && let Err(error) = self.remove()
+        {
+            let _ = tell(&format!("cannot remove {}: {error}", self.path.display()));
+        }
+    }
+
+    fn wait_for_processes(&self) -> io::Result<()> {
+        let rules = File::open(self.path.join(RULES))?;
+        let deadline = Instant::now() + END_PATIENCE;
+        loop {
+            match rules.try_lock() {
+                Err(fs::TryLockError::WouldBlock) if Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+                Err(fs::TryLockError::WouldBlock) => return Err(io::Error::other("the session is still running")),
+                result => return Ok(result?),
+            }
+        }
+    }
+
+    fn hand_back(&self, ending: Ending, notices: &mut Vec<String>) -> io::Result<()> {
+        let Ok(rules) = serde_json::from_slice::<Rules>(&fs::read(self.path.join(RULES))?) else {
+            return self.set_all_aside(notices);
+        };
+        let mut unsaved = Unsaved::new(&self.state, &self.path, &rules.home);
+        // The temporary files go first, since they may be what has filled the disk.
+        let sorted = self.clear_temporary_folders(&mut unsaved).and(self.sort_layers(&rules, &mut unsaved, notices));
+        if ending == Ending::Interrupted && sorted.is_ok() {
+            let rest = match unsaved.folder_if_used() {
+                Some(folder) => format!(". What does not carry over is kept in {}", folder.display()),
+                None => String::new(),
+            };
+            notices.insert(0, format!("finished saving what an earlier session wrote{rest}"));
+        }
+        notices.extend(unsaved.notices());
+        if unsaved.is_used() {
+            let _one_at_a_time = lock_layers(&self.state)?;
+            notices.extend(self.budget.trim_unsaved(&self.state, &self.path)?);
+        }
+        sorted
+    }
+
+    fn sort_layers(&self, rules: &Rules, unsaved: &mut Unsaved, notices: &mut Vec<String>) -> io::Result<()> {
+        let _one_at_a_time = lock_layers(&self.state)?;
+        let mut hand_back = HandBack::new(&self.state, rules, unsaved, Some(rules.began));
+        let layers = files::entries(&self.path.join(LAYERS));
+        for layer in &layers {
+            // A layer with no place was never mounted.
+            if let Some(place) = fs::read(layer.join(PLACE)).ok().filter(|place| !place.is_empty()) {
+                hand_back.sort_entries(&layer.join("upper"), &PathBuf::from(OsString::from_vec(place)));
+            }
+        }
+        if layers.iter().any(|layer| layer.join(IN_MEMORY).exists()) {
+            notices.push(format!(
+                "whatever the session wrote in your home folder is lost, since it could not be saved from memory. \
+                 overlayfs cannot write to {}; a GARITA_HOME on a local disk avoids that",
+                self.state.display()
+            ));
+        }
+        let is_alone = session_folders(&self.state).iter().all(|folder| *folder == self.path || !is_in_use(folder));
+        let is_over = self.budget.count_caches(&self.state, &rules.home, hand_back.bytes_added_to_caches, is_alone);
+        if let Some(error) = hand_back.error {
+            return Err(error);
+        }
+        if is_over? {
+            empty_caches(&self.state, &rules.home, &rules.caches(), &self.path.join("emptied-caches"))?;
+            notices.push(self.budget.notice_of_emptied_caches());
+        }
+        Ok(())
+    }
+
+    /// A worktree holds work on the project wherever it lies, so one in a temporary folder is set aside.
+    fn clear_temporary_folders(&self, unsaved: &mut Unsaved) -> io::Result<()> {
+        for (inside, name) in TEMPORARY_FOLDERS {
+            let folder = self.path.join(name);
+            if files::is_folder(&folder) {
+                set_worktrees_aside(&folder, inside.as_ref(), 2, unsaved)?;
+                files::remove(&folder).doing(inside)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A power cut can leave the rules unreadable.
+    fn set_all_aside(&self, notices: &mut Vec<String>) -> io::Result<()> {
+        if self.path.join(LAYERS).exists() {
+            let target = counterpart(&self.path, &self.state.join(UNSAVED));
+            files::make_private_folder(&target)?;
+            files::rename(&self.path.join(LAYERS), &target.join(LAYERS))?;
+            notices
+                .push(format!("cannot sort what an earlier session wrote; all of it is kept in {}", target.display()));
+        }
+        Ok(())
+    }
+
+    /// The rules go last, so that a removal that is cut short is finished too.
+    fn remove(&self) -> io::Result<()> {
+        for entry in files::own_entries(&self.path)?.iter().filter(|entry| !entry.ends_with(RULES)) {
+            files::remove(entry)?;
+        }
+        files::remove(&self.path)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    Ordinary,
+    Interrupted,
+}
+
+fn set_worktrees_aside(folder: &Path, inside: &Path, depth: usize, unsaved: &mut Unsaved) -> io::Result<()> {
+    for entry in files::own_entries(folder)?.into_iter().filter(|entry| files::is_folder(entry)) {
+        // A clone has a folder of that name, and an empty file is a mount point.
+        if files::about(&entry.join(".git")).is_some_and(|about| about.is_file() && about.len() > 0) {
+            unsaved.take(&entry, &counterpart(&entry, inside), Reason::NotCarried)?;
+        } else if depth > 1 {
+            set_worktrees_aside(&entry, &counterpart(&entry, inside), depth - 1, unsaved)?;
+        }
+    }
+    Ok(())
+}
