@@ -9,26 +9,35 @@ use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::server::NoServerSessionStorage;
 
-use crate::{Authority, DAY, Error, LEAF_LIFETIME};
+use crate::authority::{Authority, DAY, LEAF_LIFETIME};
+use crate::error::Error;
+use crate::provider::provider;
 
 /// An agent picks the hosts, so their number needs a bound.
-const MOST_HOSTS: usize = 1024;
+const MAX_HOSTS: usize = 1024;
 
 /// Outlives a lock, so that a `locked` refusal can still be sent inside TLS.
 #[derive(Default)]
-pub struct Leaves(Mutex<HashMap<Host, (SystemTime, Arc<ServerConfig>)>>);
+pub struct Leaves(Mutex<HashMap<Host, Leaf>>);
+
+struct Leaf {
+    issued: SystemTime,
+    config: Arc<ServerConfig>,
+}
 
 impl Leaves {
     /// The host's settings, unless it has none or they are due for renewal.
     pub fn cached(&self, host: &Host, now: SystemTime) -> Option<Arc<ServerConfig>> {
         let leaves = self.0.lock();
-        let (issued, config) = leaves.get(host)?;
-        (*issued - DAY..*issued + LEAF_LIFETIME / 2).contains(&now).then(|| config.clone())
+        let leaf = leaves.get(host)?;
+        // The clock may have been set back, too.
+        let usable = leaf.issued - DAY..leaf.issued + LEAF_LIFETIME / 2;
+        usable.contains(&now).then(|| leaf.config.clone())
     }
 
     pub fn issue(&self, authority: &Authority, host: &Host, now: SystemTime) -> Result<Arc<ServerConfig>, Error> {
         let (certificate, key) = authority.issue(host, now)?;
-        let mut config = ServerConfig::builder_with_provider(crate::provider())
+        let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![certificate], key.into())?;
@@ -39,10 +48,10 @@ impl Leaves {
         config.session_storage = Arc::new(NoServerSessionStorage {});
         let config = Arc::new(config);
         let mut leaves = self.0.lock();
-        if leaves.len() >= MOST_HOSTS {
+        if leaves.len() >= MAX_HOSTS {
             leaves.clear();
         }
-        leaves.insert(host.clone(), (now, config.clone()));
+        leaves.insert(host.clone(), Leaf { issued: now, config: config.clone() });
         Ok(config)
     }
 }
@@ -58,7 +67,9 @@ mod tests {
     #[test]
     fn a_leaf_is_renewed_before_it_ends_and_when_the_clock_falls_back() {
         let authority = Authority::new(&Authority::generate_key().unwrap()).unwrap();
-        let (leaves, host, now) = (Leaves::default(), "a.example".parse().unwrap(), SystemTime::now());
+        let leaves = Leaves::default();
+        let host = "a.example".parse().unwrap();
+        let now = SystemTime::now();
         leaves.issue(&authority, &host, now).unwrap();
         assert!(leaves.cached(&host, now + DAY).is_some());
         assert!(leaves.cached(&host, now + LEAF_LIFETIME - DAY).is_none());
@@ -68,12 +79,13 @@ mod tests {
     #[test]
     fn a_root_handed_out_years_ago_verifies_a_new_leaf_on_a_slow_clock() {
         let key = Authority::generate_key().unwrap();
-        let (then, now) = (SystemTime::now(), SystemTime::now() + 2000 * DAY);
+        let then = SystemTime::now();
+        let now = then + 2000 * DAY;
         let mut roots = rustls::RootCertStore::empty();
         roots.add(Authority::new(&key).unwrap().certificate(then).unwrap()).unwrap();
         let (leaf, _) = Authority::new(&key).unwrap().issue(&"a.example".parse().unwrap(), now).unwrap();
         let slow_clock = UnixTime::since_unix_epoch((now - DAY).duration_since(SystemTime::UNIX_EPOCH).unwrap());
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), crate::provider()).build().unwrap();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().unwrap();
         verifier.verify_server_cert(&leaf, &[], &"a.example".try_into().unwrap(), &[], slow_clock).unwrap();
     }
 }

@@ -7,7 +7,7 @@ use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::Error;
+use crate::error::Error;
 
 /// Where the distributions, and macOS, keep their roots in one file.
 const SYSTEM_BUNDLES: [&str; 5] = [
@@ -25,12 +25,8 @@ pub fn system_bundle() -> Option<&'static Path> {
 /// Never taken from `SSL_CERT_FILE` or the like: whoever starts the daemon must not choose whom it trusts.
 pub fn system_roots() -> &'static [CertificateDer<'static>] {
     static ROOTS: LazyLock<Vec<CertificateDer>> = LazyLock::new(|| {
-        system_bundle()
-            .and_then(|path| CertificateDer::pem_file_iter(path).ok())
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect()
+        let Some(Ok(certificates)) = system_bundle().map(CertificateDer::pem_file_iter) else { return Vec::new() };
+        certificates.filter_map(Result::ok).collect()
     });
     &ROOTS
 }
@@ -54,14 +50,28 @@ pub fn bundle<'a>(roots: impl IntoIterator<Item = &'a CertificateDer<'static>>) 
 pub fn java_store<'a>(roots: impl IntoIterator<Item = &'a CertificateDer<'static>>) -> Vec<u8> {
     const MAGIC_AND_VERSION: [u8; 8] = [0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2];
     const TRUSTED_CERTIFICATE: u32 = 2;
-    let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
-    let entry = |(number, root): (usize, &CertificateDer)| {
-        let (alias, date, length) = (text(&number.to_string()), [0; 8], (root.len() as u32).to_be_bytes());
-        [&TRUSTED_CERTIFICATE.to_be_bytes()[..], &alias, &date, &text("X.509"), &length, root].concat()
-    };
-    let entries: Vec<Vec<u8>> = roots.into_iter().enumerate().map(entry).collect();
-    let store = [&MAGIC_AND_VERSION[..], &(entries.len() as u32).to_be_bytes(), &entries.concat()].concat();
+    let roots: Vec<_> = roots.into_iter().collect();
+    let mut store = MAGIC_AND_VERSION.to_vec();
+    store.extend((roots.len() as u32).to_be_bytes());
+    for (index, root) in roots.into_iter().enumerate() {
+        let alias = index.to_string();
+        let creation_time = 0_u64;
+        store.extend(TRUSTED_CERTIFICATE.to_be_bytes());
+        push_java_string(&mut store, &alias);
+        store.extend(creation_time.to_be_bytes());
+        push_java_string(&mut store, "X.509");
+        store.extend((root.len() as u32).to_be_bytes());
+        store.extend_from_slice(root);
+    }
+
+    // The format ends with a checksum over the password, this fixed phrase, and the content.
     let password: Vec<u8> = "changeit".encode_utf16().flat_map(u16::to_be_bytes).collect();
-    let seal = digest(&SHA1_FOR_LEGACY_USE_ONLY, &[&password[..], b"Mighty Aphrodite", &store].concat());
-    [&store, seal.as_ref()].concat()
+    let checksum = digest(&SHA1_FOR_LEGACY_USE_ONLY, &[&password[..], b"Mighty Aphrodite", &store].concat());
+    store.extend(checksum.as_ref());
+    store
+}
+
+fn push_java_string(out: &mut Vec<u8>, text: &str) {
+    out.extend((text.len() as u16).to_be_bytes());
+    out.extend(text.as_bytes());
 }

@@ -1,0 +1,11 @@
+//! What can go wrong with a certificate.
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot make a certificate: {0}")]
+    Issue(#[from] rcgen::Error),
+    #[error(transparent)]
+    Tls(#[from] rustls::Error),
+    #[error("it holds no certificate in PEM form")]
+    NoCertificate,
+}
