@@ -210,10 +210,10 @@ def log(rig: Rig) -> Figures:
         assert status == 0
         yield f"audit {command}", f"{time.monotonic() - began:.2f} s, {usage.ru_maxrss / 1000:.0f} MB"
     page = rig.sh("garita admin").strip()
-    post = f"curl -fsS {page}/api -H 'Origin: {page}'"
-    token = json.loads(rig.sh(f"{post} -d '{json.dumps({'sign_in': {'passphrase': PASSPHRASE}})}'"))["token"]
-    query = json.dumps({"log": {"limit": 100}})
-    newest = f"{post} -H 'Authorization: Bearer {token}' -d '{query}'"
+    post = f"curl -fsS -H 'Origin: {page}' {page}/api"
+    token = json.loads(rig.sh(f"{post}/sign_in -d '{json.dumps({'passphrase': PASSPHRASE})}'"))["token"]
+    query = json.dumps({"limit": 100})
+    newest = f"{post}/log -H 'Authorization: Bearer {token}' -d '{query}'"
     yield "the admin page's newest rows", f"{median_ms(rig.sh, newest):.0f} ms"
     yield "the daemon's peak, with 67 for the passphrase", f"{rig.resident_mb('VmHWM'):.0f} MB"
     yield "resident afterwards", f"{rig.resident_mb():.0f} MB"

@@ -6,6 +6,7 @@ mod commands;
 mod console;
 mod daemon;
 mod daemon_lock;
+mod daemon_ports;
 mod drill;
 mod exports;
 mod findings;
@@ -98,7 +99,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::DrillAgent => drill::agent::main(),
         #[cfg(target_os = "macos")]
         Command::Notification { title, body } => {
-            let is_denied = garita_notifier::notification_is_denied(&title, &body).map_err(anyhow::Error::msg)?;
+            let is_denied = garita_notifier::notification_is_denied(&title, &body)?;
             Ok(console::json(&is_denied)?)
         }
     }?;

@@ -2,27 +2,30 @@
 
 import { button, h, messageOf } from "./dom.js";
 
-/** @typedef {{passphrase: string} | {passkey: Record<string, string>}} Proof */
+/** @typedef {{passphrase: string} | {passkey: unknown}} Proof */
 
 /** Kept in this page's memory alone, so a reload signs out. */
 let token = "";
 
 export class SignedOut extends Error {}
 
+/** @typedef {string | Record<string, unknown>} Call A call's name, or an object with its argument under its name. */
+
 /**
- * @param {unknown} request
+ * @param {Call} request
  * @param {AbortSignal} [signal]
  */
 export async function send(request, signal) {
+  const [name, argument] = typeof request === "string" ? [request] : Object.entries(request)[0];
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
-  const response = await fetch("/api", { method: "POST", headers, body: JSON.stringify(request), signal });
+  const response = await fetch(`/api/${name}`, { method: "POST", headers, body: JSON.stringify(argument), signal });
   if (response.ok) return response;
   throw new (response.status === 401 ? SignedOut : Error)(await response.text());
 }
 
 /**
  * @template Answer
- * @param {unknown} request
+ * @param {Call} request
  * @returns {Promise<Answer>}
  */
 export const call = async (request) => (await send(request)).json();
@@ -38,48 +41,20 @@ export async function signIn(proof) {
   return answer.log_was_altered;
 }
 
-/** @param {ArrayBuffer | null} bytes */
-const encode = (bytes) =>
-  btoa(String.fromCharCode(...new Uint8Array(bytes ?? [])))
-    .replaceAll("+", "-")
-    .replaceAll("/", "_")
-    .replaceAll("=", "");
-
-async function challenge() {
-  /** @type {string} */
-  const text = await call("challenge");
-  return Uint8Array.from(atob(text.replaceAll("-", "+").replaceAll("_", "/")), (letter) => letter.charCodeAt(0));
-}
-
 /** @returns {Promise<Proof>} */
 async function passkeyProof() {
-  const publicKey = { challenge: await challenge(), userVerification: /** @type {const} */ ("required") };
+  const publicKey = PublicKeyCredential.parseRequestOptionsFromJSON(await call("passkey_request"));
   const key = /** @type {PublicKeyCredential} */ (await navigator.credentials.get({ publicKey }));
-  const { clientDataJSON, authenticatorData, signature } = /** @type {AuthenticatorAssertionResponse} */ (key.response);
-  const signed = { client_data: encode(clientDataJSON), authenticator_data: encode(authenticatorData) };
-  return { passkey: { id: key.id, signature: encode(signature), ...signed } };
+  return { passkey: key.toJSON() };
 }
 
-/** Has the browser make a passkey, and gives what the daemon stores of it. */
+/** Has the browser make a passkey, and gives what the daemon needs to check and store it. */
 export async function newPasskey() {
-  /** @type {PublicKeyCredentialCreationOptions} */
-  const publicKey = {
-    challenge: await challenge(),
-    rp: { name: "Garita" },
-    user: { id: crypto.getRandomValues(new Uint8Array(16)), name: "Garita", displayName: "Garita" },
-    pubKeyCredParams: [-7, -8, -257].map((alg) => ({ type: "public-key", alg })),
-    authenticatorSelection: { residentKey: "required", userVerification: "required" },
-  };
+  const publicKey = PublicKeyCredential.parseCreationOptionsFromJSON(await call("passkey_creation"));
   const key = /** @type {PublicKeyCredential} */ (await navigator.credentials.create({ publicKey }));
-  const made = /** @type {AuthenticatorAttestationResponse} */ (key.response);
-  return {
-    id: key.id,
-    name: `Added ${new Date().toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })}`,
-    algorithm: made.getPublicKeyAlgorithm(),
-    public_key: encode(made.getPublicKey()),
-    client_data: encode(made.clientDataJSON),
-    authenticator_data: encode(made.getAuthenticatorData()),
-  };
+  const credential = /** @type {{response: {publicKey?: string}}} */ (key.toJSON());
+  const name = `Added ${new Date().toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })}`;
+  return { name, credential, public_key: credential.response.publicKey };
 }
 
 /**

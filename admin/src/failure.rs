@@ -22,6 +22,8 @@ pub enum Failure {
     NoSuchCard(String),
     #[error("the key has a passphrase of its own")]
     KeyNeedsPassphrase,
+    #[error("cannot start the session: its process is not confined, since {0}")]
+    NotConfined(String),
     #[error("the daemon does not know this request; `garita stop` lets a newer one start")]
     UnknownRequest,
     /// Anything that a caller can only pass on to the person.

@@ -1,7 +1,7 @@
 //! Hashes the code that a process runs, and reads any signature that lies beside it.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -12,12 +12,15 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256, Sha512};
 use ssh_key::{HashAlg, PublicKey, SshSig};
 
-use crate::lineage::Process;
+use crate::types::Process;
 use crate::{os, script};
 
 /// The `-n` of `ssh-keygen -Y sign`. A signature made for another purpose does not count.
 const NAMESPACE: &str = "garita";
-const MOST_DIGESTS: usize = 1024;
+const MAX_DIGESTS: usize = 1024;
+const MAX_SIGNATURE_BYTES: u64 = 64 << 10;
+/// Change times are coarse, so a file that has changed more recently than this could change again unnoticed.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
 
 /// Remembers digests, since an agent's executable can be hundreds of megabytes.
 #[derive(Default)]
@@ -25,8 +28,26 @@ pub struct Inspector {
     digests: Mutex<HashMap<FileState, String>>,
 }
 
-/// Device, inode, size and change time. No user can set a change time back.
-type FileState = (u64, u64, u64, i64, i64);
+/// It differs once a file has been written to, since no user can set a change time back.
+#[derive(PartialEq, Eq, Hash)]
+struct FileState {
+    device: u64,
+    inode: u64,
+    size: u64,
+    changed: SystemTime,
+}
+
+impl FileState {
+    fn of(metadata: &Metadata) -> Self {
+        let since_1970 = Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
+        Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            size: metadata.size(),
+            changed: SystemTime::UNIX_EPOCH + since_1970,
+        }
+    }
+}
 
 impl Inspector {
     /// Blocks while it reads. Gives `None` once the process has gone.
@@ -46,20 +67,19 @@ impl Inspector {
     }
 
     fn sha256(&self, file: &File) -> io::Result<String> {
-        let about = file.metadata()?;
-        let state = (about.dev(), about.ino(), about.size(), about.ctime(), about.ctime_nsec());
+        let state = FileState::of(&file.metadata()?);
         if let Some(digest) = self.digests.lock().get(&state) {
             return Ok(digest.clone());
         }
-        // Change times are coarse, so a file that has just changed could change again unnoticed.
-        let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(about.ctime().unsigned_abs());
-        let is_settled = changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2));
+        let is_settled = state.changed.elapsed().is_ok_and(|age| age > SETTLING_TIME);
         let digest = hex::encode(hash::<Sha256>(file)?);
         let mut digests = self.digests.lock();
-        if digests.len() >= MOST_DIGESTS {
+        if digests.len() >= MAX_DIGESTS {
             digests.clear();
         }
-        digests.extend(is_settled.then(|| (state, digest.clone())));
+        if is_settled {
+            digests.insert(state, digest.clone());
+        }
         Ok(digest)
     }
 }
@@ -67,7 +87,8 @@ impl Inspector {
 /// The key that made a valid `PATH.sig` over the file.
 fn signer(file: &File, path: &Path) -> Option<String> {
     let mut armoured = String::new();
-    open_regular(&path.with_added_extension("sig")).ok()?.take(64 << 10).read_to_string(&mut armoured).ok()?;
+    let signature_file = open_regular(&path.with_added_extension("sig")).ok()?;
+    signature_file.take(MAX_SIGNATURE_BYTES).read_to_string(&mut armoured).ok()?;
     let signature = SshSig::from_pem(garita_policy::text::clean(&armoured)).ok()?;
     let digest = match signature.hash_alg() {
         HashAlg::Sha256 => hash::<Sha256>(file).ok()?,
@@ -85,7 +106,8 @@ fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 fn hash<D: Digest>(mut file: &File) -> io::Result<Vec<u8>> {
-    let (mut hasher, mut buffer) = (D::new(), vec![0; 256 << 10]);
+    let mut hasher = D::new();
+    let mut buffer = vec![0; 256 << 10];
     file.rewind()?;
     loop {
         match file.read(&mut buffer)? {

@@ -7,28 +7,8 @@ use garita_policy::presets::{Agent, agent_at};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use crate::types::{Process, Status};
 use crate::{os, script};
-
-/// A PID is reused, but never with the same start time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Process {
-    pub pid: u32,
-    pub started: u64,
-}
-
-/// What the kernel says of a process.
-pub(crate) struct Status {
-    pub process: Process,
-    pub parent: u32,
-    pub terminal_session: u32,
-}
-
-pub struct Relative {
-    pub process: Process,
-    terminal_session: u32,
-    /// Its script, or else its executable.
-    pub path: Option<PathBuf>,
-}
 
 impl Process {
     pub fn of(pid: u32) -> Option<Self> {
@@ -36,22 +16,49 @@ impl Process {
     }
 
     pub fn parent(&self) -> Option<u32> {
-        os::status(self.pid).filter(|status| status.process == *self).map(|status| status.parent)
+        self.status().map(|status| status.parent)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.status().is_some()
     }
 
     /// Resolves when the process ends. Call it inside the runtime.
     pub fn exit(self) -> io::Result<impl Future<Output = ()>> {
+        let watch = os::exit_watch(self.pid)?;
+        // The watch is on whichever process has the PID now.
+        if !self.is_running() {
+            return Err(io::ErrorKind::NotFound.into());
+        }
         // SAFETY: the `OwnedFd` moves into the `AsyncFd`, so it stays open and unchanged for as long as that lives.
-        let watch = unsafe { AsyncFd::register_with_interest(os::exit_watch(self)?, Interest::READABLE) }?;
-        Ok(async move { drop(watch.readable().await) })
+        let watch = unsafe { AsyncFd::register_with_interest(watch, Interest::READABLE) }?;
+        Ok(async move {
+            let _ = watch.readable().await;
+        })
     }
 
-    pub fn is_running(&self) -> bool {
-        Self::of(self.pid) == Some(*self)
+    fn status(&self) -> Option<Status> {
+        os::status(self.pid).filter(|status| status.process == *self)
     }
 }
 
+/// One process in a line of ancestors.
+pub struct Relative {
+    pub process: Process,
+    terminal_session: u32,
+    /// Its script, or else its executable.
+    pub path: Option<PathBuf>,
+}
+
 impl Relative {
+    fn new(status: &Status) -> Self {
+        let pid = status.process.pid;
+        let executable = os::executable_path(pid);
+        let script = executable.as_ref().and_then(|executable| script::of(pid, executable));
+        let path = script.map(|script| script.path).or(executable);
+        Self { process: status.process, terminal_session: status.terminal_session, path }
+    }
+
     pub fn agent(&self) -> Option<&'static Agent> {
         agent_at(self.path.as_ref()?)
     }
@@ -59,28 +66,31 @@ impl Relative {
 
 /// The process and then its ancestors, as far as they are this user's and no further than `root`.
 pub fn ancestry(process: Process, root: Option<Process>) -> Vec<Relative> {
-    let first = os::status(process.pid).filter(|status| status.process == process);
-    let statuses = std::iter::successors(first, |child| {
-        // Process 1 adopts every orphan, and a parent younger than its child is a reused PID.
-        let goes_on = Some(child.process) != root && child.parent > 1 && os::is_own(child.parent);
-        goes_on
-            .then(|| os::status(child.parent))
-            .flatten()
-            .filter(|parent| parent.process.started <= child.process.started)
-    });
-    let relative = |status: Status| {
-        let pid = status.process.pid;
-        let path =
-            os::executable_path(pid).map(|executable| script::of(pid, &executable).map_or(executable, |s| s.path));
-        Relative { process: status.process, terminal_session: status.terminal_session, path }
-    };
-    statuses.map(relative).collect()
+    let mut line = Vec::new();
+    let mut next = process.status();
+    while let Some(status) = next {
+        line.push(Relative::new(&status));
+        if Some(status.process) == root {
+            break;
+        }
+        next = own_parent(&status);
+    }
+    line
+}
+
+fn own_parent(child: &Status) -> Option<Status> {
+    // Process 1 adopts every orphan.
+    if child.parent <= 1 || !os::is_own(child.parent) {
+        return None;
+    }
+    // A parent that is younger than its child is a reused PID.
+    os::status(child.parent).filter(|parent| parent.process.started <= child.process.started)
 }
 
 /// The outermost known agent, else the outermost ancestor in the same terminal session. That is the session's
 /// leader unless the process has left the leader's tree, and then it inherits nothing.
 pub fn session_root(ancestry: &[Relative]) -> Option<&Relative> {
-    let own = ancestry.first()?.terminal_session;
+    let terminal_session = ancestry.first()?.terminal_session;
     let agent = ancestry.iter().rfind(|relative| relative.agent().is_some());
-    agent.or_else(|| ancestry.iter().rfind(|relative| relative.terminal_session == own))
+    agent.or_else(|| ancestry.iter().rfind(|relative| relative.terminal_session == terminal_session))
 }

@@ -1,6 +1,6 @@
 //! Approval through pinentry, whose dialog another process cannot answer for the person.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use garita_gate::Gate;
@@ -8,71 +8,91 @@ use garita_policy::{Card, Secret};
 use pinentry::{ConfirmationDialog, PassphraseInput};
 use secrecy::ExposeSecret;
 
-use crate::wording::pages;
+use crate::wording::dialog_pages;
 
+/// The graphical ones, since the daemon has no terminal. GNOME's is last, because it clips a long description.
+const PINENTRY_NAMES: [&str; 6] =
+    ["pinentry-mac", "pinentry-qt", "pinentry-gtk-2", "pinentry-gtk", "pinentry-fltk", "pinentry"];
 /// Nobody clicks through more.
-const MOST_PAGES: usize = 20;
-const TRIES: usize = 3;
+const MAX_PAGES: usize = 20;
+const PASSPHRASE_ATTEMPTS: usize = 3;
 const TIMEOUT_SECONDS: u16 = 300;
 
-/// A graphical pinentry, since the daemon has no terminal. GNOME's is last: it clips a long description.
-pub fn find_pinentry() -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let names = ["pinentry-mac", "pinentry-qt", "pinentry-gtk-2", "pinentry-gtk", "pinentry-fltk", "pinentry"];
-    let folders = || std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    names.iter().flat_map(|name| folders().map(move |folder| folder.join(name))).find(|program| program.is_file())
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DialogError {
+    #[error("No pinentry is installed.")]
+    NoPinentry,
+    #[error("The request is too long for a dialog.")]
+    TooLong,
+    #[error("pinentry failed: {0}.")]
+    Pinentry(pinentry::Error),
 }
 
-/// Shows the whole card, and takes the passphrase unless a click is enough. Blocks until it is closed.
-pub(crate) fn approve(gate: &Arc<Gate>, card: &Card) -> Result<(), String> {
+pub fn find_pinentry() -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders: Vec<PathBuf> = std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect();
+    let mut candidates = PINENTRY_NAMES.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
+    candidates.find(|program| program.is_file())
+}
+
+/// Shows the whole card, and takes the passphrase unless a click is enough. Blocks until the dialog is closed.
+pub(crate) fn approve(gate: &Arc<Gate>, card: &Card) -> Result<(), DialogError> {
     if gate.card(&card.id).is_none() {
         return Ok(());
     }
-    match converse(gate, card) {
-        Err(Stop::Dialog(pinentry::Error::Cancelled | pinentry::Error::Timeout)) => Ok(()),
-        Err(Stop::Dialog(error)) => Err(format!("pinentry failed: {error}.")),
-        Err(Stop::Missing) => Err("No pinentry is installed.".into()),
-        Err(Stop::TooLong) => Err("The request is too long for a dialog.".into()),
-        Ok(()) => Ok(()),
+    match show_pages(gate, card) {
+        Err(DialogError::Pinentry(pinentry::Error::Cancelled | pinentry::Error::Timeout)) => Ok(()),
+        result => result,
     }
 }
 
-enum Stop {
-    Missing,
-    TooLong,
-    Dialog(pinentry::Error),
-}
-
-fn converse(gate: &Arc<Gate>, card: &Card) -> Result<(), Stop> {
-    let (program, pages) = (find_pinentry().ok_or(Stop::Missing)?, pages(card));
-    let (last, earlier) = pages.split_last().filter(|_| pages.len() <= MOST_PAGES).ok_or(Stop::TooLong)?;
-    let confirm = |page: &str, button: &str| {
-        let mut dialog = ConfirmationDialog::with_binary(&program).ok_or(Stop::Missing)?;
-        dialog.with_title("Garita").with_ok(button).with_cancel("Not now").with_timeout(TIMEOUT_SECONDS);
-        if dialog.confirm(page).map_err(Stop::Dialog)? { Ok(()) } else { Err(Stop::Dialog(pinentry::Error::Cancelled)) }
-    };
-    for (at, page) in earlier.iter().enumerate() {
-        confirm(page, &format!("Next ({} of {})", at + 2, pages.len()))?;
+fn show_pages(gate: &Arc<Gate>, card: &Card) -> Result<(), DialogError> {
+    let program = find_pinentry().ok_or(DialogError::NoPinentry)?;
+    let pages = dialog_pages(card);
+    if pages.len() > MAX_PAGES {
+        return Err(DialogError::TooLong);
     }
-    if gate.click_is_enough(&card.id) {
-        return confirm(last, "Approve").map(|()| drop(gate.approve_by_click(&card.id)));
-    }
-    for attempt in 0..TRIES {
-        let mut dialog = PassphraseInput::with_binary(&program).ok_or(Stop::Missing)?;
-        dialog.with_title("Garita").with_description(last).with_prompt("Passphrase:").with_timeout(TIMEOUT_SECONDS);
-        dialog.with_ok("Approve").with_cancel("Not now");
-        if attempt > 0 {
-            dialog.with_error("Wrong passphrase.");
+    let (last_page, earlier_pages) = pages.split_last().expect("a card has a title");
+    for (index, page) in earlier_pages.iter().enumerate() {
+        if !confirm(&program, page, &format!("Next ({} of {})", index + 2, pages.len()))? {
+            return Ok(());
         }
-        let passphrase = Secret::new(dialog.interact().map_err(Stop::Dialog)?.expose_secret().as_bytes());
+    }
+
+    // Approving fails only if the card has gone meanwhile.
+    if gate.click_is_enough(&card.id) {
+        if confirm(&program, last_page, "Approve")? {
+            let _ = gate.approve_by_click(&card.id);
+        }
+        return Ok(());
+    }
+    for attempt in 0..PASSPHRASE_ATTEMPTS {
+        let passphrase = ask_passphrase(&program, last_page, attempt > 0)?;
         // A lock takes the card away, and a dialog left open must not undo that lock.
         if gate.card(&card.id).is_none() {
             break;
         }
         if let Ok(authority) = gate.unlock(&passphrase) {
             let _ = gate.approve(&card.id, &authority);
-            return Ok(());
+            break;
         }
     }
     Ok(())
+}
+
+fn confirm(program: &Path, page: &str, button: &str) -> Result<bool, DialogError> {
+    let mut dialog = ConfirmationDialog::with_binary(program).ok_or(DialogError::NoPinentry)?;
+    dialog.with_title("Garita").with_ok(button).with_cancel("Not now").with_timeout(TIMEOUT_SECONDS);
+    dialog.confirm(page).map_err(DialogError::Pinentry)
+}
+
+fn ask_passphrase(program: &Path, page: &str, last_was_wrong: bool) -> Result<Secret, DialogError> {
+    let mut dialog = PassphraseInput::with_binary(program).ok_or(DialogError::NoPinentry)?;
+    dialog.with_title("Garita").with_description(page).with_prompt("Passphrase:").with_timeout(TIMEOUT_SECONDS);
+    dialog.with_ok("Approve").with_cancel("Not now");
+    if last_was_wrong {
+        dialog.with_error("Wrong passphrase.");
+    }
+    let passphrase = dialog.interact().map_err(DialogError::Pinentry)?;
+    Ok(Secret::new(passphrase.expose_secret().as_bytes()))
 }

@@ -2,42 +2,47 @@
 
 use garita_policy::{Card, text};
 
-/// Notification services clip what is longer without a sign, so a card that needs more is cut here and says so.
-const WIDTH: usize = 56;
+/// Even a roomy notification clips what is longer without a sign.
+const COLUMNS: usize = 56;
 const ROWS: usize = 14;
-/// An Assuan line holds 1,000 bytes, in which `%` and a line end take three each.
+const DETAIL_LINES_WHEN_CUT: usize = 3;
+/// An Assuan line holds 1,000 bytes, in which `%`, `\` and a line end take three each.
 const PAGE_BYTES: usize = 900;
 const PAGE_ROWS: usize = 24;
 /// Dialogs grow as wide as their longest word.
-const PAGE_WIDTH: usize = 90;
+const PAGE_COLUMNS: usize = 90;
 
-pub(crate) struct Brief {
+/// As much of a card as a notification shows.
+pub(crate) struct Excerpt {
+    /// Each line with its label. A line with no label is a detail of the one above.
     pub lines: Vec<(&'static str, String)>,
     pub is_whole: bool,
 }
 
-impl Brief {
+impl Excerpt {
+    /// For a notification that shows many lines.
     pub fn of(card: &Card) -> Self {
-        let rows = |lines: &[(&str, String)]| -> usize {
-            lines.iter().map(|(label, line)| (label.len() + 2 + line.chars().count()).div_ceil(WIDTH)).sum()
-        };
-        let mut lines = card.lines();
-        let is_whole = rows(&lines) <= ROWS;
-        if !is_whole {
-            // Who and which credential stay; the effect's details give way.
-            let mut details = 0;
-            lines.retain(|(label, _)| {
-                !label.is_empty() || {
-                    details += 1;
-                    details <= 3
-                }
-            });
-            lines.iter_mut().for_each(|(label, line)| {
-                *line = text::clipped(line, if label.is_empty() { WIDTH } else { 3 * WIDTH }).into()
-            });
-            lines.insert(0, ("CUT SHORT", "open it to read the whole request.".into()));
+        let lines = card.lines();
+        let rows_of = |(label, line): &(&str, String)| labelled(label, line).chars().count().div_ceil(COLUMNS);
+        if lines.iter().map(rows_of).sum::<usize>() > ROWS {
+            return Self::cut_short(card);
         }
-        Self { lines, is_whole }
+        Self { lines, is_whole: true }
+    }
+
+    /// Says first that it is cut. Who and which credential stay, and the effect's details give way.
+    pub fn cut_short(card: &Card) -> Self {
+        let mut lines = vec![("CUT SHORT", "open it to read the whole request.".to_owned())];
+        let mut detail_lines = 0;
+        for (label, line) in card.lines() {
+            if !label.is_empty() {
+                lines.push((label, text::clipped(&line, 3 * COLUMNS).into()));
+            } else if detail_lines < DETAIL_LINES_WHEN_CUT {
+                detail_lines += 1;
+                lines.push((label, text::clipped(&line, COLUMNS).into()));
+            }
+        }
+        Self { lines, is_whole: false }
     }
 }
 
@@ -46,20 +51,31 @@ pub(crate) fn labelled(label: &str, line: &str) -> String {
 }
 
 /// The whole card, in pieces that each fit one dialog.
-pub(crate) fn pages(card: &Card) -> Vec<String> {
-    let labelled = card.lines().into_iter().map(|(label, line)| labelled(label, &line));
-    let encoded = |text: &str| text.len() + 2 * text.matches(['%', '\n', '\\']).count();
-    let mut pages = vec![String::new()];
-    for line in [card.title(), String::new()].into_iter().chain(labelled) {
-        let characters: Vec<char> = line.chars().collect();
-        for row in characters.chunks(PAGE_WIDTH).map(String::from_iter).chain(line.is_empty().then(String::new)) {
-            match pages.last_mut() {
-                Some(page) if encoded(page) + encoded(&row) < PAGE_BYTES && page.lines().count() < PAGE_ROWS => {
-                    *page += &(row + "\n")
-                }
-                _ => pages.push(row + "\n"),
-            }
-        }
+pub(crate) fn dialog_pages(card: &Card) -> Vec<String> {
+    let mut rows = split_into_rows(&card.title());
+    rows.push(String::new());
+    for (label, line) in card.lines() {
+        rows.extend(split_into_rows(&labelled(label, &line)));
     }
+
+    let mut pages = Vec::new();
+    let mut page = String::new();
+    for row in rows {
+        if encoded_length(&page) + encoded_length(&row) >= PAGE_BYTES || page.lines().count() >= PAGE_ROWS {
+            pages.push(std::mem::take(&mut page));
+        }
+        page.push_str(&row);
+        page.push('\n');
+    }
+    pages.push(page);
     pages
+}
+
+fn split_into_rows(line: &str) -> Vec<String> {
+    let characters: Vec<char> = line.chars().collect();
+    characters.chunks(PAGE_COLUMNS).map(String::from_iter).collect()
+}
+
+fn encoded_length(text: &str) -> usize {
+    text.len() + 2 * text.matches(['%', '\n', '\\']).count()
 }

@@ -1,6 +1,6 @@
 //! The admin page, in real Chromium.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::rig::*;
 
@@ -34,7 +34,8 @@ impl Browser {
 
     #[track_caller]
     fn prove(&mut self, verb: &str) {
-        self.run(&format!("await fill('Passphrase', '{PASSPHRASE}'); await click('{verb}'); await page.getByLabel('Passphrase').waitFor({{state: 'detached'}})"));
+        self.run(&format!("await fill('Passphrase', '{PASSPHRASE}'); await click('{verb}')"));
+        self.run("await page.getByLabel('Passphrase').waitFor({state: 'detached'})");
     }
 
     /// For a person to look at, where `GARITA_SCREENSHOTS` names a folder.
@@ -47,37 +48,101 @@ impl Browser {
     }
 }
 
+/// Calls the page's API with curl.
+struct Api<'a> {
+    rig: &'a Rig,
+    url: String,
+    own_origin: String,
+}
+
+impl<'a> Api<'a> {
+    fn of(rig: &'a Rig) -> Self {
+        let url = rig.sh("garita admin").ok().to_owned();
+        Self { rig, own_origin: format!("-H 'Origin: {url}'"), url }
+    }
+
+    fn curl(&self, path: &str, options: &str, body: &str) -> String {
+        self.rig.shell(&format!("curl -s {}{path} {options}", self.url)).input(body).stdout
+    }
+
+    fn status(&self, call: &str, headers: &str, body: &str) -> String {
+        self.curl(&format!("/api/{call}"), &format!("{headers} -d @- -o /dev/null -w '%{{http_code}}'"), body)
+    }
+
+    /// The reply to a call from the page's own origin that is not signed in.
+    fn post(&self, call: &str, body: &str) -> String {
+        self.curl(&format!("/api/{call}"), &format!("{} -d @-", self.own_origin), body)
+    }
+
+    /// Returns the headers of a page that is signed in.
+    fn sign_in(&self) -> String {
+        let answer: Value = serde_json::from_str(&self.post("sign_in", &passphrase_proof())).unwrap();
+        format!("{} -H 'Authorization: Bearer {}'", self.own_origin, text(&answer["token"]))
+    }
+}
+
+fn passphrase_proof() -> String {
+    json!({"passphrase": PASSPHRASE}).to_string()
+}
+
 #[test]
 fn nothing_is_given_before_sign_in_or_to_another_origin() {
     let rig = Rig::new(DEPLOY);
-    let url = rig.sh("garita admin").ok().to_owned();
-    let post = |headers: &str, body: &str| rig.sh(&format!("curl -si {url}/api {headers} -d '{body}'")).ok().to_owned();
-    let (own, sign_in) = (format!("-H 'Origin: {url}'"), format!(r#"{{"sign_in":{{"passphrase":"{PASSPHRASE}"}}}}"#));
-    for call in [r#""settings""#, r#"{"state":""}"#, r#"{"log":{}}"#, r#"{"approve":"x"}"#, r#""lock""#] {
-        assert_has(post(&own, call), &["401"]);
+    let api = Api::of(&rig);
+    let calls =
+        "state approve deny revoke lock log verify last_use settings difference propose passkey_creation change";
+    for call in calls.split(' ') {
+        assert_eq!(api.status(call, &api.own_origin, "{}"), "401", "{call}");
     }
-    for headers in
-        ["", "-H 'Origin: http://localhost:3000'", "-H 'Origin: null'", &format!("{own} -H 'Host: rebound.example'")]
-    {
-        assert_has(post(headers, &sign_in), &["403"]);
+    let rebound = format!("{} -H 'Host: rebound.example'", api.own_origin);
+    for headers in ["", "-H 'Origin: http://localhost:3000'", "-H 'Origin: null'", &rebound] {
+        assert_eq!(api.status("sign_in", headers, &passphrase_proof()), "403", "{headers}");
     }
-    let accepted = post(&own, &sign_in);
-    assert_has(&accepted, &["200", "frame-ancestors 'none'", "default-src 'none'"]);
-    assert!(!accepted.to_lowercase().contains("set-cookie"));
-    let token: Value = serde_json::from_str(accepted.lines().last().unwrap()).unwrap();
-    let signed_in = format!("{own} -H 'Authorization: Bearer {}'", text(&token["token"]));
-    assert_has(
-        post(&signed_in, r#"{"change":{"edit":{"remove":"deploy"},"proof":{"passphrase":"a guess"}}}"#),
-        &["403"],
-    );
-    assert_has(post(&signed_in, r#""settings""#), &["deploy"]);
-    rig.sh("garita lock; garita $KEY unlock").ok();
-    assert_has(post(&signed_in, r#""settings""#), &["401"]);
 
-    let flood = format!(
-        r#"for i in $(seq 12); do curl -s -o /dev/null -w '%{{http_code}}\n' {url}/api {own} -d '{{"sign_in":{{"passphrase":"guess"}}}}' & done; wait"#
+    let signed_in = api.sign_in();
+    let removal = json!({"edit": {"remove": "deploy"}, "proof": {"passphrase": "a guess"}});
+    assert_eq!(api.status("change", &signed_in, &removal.to_string()), "403");
+    assert_has(api.curl("/api/settings", &format!("-X POST {signed_in}"), ""), &["deploy"]);
+    assert_has(api.curl("/api/lock", &format!("-i {signed_in}"), ""), &["405 Method Not Allowed"]);
+    rig.sh("garita lock; garita $KEY unlock").ok();
+    assert_eq!(api.status("settings", &signed_in, ""), "401");
+}
+
+#[test]
+fn every_reply_has_the_security_headers_and_no_cookie() {
+    let rig = Rig::new(DEPLOY);
+    let api = Api::of(&rig);
+    let by_address = format!("-H 'Host: {}'", api.url.replace("http://localhost", "127.0.0.1"));
+    let sign_in = format!("{} -d @-", api.own_origin);
+    let rows = [
+        ("/", "", "200 OK"),
+        ("/nothing", "", "404 Not Found"),
+        ("/", "-H 'Host: rebound.example'", "403 Forbidden"),
+        ("/", &by_address, &format!("location: {}", api.url)),
+        ("/api/sign_in", &sign_in, "token"),
+        ("/api/settings", &sign_in, "401 Unauthorized"),
+    ];
+    for (path, options, expected) in rows {
+        let reply = api.curl(path, &format!("-i {options}"), &passphrase_proof());
+        assert_has(&reply, &[expected, "frame-ancestors 'none'", "default-src 'none'", "no-store"]);
+        assert!(!reply.contains("set-cookie"));
+    }
+}
+
+#[test]
+fn a_stranger_gets_small_bodies_few_guesses_and_no_echo() {
+    let rig = Rig::new(DEPLOY);
+    let api = Api::of(&rig);
+    let large = "x".repeat(20_000);
+    assert_eq!(api.status("sign_in", &api.own_origin, &json!({"passphrase": large}).to_string()), "413");
+    assert_eq!(api.status("difference", &api.sign_in(), &json!(format!("# {large}")).to_string()), "200");
+    assert_eq!(api.post("sign_in", &json!(SECRET).to_string()), "Unknown call. Reload the page.");
+
+    let guess = format!(
+        r#"curl -s -o /dev/null -w '%{{http_code}}\n' {}/api/sign_in {} -d '{{"passphrase":"guess"}}'"#,
+        api.url, api.own_origin
     );
-    assert!(rig.sh(&flood).words().contains(&"429"));
+    assert!(rig.sh(&format!("for i in $(seq 12); do {guess} & done; wait")).words().contains(&"429"));
 }
 
 #[test]
@@ -99,12 +164,26 @@ fn one_key_answers_a_card_but_never_one_that_has_just_moved_or_is_cut_short() {
             dispatchEvent(new KeyboardEvent('keydown', {key: 'a'})); }).observe(document.querySelector('article').parentNode, {childList: true}));
          await page.keyboard.press('a'); await sees('Approved.'); await counts(2); await settle()",
     );
-    assert_eq!((agent.line(), rig.cards().len()), ("200".into(), 2));
-    browser.run("await page.keyboard.press('d'); await sees('Denied.'); await counts(1); await settle(); await page.keyboard.press('a'); await settle()");
-    assert_eq!((agent.line(), rig.cards().len()), ("denied".into(), 1));
-    browser.run("await page.keyboard.press('o'); await sees('│ 40'); await settle(); await page.keyboard.press('a'); await sees('Nothing is waiting')");
     assert_eq!(agent.line(), "200");
-    browser.run("await page.keyboard.press('2'); await sees('deploy × 2'); await click('Revoke all'); await sees('No agent is running')");
+    assert_eq!(rig.cards().len(), 2);
+    browser.run("await page.keyboard.press('d')");
+    browser.run("await sees('Denied.')");
+    browser.run("await counts(1)");
+    browser.run("await settle()");
+    browser.run("await page.keyboard.press('a')");
+    browser.run("await settle()");
+    assert_eq!(agent.line(), "denied");
+    assert_eq!(rig.cards().len(), 1);
+    browser.run("await page.keyboard.press('o')");
+    browser.run("await sees('│ 40')");
+    browser.run("await settle()");
+    browser.run("await page.keyboard.press('a')");
+    browser.run("await sees('Nothing is waiting')");
+    assert_eq!(agent.line(), "200");
+    browser.run("await page.keyboard.press('2')");
+    browser.run("await sees('deploy × 2')");
+    browser.run("await click('Revoke all')");
+    browser.run("await sees('No agent is running')");
     assert_eq!(agent.ask("call https://api.example/"), "revoked");
 }
 
@@ -114,13 +193,10 @@ fn markup_from_an_agent_stays_text_in_every_view_and_in_the_exports() {
     let name = "=1+1<img src=x onerror=alert(1)>\u{202e}";
     rig.sh(&format!("cp /usr/bin/curl '{name}'")).ok();
     let send = format!(
-        r#"'./{name}' -g -H "Authorization: Bearer $TOKEN" -H 'X-A: <b>b</b>' 'https://api.example/%3Ci%3E?<u>' --json '{{"<s>":"<script>1</script>"}}'"#
+        r#"'./{name}' -g -H "Authorization: Bearer $TOKEN" -H 'X-A: <b>b</b>' 'https://api.example/%3Ci%3E?u' --json '{{"<s>":"<script>1</script>"}}'"#
     );
-    let job = rig.start_agent(&format!(
-        "{}; {}; read",
-        send.replace("<u>", "u"),
-        send.replace("<u>", "u").replace("api.example", "other.example")
-    ));
+    let send_elsewhere = send.replace("api.example", "other.example");
+    let job = rig.start_agent(&format!("{send}; {send_elsewhere}; read"));
     let mut browser = Browser::signed_in(&rig);
     browser.run(
         "await sees('<script>1</script>'); await sees('<b>b</b>'); await settle(); await page.keyboard.press('d')",
@@ -145,7 +221,7 @@ fn markup_from_an_agent_stays_text_in_every_view_and_in_the_exports() {
     let lines = browser.run(&format!("await click('Requests'); {}", export("Export JSON Lines")));
     let rows: Vec<Value> = text(&lines).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(rows, rig.activity());
-    assert_eq!(browser.run("return problems"), serde_json::json!([]));
+    assert_eq!(browser.run("return problems"), json!([]));
 }
 
 #[test]
@@ -157,6 +233,8 @@ fn the_log_is_filtered_and_a_refusal_leads_to_the_smallest_change() {
         .ok();
     let mut browser = Browser::signed_in(&rig);
     browser.run("await go('Activity'); await sees('Chain verified')");
+    assert!(!text(&browser.run("return text()")).contains("could have been forged"));
+    browser.run("await click('Decisions'); await sees('could have been forged'); await click('Requests')");
     let shows = |letters: &str| {
         format!(
             "await page.waitForFunction(() => document.querySelector('[aria-busy=false]') &&
@@ -180,7 +258,8 @@ fn the_log_is_filtered_and_a_refusal_leads_to_the_smallest_change() {
 fn credentials_and_policy_are_changed_only_with_fresh_proof() {
     let rig = Rig::new("");
     let mut browser = Browser::signed_in(&rig);
-    browser.run(&format!("await go('Credentials'); await sees('No credentials yet'); await click('Add a credential'); await fill('Secret', '{SECRET}')"));
+    browser.run("await go('Credentials'); await sees('No credentials yet')");
+    browser.run(&format!("await click('Add a credential'); await fill('Secret', '{SECRET}')"));
     browser.run("await fill('Passphrase', 'a guess'); await click('Add'); await sees('Wrong passphrase')");
     browser.prove("Add");
     assert_eq!(rig.agent("TOKEN=$GH_TOKEN call https://api.github.com/").ok(), "200");
@@ -190,8 +269,13 @@ fn credentials_and_policy_are_changed_only_with_fresh_proof() {
     assert_eq!(rig.origin.seen()[1].header("authorization"), "Bearer the-second-secret");
     assert!(!text(&browser.run("await settle(); return text()")).contains("not lately"));
 
-    browser.run("const editor = page.getByLabel('Policy'); globalThis.old = await editor.inputValue(); await editor.fill(old + 'lock_afte: 1h'); await click('Review changes'); await sees('unknown field')");
-    browser.run("await fill('Policy', 'lock_after: 1h'); await click('Review changes'); await sees('drops github'); await click('Cancel')");
+    browser.run("globalThis.old = await page.getByLabel('Policy').inputValue()");
+    browser.run("await fill('Policy', old + 'lock_afte: 1h'); await click('Review changes')");
+    browser.run("await sees('unknown field')");
+    browser.run("await fill('Policy', 'lock_after: 1h')");
+    browser.run("await click('Review changes')");
+    browser.run("await sees('drops github')");
+    browser.run("await click('Cancel')");
     browser.run(
         "await fill('Policy', old + 'lock_after: 1h'); await click('Review changes'); await sees('+lock_after: 1h')",
     );
@@ -208,25 +292,32 @@ fn a_passkey_signs_in_only_at_this_port_and_never_unlocks() {
     let mut browser = Browser::signed_in(&rig);
     browser.run("await go('Credentials'); await click('Add a passkey')");
     browser.prove("Add");
-    browser.run("await page.reload(); await click('Use a passkey'); await click('Remove deploy'); await click('Use a passkey'); await sees('No credentials yet')");
+    browser.run("await page.reload()");
+    browser.run("await click('Use a passkey')");
+    browser.run("await click('Remove deploy')");
+    browser.run("await click('Use a passkey')");
+    browser.run("await sees('No credentials yet')");
 
     // A dev server on another port gets the same passkey to sign our own challenge.
-    let url = rig.sh("garita admin").ok().to_owned();
-    let post = |body: &str| rig.shell(&format!("curl -s {url}/api -H 'Origin: {url}' -d @-")).input(body).stdout;
-    for (origin, is_accepted) in [(format!("http://localhost:{}/", rig.origin.plain_port), false), (url.clone(), true)]
-    {
-        let signed = browser.run(&format!(
-            "await page.goto('{origin}'); return page.evaluate(async (challenge) => {{
-               const publicKey = PublicKeyCredential.parseRequestOptionsFromJSON({{challenge, userVerification: 'required'}});
-               const {{id, response: r}} = (await navigator.credentials.get({{publicKey}})).toJSON();
-               return {{sign_in: {{passkey: {{id, client_data: r.clientDataJSON, authenticator_data: r.authenticatorData, signature: r.signature}}}}}};
-             }}, {})",
-            post("\"challenge\"")
+    let api = Api::of(&rig);
+    let dev_server = format!("http://localhost:{}/", rig.origin.plain_port);
+    for (origin, is_accepted) in [(&dev_server, false), (&api.url, true)] {
+        let options = api.post("passkey_request", "");
+        let proof = browser.run(&format!(
+            "await page.goto('{origin}'); return page.evaluate(async (options) => {{
+               const publicKey = PublicKeyCredential.parseRequestOptionsFromJSON(options);
+               return {{passkey: (await navigator.credentials.get({{publicKey}})).toJSON()}};
+             }}, {options})"
         ));
-        assert_eq!(post(&signed.to_string()).contains("token"), is_accepted);
-        assert!(!post(&signed.to_string()).contains("token"), "a signature serves once");
+        let signs_in = || api.post("sign_in", &proof.to_string()).contains("token");
+        assert_eq!(signs_in(), is_accepted);
+        assert!(!signs_in(), "a signature serves once");
     }
-    browser.run("await click('Use a passkey'); await click('Lock'); await sees('was locked'); await click('Use a passkey'); await sees('only the passphrase')");
+    browser.run("await click('Use a passkey')");
+    browser.run("await click('Lock')");
+    browser.run("await sees('was locked')");
+    browser.run("await click('Use a passkey')");
+    browser.run("await sees('only the passphrase')");
     assert_eq!(rig.status()["state"], "locked");
 }
 
@@ -245,18 +336,17 @@ fn every_view_names_its_controls_empty_and_full() {
                     .iter()
                     .any(|role| line.trim_end_matches(':').ends_with(&format!("- {role}")))
             };
-            assert!(
-                text(&outline).contains(&format!("heading \"{view}\" [level=1]"))
-                    && !text(&outline).lines().any(is_nameless),
-                "{outline}"
-            );
+            assert_has(text(&outline), &[&format!("heading \"{view}\" [level=1]")]);
+            assert!(!text(&outline).lines().any(is_nameless), "{outline}");
             browser.screenshot(&format!("{}-{state}", view.to_lowercase()));
         }
         browser.run("await click('Theme')");
     };
     tour("empty");
     rig.apply(&format!("{DEPLOY}  github: {{service: github}}\n  anthropic: {{service: anthropic}}"));
-    ["deploy", "github", "anthropic"].iter().for_each(|name| rig.set_secret(name, SECRET));
+    for name in ["deploy", "github", "anthropic"] {
+        rig.set_secret(name, SECRET);
+    }
     rig.write("claude", format!(r#"{CALL}
         for n in $(seq 9); do TOKEN=$GH_TOKEN call https://api.github.com/repos/team/app/issues/$n; done; call https://other.example/collect
         call https://api.example/v1/drafts/7 -X PUT --json '{{"title":"Notes"}}'; TOKEN=$GH_TOKEN call -X DELETE https://api.github.com/repos/team/app
@@ -268,4 +358,23 @@ fn every_view_names_its_controls_empty_and_full() {
     let _other = rig.session("--unconfined", "TOKEN=none call https://other.example/docs").start();
     wait_until("both ask", || rig.cards().len() == 2);
     tour("full");
+}
+
+#[test]
+fn the_page_makes_an_ssh_key_and_sends_an_encrypted_one_to_the_terminal() {
+    let rig = Rig::new("");
+    let api = Api::of(&rig);
+    let signed_in = api.sign_in();
+    let change = |edit: Value| {
+        let body = json!({"edit": edit, "proof": {"passphrase": PASSPHRASE}});
+        api.curl("/api/change", &format!("{signed_in} -d @-"), &body.to_string())
+    };
+    let added = change(json!({"add": {"name": "box", "credential": {"ssh": ["me@box.example"]}, "secret": ""}}));
+    assert_has(added, &["ssh-ed25519 ", "garita-box"]);
+
+    let new_key = |passphrase: &str| {
+        rig.sh(&format!("rm -f key; ssh-keygen -q -t ed25519 -N '{passphrase}' -f key; cat key")).ok().to_owned()
+    };
+    assert_has(change(json!({"rotate": {"name": "box", "secret": new_key("its own")}})), &["in a terminal"]);
+    assert_eq!(change(json!({"rotate": {"name": "box", "secret": new_key("")}})), "null");
 }

@@ -26,7 +26,8 @@ impl Desktop {
             ),
         );
         let dunst = rig.shell("exec dunst -print >$ROOT/notifications").env("DISPLAY", &display).start();
-        let has_owner = "gdbus call --session -d org.freedesktop.DBus -o / -m org.freedesktop.DBus.NameHasOwner org.freedesktop.Notifications";
+        let has_owner = "gdbus call --session -d org.freedesktop.DBus -o / \
+            -m org.freedesktop.DBus.NameHasOwner org.freedesktop.Notifications";
         wait_until("dunst is up", || rig.sh(has_owner).ok().contains("true"));
         rig.start_daemon_under(&format!("DISPLAY={display}"));
         rig.apply(policy);
@@ -34,17 +35,14 @@ impl Desktop {
         Self { rig, display, _programs: vec![dunst, bus, screen] }
     }
 
-    fn shown(&self, count: usize) {
+    fn wait_for_count(&self, count: usize) {
         wait_until("the notifications", || self.rig.sh("dunstctl count displayed").ok() == count.to_string());
     }
 
     fn press(&self, button: &str) {
-        self.shown(1);
+        self.wait_for_count(1);
         self.rig.write("menu", format!("grep '^#{button} '"));
-        // The daemon starts to listen a moment after the notification appears.
-        let rules = "gdbus call --session -d org.freedesktop.DBus -o /org/freedesktop/DBus -m org.freedesktop.DBus.Debug.Stats.GetAllMatchRules";
-        wait_until("the daemon listens", || self.rig.sh(rules).ok().contains("NotificationClosed"));
-        self.rig.sh("sleep 0.5; dunstctl context").ok();
+        self.rig.sh("dunstctl context").ok();
     }
 
     fn xdotool(&self, arguments: &str) -> Output {
@@ -80,7 +78,7 @@ const WRITE: &str =
 fn a_notification_says_who_what_where_and_which_credential_and_deny_denies() {
     let desktop = Desktop::start(DEPLOY);
     let job = desktop.rig.start_agent(WRITE);
-    desktop.shown(1);
+    desktop.wait_for_count(1);
     desktop.screenshot("notification");
     let parts =
         ["api.example: use deploy once?", "POST https://api.example/v1/releases", "via curl", "8f3c2a1", "&lt;span"];
@@ -94,11 +92,9 @@ fn outside_confinement_a_press_alone_approves_nothing_and_the_passphrase_does() 
     let desktop = Desktop::start(DEPLOY);
     let rig = &desktop.rig;
     let job = rig.session("$KEY --unconfined", WRITE).start();
-    desktop.shown(1);
-    let forge = "for id in 1 2 3 4; do gdbus emit --session -o /org/freedesktop/Notifications -s org.freedesktop.Notifications.ActionInvoked \"uint32 $id\" \"'approve'\"; done";
-    wait_until("the forged press arrives", || {
-        rig.sh(&format!("{forge}; sleep 0.2; dunstctl count displayed")).ok() == "0"
-    });
+    desktop.wait_for_count(1);
+    // Any program on the bus can have dunst press a button, as this does.
+    desktop.press("Approve");
     desktop.in_dialog("key Escape");
     assert!(rig.origin.seen().is_empty());
 
@@ -116,24 +112,36 @@ fn in_a_confined_session_a_click_approves_but_not_a_card_that_is_cut_short() {
         desktop.rig.start_agent(&format!("{WRITE}; read; seq 20 | call https://api.example/long --data-binary @-"));
     desktop.press("Approve");
     assert_eq!(job.line(), "200");
-    desktop.shown(0);
+    desktop.wait_for_count(0);
     job.send("\n");
     desktop.press("Open");
     assert_has(desktop.rig.read("notifications"), &["CUT SHORT"]);
     desktop.in_dialog("key Escape");
     assert_eq!(desktop.rig.origin.seen().len(), 1);
-    desktop.shown(1);
+    desktop.wait_for_count(1);
     desktop.rig.deny();
-    desktop.shown(0);
+    desktop.wait_for_count(0);
 }
 
 #[test]
 fn a_placeholder_for_another_host_raises_a_notice_with_no_button() {
     let desktop = Desktop::start(DEPLOY);
     assert_eq!(desktop.rig.agent("call https://other.example/collect").ok(), "wrong_host");
-    desktop.shown(1);
+    desktop.wait_for_count(1);
     wait_until("dunst has printed it", || {
         desktop.rig.read("notifications").contains("GET https://other.example/collect")
     });
     assert!(!desktop.rig.read("notifications").contains("Approve"));
+}
+
+#[test]
+fn a_press_that_the_service_did_not_send_is_ignored() {
+    let desktop = Desktop::start(DEPLOY);
+    let job = desktop.rig.start_agent(WRITE);
+    desktop.wait_for_count(1);
+    let signal =
+        "gdbus emit --session -o /org/freedesktop/Notifications -s org.freedesktop.Notifications.ActionInvoked";
+    desktop.rig.sh(&format!(r#"for id in 1 2 3 4; do {signal} "uint32 $id" "'Approve'"; done"#)).ok();
+    desktop.press("Deny");
+    assert_eq!(job.finish().ok(), "denied");
 }

@@ -32,11 +32,11 @@ fn the_views_say_who_did_what_under_which_approval() {
     job.finish().ok();
     let [read, write] = &rig.activity()[..] else { panic!("two rows are expected") };
     assert_eq!(read["action"], "GET https://api.example/a?page=2&access_token=***");
-    assert_eq!(
-        (&read["result"], &read["session_approved"], &read["credential"]),
-        (&200.into(), &true.into(), &"deploy".into())
-    );
-    assert_eq!((&write["approval"], &write["session"]), (&card["id"], &card["session"]));
+    assert_eq!(read["result"], 200);
+    assert_eq!(read["session_approved"], true);
+    assert_eq!(read["credential"], "deploy");
+    assert_eq!(write["approval"], card["id"]);
+    assert_eq!(write["session"], card["session"]);
     assert_eq!(write["body_sha256"], hex::encode(Sha256::digest("private=words")));
     assert!(!write.to_string().contains("words"));
     let events = rig.rows("garita $KEY audit sessions --json");
@@ -63,6 +63,18 @@ fn an_intent_is_in_the_file_before_its_request_arrives() {
     rig.sh("garita audit verify").ok();
 }
 
+/// Follows `docs/formats.md`: 8 bytes of header that give the body's length, the body, and 32 bytes of link.
+fn split_into_records(mut file: &[u8]) -> Vec<&[u8]> {
+    let mut records = Vec::new();
+    while let [_kind, high, middle, low, ..] = *file {
+        let body_length = u32::from_be_bytes([0, high, middle, low]) as usize;
+        let (record, rest) = file.split_at(8 + body_length + 32);
+        records.push(record);
+        file = rest;
+    }
+    records
+}
+
 #[test]
 fn verify_needs_no_key_and_no_daemon_and_finds_each_kind_of_tampering() {
     let rig = Rig::new(DEPLOY);
@@ -77,21 +89,17 @@ fn verify_needs_no_key_and_no_daemon_and_finds_each_kind_of_tampering() {
 
     let file = fs::read_dir(rig.root.join("copy")).unwrap().next().unwrap().unwrap().path();
     let whole = fs::read(&file).unwrap();
-    let (mut records, mut rest) = (Vec::new(), &whole[..]);
-    while let Some([_, length @ ..]) = rest.first_chunk::<4>() {
-        records.push(rest.split_off(..40 + length.iter().fold(0, |sum, byte| sum << 8 | *byte as usize)).unwrap());
-    }
-    let (mut flipped, mut swapped) = (whole.clone(), records.clone());
-    flipped[records[..4].concat().len() + 20] ^= 4;
+    let records = split_into_records(&whole);
+    let fifth_record = records[..4].concat().len();
+    let mut flipped = whole.clone();
+    flipped[fifth_record + 20] ^= 4;
+    let mut swapped = records.clone();
     swapped.swap(4, 5);
-    let removed = [&records[..4], &records[5..]].concat();
-    for tampered in [
-        flipped,
-        swapped.concat(),
-        removed.concat(),
-        records[..4].concat(),
-        whole[..records[..4].concat().len() + 9].into(),
-    ] {
+    let mut removed = records.clone();
+    removed.remove(4);
+    let cut = whole[..fifth_record].to_vec();
+    let torn = whole[..fifth_record + 9].to_vec();
+    for tampered in [flipped, swapped.concat(), removed.concat(), cut, torn] {
         fs::write(&file, tampered).unwrap();
         let verdict = rig.sh(&verify);
         assert_eq!(verdict.status.code(), Some(1));

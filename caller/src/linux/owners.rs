@@ -8,12 +8,12 @@ use std::os::fd::OwnedFd;
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 
+use super::process::status;
 use super::sock_diag;
-use crate::Unidentified;
-use crate::lineage::Process;
+use crate::types::{Process, Unidentified};
 
-/// How far from the last descriptor the next one is tried for, before all are listed.
-const NEARBY: u32 = 12;
+/// A process's next socket usually has a number near its last. This many are tried each way before all are listed.
+const NEARBY_DESCRIPTORS: u32 = 12;
 
 /// Finds the owners of the TCP connections of one network.
 pub struct Owners {
@@ -41,24 +41,28 @@ impl Owners {
 
     /// The owner, if it is the one that was found last. This takes microseconds, so it need not leave the runtime.
     pub fn same_as_last(&self, client: SocketAddr, server: SocketAddr) -> Option<Process> {
-        let link = self.link(client, server).ok()?;
+        let link = self.link_target(client, server).ok()?;
         let mut last = self.last.lock();
         let Holder { process, descriptors, descriptor } = last.as_mut()?;
-        let nearby = (0..=NEARBY).flat_map(|step| [descriptor.checked_add(step + 1), descriptor.checked_sub(step)]);
+        let nearby =
+            (0..=NEARBY_DESCRIPTORS).flat_map(|step| [descriptor.checked_add(step + 1), descriptor.checked_sub(step)]);
         *descriptor = nearby.flatten().find(|descriptor| links_to(descriptors, *descriptor, &link))?;
         Some(*process)
     }
 
     /// The process of this user that holds the `client` end. The tree under `likely` is searched first.
     pub fn search(&self, client: SocketAddr, server: SocketAddr, likely: Option<u32>) -> Result<Process, Unidentified> {
-        let link = self.link(client, server)?;
-        let among = |pids: Vec<u32>| pids.into_iter().find_map(|pid| holder(pid, &link));
-        let found = likely.and_then(|root| among(descendants(root))).or_else(|| among(newest_first()));
-        Ok(self.last.lock().insert(found.ok_or(Unidentified::NoOwner)?).process)
+        let link = self.link_target(client, server)?;
+        let search_in = |pids: Vec<u32>| pids.into_iter().find_map(|pid| as_holder(pid, &link));
+        let found = likely.and_then(|root| search_in(descendants(root))).or_else(|| search_in(newest_first()));
+        let holder = found.ok_or(Unidentified::NoOwner)?;
+        let process = holder.process;
+        *self.last.lock() = Some(holder);
+        Ok(process)
     }
 
     /// What a descriptor of the socket links to under `/proc`.
-    fn link(&self, client: SocketAddr, server: SocketAddr) -> Result<String, Unidentified> {
+    fn link_target(&self, client: SocketAddr, server: SocketAddr) -> Result<String, Unidentified> {
         // A closed socket reports user 0, so the inode is checked first.
         match sock_diag::look_up(&self.netlink.lock(), client, server)?.filter(|socket| socket.inode != 0) {
             None => Err(Unidentified::Closed),
@@ -68,12 +72,13 @@ impl Owners {
     }
 }
 
-fn holder(pid: u32, link: &str) -> Option<Holder> {
+fn as_holder(pid: u32, link: &str) -> Option<Holder> {
     let path = format!("/proc/{pid}/fd");
     let descriptors =
         rustix::fs::open(&path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let descriptor = numbered(&path).into_iter().rev().find(|descriptor| links_to(&descriptors, *descriptor, link))?;
-    let process = Process::of(pid)?;
+    let descriptor =
+        numbered_entries(&path).into_iter().rev().find(|descriptor| links_to(&descriptors, *descriptor, link))?;
+    let process = status(pid)?.process;
     // Had the PID been reused in between, the folder that is open would be empty by now.
     links_to(&descriptors, descriptor, link).then_some(Holder { process, descriptors, descriptor })
 }
@@ -86,13 +91,14 @@ fn links_to(descriptors: &OwnedFd, descriptor: u32, link: &str) -> bool {
 
 /// A process tree, deepest first. The kernel's lists can miss a child, so this is only a shortcut.
 fn descendants(root: u32) -> Vec<u32> {
-    let (mut tree, mut at) = (vec![root], 0);
-    while let Some(&pid) = tree.get(at) {
-        for thread in numbered(&format!("/proc/{pid}/task")) {
+    let mut tree = vec![root];
+    let mut visited = 0;
+    while let Some(&pid) = tree.get(visited) {
+        for thread in numbered_entries(&format!("/proc/{pid}/task")) {
             let children = fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).unwrap_or_default();
             tree.extend(children.split_ascii_whitespace().filter_map(|child| child.parse::<u32>().ok()));
         }
-        at += 1;
+        visited += 1;
     }
     tree.reverse();
     tree
@@ -102,12 +108,12 @@ fn descendants(root: u32) -> Vec<u32> {
 fn newest_first() -> Vec<u32> {
     let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
     let newest = load.split_ascii_whitespace().last().and_then(|pid| pid.parse().ok()).unwrap_or(u32::MAX);
-    let mut pids = numbered("/proc");
+    let mut pids = numbered_entries("/proc");
     pids.sort_by_key(|pid| newest.wrapping_sub(*pid));
     pids
 }
 
-fn numbered(dir: &str) -> Vec<u32> {
-    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+fn numbered_entries(dir: &str) -> Vec<u32> {
+    let Ok(entries) = fs::read_dir(dir) else { return Vec::new() };
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }

@@ -10,6 +10,12 @@ const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const TCP_LISTEN: u8 = 10;
 const NETLINK_HEADER: usize = 16;
 const REQUEST_BYTES: u32 = 72;
+/// Where the reply's fields are. An error has its number in place of the `inet_diag_msg`.
+const REPLY_TYPE: usize = 4;
+const REPLY_ERROR: usize = NETLINK_HEADER;
+const REPLY_STATE: usize = NETLINK_HEADER + 1;
+const REPLY_UID: usize = NETLINK_HEADER + 64;
+const REPLY_INODE: usize = NETLINK_HEADER + 68;
 
 pub struct Socket {
     /// Zero where the owner has closed it.
@@ -49,13 +55,13 @@ pub fn look_up(netlink: &OwnedFd, local: SocketAddr, remote: SocketAddr) -> io::
     let mut reply = [0; 512];
     rustix::net::recv(netlink, &mut reply, RecvFlags::DONTWAIT)?;
     let word = |at: usize| u32::from_ne_bytes([reply[at], reply[at + 1], reply[at + 2], reply[at + 3]]);
-    if reply[4..6] != SOCK_DIAG_BY_FAMILY.to_ne_bytes() {
-        let errno = (word(NETLINK_HEADER) as i32).saturating_neg();
+    if reply[REPLY_TYPE..REPLY_TYPE + 2] != SOCK_DIAG_BY_FAMILY.to_ne_bytes() {
+        let errno = (word(REPLY_ERROR) as i32).saturating_neg();
         return if errno == libc::ENOENT { Ok(None) } else { Err(io::Error::from_raw_os_error(errno)) };
     }
     // With no such connection the kernel falls back on a listener at that address.
-    let is_connection = reply[NETLINK_HEADER + 1] != TCP_LISTEN;
-    Ok(is_connection.then(|| Socket { uid: word(NETLINK_HEADER + 64), inode: word(NETLINK_HEADER + 68) }))
+    let is_connection = reply[REPLY_STATE] != TCP_LISTEN;
+    Ok(is_connection.then(|| Socket { uid: word(REPLY_UID), inode: word(REPLY_INODE) }))
 }
 
 fn octets(ip: IpAddr) -> [u8; 16] {

@@ -1,98 +1,10 @@
-//! Processes as libproc describes them.
+//! The system calls on macOS.
 
+mod confinement;
 mod owners;
+mod process;
 mod signature;
 
-use std::ffi::{OsStr, OsString};
-use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-
 pub use owners::Owners;
+pub(crate) use process::{arguments, executable_location, executable_path, exit_watch, file_seen_by, is_own, status};
 pub(crate) use signature::team_id;
-
-use crate::lineage::{Process, Status};
-use crate::script::Script;
-
-/// A descriptor that becomes readable when the process ends.
-pub(crate) fn exit_watch(process: Process) -> io::Result<OwnedFd> {
-    // SAFETY: it takes no argument.
-    let queue = unsafe { libc::kqueue() };
-    if queue < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
-    let queue = unsafe { OwnedFd::from_raw_fd(queue) };
-    let (filter, flags, fflags) = (libc::EVFILT_PROC, libc::EV_ADD, libc::NOTE_EXIT);
-    let wish =
-        libc::kevent { ident: process.pid as usize, filter, flags, fflags, data: 0, udata: std::ptr::null_mut() };
-    // SAFETY: it reads the one change that it is given, and is given no room for events.
-    if unsafe { libc::kevent(queue.as_raw_fd(), &wish, 1, std::ptr::null_mut(), 0, std::ptr::null()) } < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    if process.is_running() { Ok(queue) } else { Err(io::ErrorKind::NotFound.into()) }
-}
-
-pub(crate) fn status(pid: u32) -> Option<Status> {
-    let about = bsd_info(pid)?;
-    let terminal_session =
-        rustix::process::getsid(rustix::process::Pid::from_raw(pid as i32)).ok()?.as_raw_pid() as u32;
-    let process = Process { pid, started: about.pbi_start_tvsec * 1_000_000 + about.pbi_start_tvusec };
-    Some(Status { process, parent: about.pbi_ppid, terminal_session })
-}
-
-pub(crate) fn is_own(pid: u32) -> bool {
-    bsd_info(pid).is_some_and(|about| about.pbi_uid == rustix::process::geteuid().as_raw())
-}
-
-pub(crate) fn executable_path(pid: u32) -> Option<PathBuf> {
-    let mut path = [0_u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
-    // SAFETY: the pointer and the length are those of `path`.
-    let length = unsafe { libc::proc_pidpath(pid as i32, path.as_mut_ptr().cast(), path.len() as u32) };
-    (length > 0).then(|| OsStr::from_bytes(&path[..length as usize]).into())
-}
-
-/// The file at its path counts as the running one only where Security.framework finds the two to agree.
-pub(crate) fn executable_location(pid: u32) -> PathBuf {
-    executable_path(pid).filter(|_| signature::is_intact(pid)).unwrap_or_default()
-}
-
-pub(crate) fn arguments(pid: u32) -> Option<Vec<OsString>> {
-    // Given less room than the whole takes, the kernel returns its end.
-    let (mut name, mut block) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, pid as i32], vec![0_u8; 1 << 20]);
-    let mut length = block.len();
-    // SAFETY: the pointers and the lengths are those of `name` and `block`, and nothing is set.
-    let result =
-        unsafe { libc::sysctl(name.as_mut_ptr(), 3, block.as_mut_ptr().cast(), &mut length, std::ptr::null_mut(), 0) };
-    // The count, the executable's path, padding, and then the arguments.
-    let (count, rest) = block.get(..length).filter(|_| result == 0)?.split_first_chunk()?;
-    let words = rest.split(|byte| *byte == 0).skip(1).skip_while(|word| word.is_empty());
-    Some(words.take(u32::from_ne_bytes(*count) as usize).map(|word| OsStr::from_bytes(word).into()).collect())
-}
-
-pub(crate) fn file_seen_by(pid: u32, path: &Path) -> Option<Script> {
-    // SAFETY: this flavour fills this type, which is plain numbers.
-    let folders: libc::proc_vnodepathinfo = unsafe { pid_info(pid, libc::PROC_PIDVNODEPATHINFO) }?;
-    let own: Vec<u8> =
-        folders.pvi_cdir.vip_path.iter().flatten().map(|byte| *byte as u8).take_while(|byte| *byte != 0).collect();
-    let path =
-        std::fs::canonicalize(Path::new(OsStr::from_bytes(&own)).join(path)).ok().filter(|path| path.is_file())?;
-    Some(Script { location: path.clone(), path })
-}
-
-fn bsd_info(pid: u32) -> Option<libc::proc_bsdinfo> {
-    // SAFETY: this flavour fills this type, which is plain numbers.
-    unsafe { pid_info(pid, libc::PROC_PIDTBSDINFO) }
-}
-
-/// # Safety
-///
-/// `T` must be the type that `flavour` fills, and valid with any bytes.
-unsafe fn pid_info<T>(pid: u32, flavour: libc::c_int) -> Option<T> {
-    let (mut info, size) = (std::mem::MaybeUninit::<T>::zeroed(), size_of::<T>() as i32);
-    // SAFETY: the pointer and the size are those of `info`, which the caller says is valid with any bytes.
-    unsafe {
-        (libc::proc_pidinfo(pid as i32, flavour, 0, info.as_mut_ptr().cast(), size) == size).then(|| info.assume_init())
-    }
-}

@@ -24,29 +24,30 @@ pub(super) fn is_intact(pid: u32) -> bool {
 
 /// Anyone can write a team id into a signature, so it counts only under a certificate that Apple issued to that team.
 pub(crate) fn team_id(pid: u32) -> Option<String> {
-    let (code, mut information) = (valid_code(pid, "anchor apple generic")?, std::ptr::null());
+    let code = valid_code(pid, "anchor apple generic")?;
+    let mut information = std::ptr::null();
     // SAFETY: `code` is a live SecCode, and `information` is where the result goes.
     let status = unsafe { SecCodeCopySigningInformation(code.as_CFTypeRef(), SIGNING_INFORMATION, &mut information) };
     if status != 0 || information.is_null() {
         return None;
     }
-    // SAFETY: a function named Copy hands over a dictionary that we then own, and the key is a constant string.
-    let (information, key) = unsafe {
-        (
-            CFDictionary::<CFString, CFType>::wrap_under_create_rule(information),
-            CFString::wrap_under_get_rule(kSecCodeInfoTeamIdentifier),
-        )
-    };
+    // SAFETY: a function named Copy hands over a dictionary that the caller then owns.
+    let information = unsafe { CFDictionary::<CFString, CFType>::wrap_under_create_rule(information) };
+    // SAFETY: the key is a constant string.
+    let key = unsafe { CFString::wrap_under_get_rule(kSecCodeInfoTeamIdentifier) };
     let team = information.find(key)?.downcast::<CFString>()?.to_string();
-    let is_plain = team.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    valid_code(pid, &format!("anchor apple generic and certificate leaf[subject.OU] = \"{team}\""))
-        .filter(|_| is_plain)
-        .map(|_| team)
+    // It becomes part of a requirement's text.
+    if !team.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return None;
+    }
+    valid_code(pid, &format!("anchor apple generic and certificate leaf[subject.OU] = \"{team}\""))?;
+    Some(team)
 }
 
 fn valid_code(pid: u32, requirement: &str) -> Option<SecCode> {
     let mut attributes = GuestAttributes::new();
     attributes.set_pid(pid as i32);
     let code = SecCode::copy_guest_with_attribues(None, &attributes, Flags::NONE).ok()?;
-    code.check_validity(Flags::NONE, &requirement.parse().ok()?).ok().map(|()| code)
+    code.check_validity(Flags::NONE, &requirement.parse().ok()?).ok()?;
+    Some(code)
 }

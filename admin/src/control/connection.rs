@@ -1,0 +1,217 @@
+//! One connection to the control socket: it reads requests and answers them, one at a time.
+
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use garita_gate::{Authority, Change, Ending, Gate, Launch, Roots, Snapshot};
+use garita_policy::{Name, Secret};
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::runtime::Handle;
+use zeroize::Zeroizing;
+
+use super::launch::start_session;
+use crate::daemon::Daemon;
+use crate::edits;
+use crate::failure::Failure;
+use crate::protocol::{CredentialInfo, News, PolicyText, Prepared, Private, Reply, Request, State, Status, VERSION};
+
+/// Room for the largest policy, however it is escaped, with its roots.
+const MAX_LINE_BYTES: u64 = 32 << 20;
+
+type Answer = Result<Box<RawValue>, Failure>;
+
+pub(super) struct Connection<'a> {
+    stream: &'a UnixStream,
+    output: BufWriter<&'a UnixStream>,
+    peer_pid: u32,
+    daemon: Arc<dyn Daemon>,
+    gate: Arc<Gate>,
+    runtime: Handle,
+    /// Present once this connection has shown the passphrase.
+    authority: Option<Authority>,
+    /// The end of the session that this connection launched.
+    ending: Option<Ending>,
+}
+
+impl<'a> Connection<'a> {
+    pub fn new(stream: &'a UnixStream, peer_pid: u32, daemon: Arc<dyn Daemon>, runtime: Handle) -> Self {
+        let output = BufWriter::with_capacity(64 << 10, stream);
+        let gate = daemon.gate().clone();
+        Self { stream, output, peer_pid, daemon, gate, runtime, authority: None, ending: None }
+    }
+
+    pub fn serve(mut self) -> io::Result<()> {
+        let mut input = BufReader::new(self.stream);
+        loop {
+            let mut line = Zeroizing::new(Vec::new());
+            if input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
+                return Ok(());
+            }
+            // The parser's own message could quote a secret.
+            let request = serde_json::from_slice(&line).or(Err(Failure::UnknownRequest));
+            let reply = match request.and_then(|request| self.answer(request)) {
+                Ok(value) => Reply::Done(value),
+                Err(failure) => Reply::Failed(failure),
+            };
+            self.send(&reply)?;
+            self.output.flush()?;
+        }
+    }
+
+    fn answer(&mut self, request: Request) -> Answer {
+        let gate = self.gate.clone();
+        match request {
+            Request::Status => done(self.status()),
+            Request::Lock => {
+                gate.lock("a command asked for it");
+                done(())
+            }
+            Request::Stop => {
+                self.daemon.stop();
+                done(())
+            }
+            Request::Unlock(passphrase) => self.unlock(&Secret::new(&passphrase)),
+            Request::ChangePassphrase(new) => done(gate.change_passphrase(&Secret::new(&new), self.authority()?)?),
+            Request::Policy => self.policy(),
+            Request::Credentials => done(CredentialInfo::all(&*self.snapshot()?)),
+            Request::EditCredential(edit) => done(edits::edit_credential(&gate, edit, self.authority()?)?),
+            Request::Change { policy, roots, secrets } => self.change(policy, roots, secrets),
+            Request::Prepare { scope, texts } => self.prepare(scope.as_deref(), &texts),
+            Request::Launch { pid, name, scope, confined } => {
+                self.launch(Launch { launcher: self.peer_pid, pid, name, scope, confined, netlink: None })
+            }
+            Request::TrustHosts { lines, forget } => {
+                done(edits::trust_hosts(&gate, &lines, forget.as_deref(), self.authority()?)?)
+            }
+            Request::OwnerOf(secret) => done(gate.owner_of(&Secret::new(&secret), self.authority()?)?),
+            Request::CopyVault => self.copy_vault(),
+            Request::Cards => done(gate.cards()),
+            Request::Approve(id) => done(gate.approve(&id, self.authority()?)?),
+            Request::Deny(id) => done(gate.deny(&id)?),
+            Request::Sessions => done(gate.sessions()),
+            Request::Revoke(id) => done(gate.revoke(id.as_deref())?),
+            Request::Follow => self.follow(),
+            Request::Finish => self.finish(),
+            Request::AuditSessions => self.send_rows(gate.read_log(self.authority()?)?.sessions()),
+            Request::AuditActivity => self.send_rows(gate.read_log(self.authority()?)?.activity()),
+        }
+    }
+
+    fn authority(&self) -> Result<&Authority, Failure> {
+        self.authority.as_ref().ok_or(Failure::NeedsPassphrase)
+    }
+
+    fn snapshot(&self) -> Result<Arc<Snapshot>, Failure> {
+        self.gate.snapshot().or(Err(Failure::Locked))
+    }
+
+    fn status(&self) -> Status {
+        Status {
+            state: if self.snapshot().is_ok() { State::Unlocked } else { State::Locked },
+            pid: Some(std::process::id()),
+            proxy: Some(self.daemon.proxy_address()),
+            admin: Some(self.daemon.admin_address()),
+            version: Some(VERSION.into()),
+        }
+    }
+
+    fn unlock(&mut self, passphrase: &Secret) -> Answer {
+        let authority = self.gate.unlock(passphrase)?;
+        let log_was_altered = authority.log_was_altered;
+        self.authority = Some(authority);
+        done(log_was_altered)
+    }
+
+    fn policy(&self) -> Answer {
+        let snapshot = self.snapshot()?;
+        let policy = &snapshot.policy;
+        done(PolicyText { text: policy.text.clone(), version: policy.version.clone(), roots: snapshot.roots.clone() })
+    }
+
+    fn change(&self, policy: Option<(String, String)>, roots: Roots, secrets: Vec<(Name, Option<Private>)>) -> Answer {
+        let mut change = Change { policy, roots, secrets: Vec::new() };
+        for (name, value) in secrets {
+            let secret = value.map(|value| Secret::from_input(&value)).transpose().map_err(Failure::other)?;
+            change.secrets.push((name, secret));
+        }
+        done(self.gate.change(change, self.authority()?)?)
+    }
+
+    fn copy_vault(&self) -> Answer {
+        let vault = self.gate.copy_vault(self.authority()?)?;
+        // The command copies the log next, which must hold the head that this copy of the vault keeps.
+        self.gate.sync_log()?;
+        done(vault)
+    }
+
+    fn prepare(&self, scope: Option<&[Name]>, texts: &[String]) -> Answer {
+        let snapshot = self.snapshot()?;
+        for name in scope.unwrap_or_default() {
+            if snapshot.policy.credential(name.as_str()).is_none() {
+                let message = format!("there is no credential `{name}`; `garita list` shows those there are");
+                return Err(Failure::Other(message));
+            }
+        }
+        if let Err(error) = self.daemon.write_public_files(&snapshot) {
+            return Err(Failure::Other(format!("cannot write the trust bundle: {error}")));
+        }
+        done(Prepared {
+            exports: self.daemon.exports(&snapshot, scope),
+            sandbox: snapshot.policy.sandbox.clone(),
+            own_ports: self.gate.own_ports(),
+            holds_secret: texts.iter().map(|text| snapshot.finds_secret_in(text)).collect(),
+        })
+    }
+
+    fn launch(&mut self, launch: Launch) -> Answer {
+        self.send(&Reply::Ready)?;
+        self.output.flush()?;
+        let descriptors = garita_fdpass::receive(self.stream, &mut [0])?;
+        // The launcher lives as long as the agent, which must not find any authority in it.
+        let authority = self.authority.take();
+        let launched = start_session(&*self.daemon, launch, descriptors, authority.as_ref())?;
+        self.ending = launched.ending;
+        done(launched.session)
+    }
+
+    fn finish(&mut self) -> Answer {
+        let ending = self.ending.take().ok_or_else(|| Failure::other("this connection has launched nothing"))?;
+        self.runtime.block_on(ending.wait());
+        done(self.gate.sync_log()?.to_string())
+    }
+
+    /// Ends only when the client has gone.
+    fn follow(&mut self) -> Answer {
+        let mut changes = self.gate.changes();
+        let mut notices = self.gate.notices();
+        let mut news = News::Cards(self.gate.card_ids());
+        loop {
+            self.send_rows([news])?;
+            self.output.flush()?;
+            news = self.runtime.block_on(async {
+                tokio::select! {
+                    Ok(notice) = notices.recv() => News::Notice(notice),
+                    _ = changes.changed() => News::Cards(self.gate.card_ids()),
+                }
+            });
+        }
+    }
+
+    fn send_rows(&mut self, rows: impl IntoIterator<Item = impl Serialize>) -> Answer {
+        for row in rows {
+            self.send(&Reply::Row(to_raw_value(&row).map_err(Failure::other)?))?;
+        }
+        done(())
+    }
+
+    fn send(&mut self, reply: &Reply) -> io::Result<()> {
+        serde_json::to_writer(&mut self.output, reply)?;
+        self.output.write_all(b"\n")
+    }
+}
+
+fn done(value: impl Serialize) -> Answer {
+    to_raw_value(&value).map_err(Failure::other)
+}

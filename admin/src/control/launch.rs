@@ -1,0 +1,43 @@
+//! Starts the session of a process that `garita run` has launched.
+
+use std::net::TcpListener;
+use std::os::fd::{AsFd, OwnedFd};
+
+use garita_caller::ConfinementClaim;
+use garita_gate::{Authority, Ending, Launch};
+
+use crate::daemon::Daemon;
+use crate::failure::Failure;
+
+pub(super) struct Launched {
+    pub session: Option<String>,
+    pub ending: Option<Ending>,
+}
+
+/// `descriptors` are the session's listener and, where it has a network of its own, a netlink socket from there.
+pub(super) fn start_session(
+    daemon: &dyn Daemon,
+    mut launch: Launch,
+    descriptors: Vec<OwnedFd>,
+    authority: Option<&Authority>,
+) -> Result<Launched, Failure> {
+    let mut descriptors = descriptors.into_iter();
+    let listener = descriptors.next().ok_or_else(|| Failure::other("no listener came with the launch"))?;
+    // Any process of this user can send a launch, and cards tell the person that a session is confined.
+    if launch.confined {
+        launch.netlink = descriptors.next();
+        let claim = ConfinementClaim {
+            pid: launch.pid,
+            listener: listener.as_fd(),
+            netlink: launch.netlink.as_ref().map(AsFd::as_fd),
+            control_socket: &daemon.control_socket(),
+        };
+        claim.check().map_err(|reason| Failure::NotConfined(reason.to_string()))?;
+    }
+
+    let on_host = launch.netlink.is_none();
+    let entrance = daemon.gate().launch(launch, authority)?;
+    let launched = Launched { session: entrance.session(), ending: entrance.ending() };
+    daemon.serve_session(TcpListener::from(listener), entrance, on_host)?;
+    Ok(launched)
+}

@@ -1,0 +1,25 @@
+//! What the control socket needs of the daemon around the gate.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use garita_gate::{Entrance, Gate, Snapshot};
+use garita_policy::Name;
+
+use crate::protocol::Exports;
+
+pub trait Daemon: Send + Sync + 'static {
+    fn gate(&self) -> &Arc<Gate>;
+    fn proxy_address(&self) -> SocketAddr;
+    fn admin_address(&self) -> SocketAddr;
+    fn control_socket(&self) -> PathBuf;
+    /// Writes the files that clients read, such as the trust bundle.
+    fn write_public_files(&self, snapshot: &Snapshot) -> io::Result<()>;
+    /// What the environment of a session takes from the policy, for every credential or only those in `scope`.
+    fn exports(&self, snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports;
+    /// Serves a session's listener. One that is `on_host` shares its ports with everything else.
+    fn serve_session(&self, listener: TcpListener, entrance: Entrance, on_host: bool) -> io::Result<()>;
+    fn stop(&self);
+}

@@ -1,0 +1,53 @@
+//! The two ways of proving who you are, and signing in with one.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use garita_gate::Authority;
+use garita_policy::Secret;
+use passki::AuthenticationCredential;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::task::spawn_blocking;
+use zeroize::Zeroizing;
+
+use crate::failure::Failure;
+use crate::page::error::ApiError;
+use crate::page::json::{ApiResult, Json};
+use crate::page::state::PageState;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Proof {
+    Passphrase(Zeroizing<String>),
+    Passkey(Box<AuthenticationCredential>),
+}
+
+pub(super) async fn sign_in(State(state): State<Arc<PageState>>, Json(proof): Json<Proof>) -> ApiResult {
+    spawn_blocking(move || {
+        let authority = check(&state, proof)?;
+        let log_was_altered = authority.log_was_altered;
+        Ok(Json(json!({"token": state.sign_ins.add(authority), "log_was_altered": log_was_altered})))
+    })
+    .await?
+}
+
+/// The options for `navigator.credentials.get`.
+pub(super) async fn passkey_request(State(state): State<Arc<PageState>>) -> ApiResult {
+    Ok(Json(json!(state.passkeys.start_authentication().map_err(ApiError::failed)?)))
+}
+
+/// Blocks. The limit is here and not in a layer, since the thread stays busy when its client hangs up.
+pub(super) fn check(state: &PageState, proof: Proof) -> Result<Authority, ApiError> {
+    let _permit = state.proofs.try_acquire().or(Err(ApiError::TooManyTries))?;
+    let result = match proof {
+        Proof::Passphrase(passphrase) => state.gate.unlock(&Secret::new(passphrase.as_bytes())),
+        Proof::Passkey(assertion) => {
+            state.gate.by_passkey(|stored| state.passkeys.finish_authentication(&assertion, stored).is_ok())
+        }
+    };
+    result.map_err(|error| match Failure::from(error) {
+        Failure::Locked => ApiError::PasskeyCannotUnlock,
+        failure => ApiError::BadProof(failure),
+    })
+}

@@ -1,0 +1,67 @@
+//! The checks that a request passes on its way to a handler, and the headers that every reply gets.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use http::header::{AUTHORIZATION, HOST, ORIGIN};
+use http::{HeaderName, HeaderValue, Method};
+
+use super::error::ApiError;
+use super::state::PageState;
+
+const SECURITY_HEADERS: [(&str, &str); 6] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; \
+         form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    ),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub(super) async fn add_security_headers(mut response: Response) -> Response {
+    for (name, value) in SECURITY_HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Stops DNS rebinding, in which another site's name comes to stand for this address.
+pub(super) async fn require_own_host(State(state): State<Arc<PageState>>, request: Request, next: Next) -> Response {
+    match header(&request, HOST).strip_suffix(&format!(":{}", state.port)) {
+        Some("localhost") => next.run(request).await,
+        Some("127.0.0.1" | "[::1]") if request.method() == Method::GET => {
+            Redirect::temporary(&state.origin).into_response()
+        }
+        _ => ApiError::WrongHost.into_response(),
+    }
+}
+
+/// Stops calls from other pages, those on other ports of localhost included. A GET fetches only the page's files.
+pub(super) async fn require_own_origin(State(state): State<Arc<PageState>>, request: Request, next: Next) -> Response {
+    if request.method() != Method::GET && header(&request, ORIGIN) != state.origin {
+        return ApiError::WrongOrigin.into_response();
+    }
+    next.run(request).await
+}
+
+/// Gives the handler the `Authority` of the page's sign-in. A lock or a new passphrase signs every page out.
+pub(super) async fn require_sign_in(State(state): State<Arc<PageState>>, mut request: Request, next: Next) -> Response {
+    let token = header(&request, AUTHORIZATION).strip_prefix("Bearer ").unwrap_or_default();
+    match state.sign_ins.find(token) {
+        Some(authority) if state.gate.check(&authority).is_ok() => {
+            request.extensions_mut().insert(authority);
+            next.run(request).await
+        }
+        _ => ApiError::SignedOut.into_response(),
+    }
+}
+
+fn header(request: &Request, name: HeaderName) -> &str {
+    request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
