@@ -10,7 +10,6 @@ mod daemon_ports;
 mod drill;
 mod exports;
 mod findings;
-mod link;
 mod mcp;
 mod paths;
 mod project_secrets;
