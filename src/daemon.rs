@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use garita_admin::Page;
 use garita_admin::protocol::Exports;
-use garita_gate::{BootClock, Entrance, Gate, Home, Snapshot};
+use garita_gate::{BootClock, Entrypoint, Gate, Home, Snapshot};
 use garita_policy::{Name, Secret};
 use garita_proxy::Proxy;
 use rustix::process::{Resource, Rlimit};
@@ -68,9 +68,9 @@ async fn run(client: Client, options: Serve) -> Result<()> {
 
     let control = listen_for_commands(&home.control_socket())?;
     let ports = reservations.listen(&home)?;
-    let _own_ports = [gate.own_port(ports.proxy.address.port()), gate.own_port(ports.admin.address.port())];
+    let _own_ports = [gate.own_ports.add(ports.proxy.address.port()), gate.own_ports.add(ports.admin.address.port())];
     let daemon = Daemon::start(home, gate, ports, control)?;
-    let state = if daemon.gate.snapshot().is_ok() { "unlocked" } else { "locked" };
+    let state = if daemon.gate.secrets.snapshot().is_ok() { "unlocked" } else { "locked" };
     console::tell(format!(
         "{state}; the proxy is at http://{}, the admin page at http://localhost:{}",
         daemon.proxy_address,
@@ -92,7 +92,7 @@ fn open_gate(client: Client) -> Result<Arc<Gate>> {
     let passphrase = client.passphrase.known()?;
     let gate = Gate::open(&client.home, Arc::new(BootClock))?;
     if let Some(passphrase) = passphrase {
-        match gate.unlock(&Secret::new(passphrase)) {
+        match gate.secrets.unlock(&Secret::new(passphrase)) {
             Ok(authority) if authority.log_was_altered => console::tell(LOG_ALTERED_WARNING),
             Ok(_) => {}
             Err(error) => {
@@ -118,7 +118,7 @@ impl Daemon {
         let serve_ssh = move |client, target, stream| garita_ssh::serve(ssh_gate.clone(), client, target, stream);
         let proxy = Proxy::new(gate.clone(), home.path().into(), Box::new(serve_ssh));
         for listener in ports.proxy.listeners {
-            tokio::spawn(proxy.clone().serve(listener, gate.entrance()?));
+            tokio::spawn(proxy.clone().serve(listener, Entrypoint::shared()?));
         }
         let page = Page::new(gate.clone(), ports.admin.address.port());
         for listener in ports.admin.listeners {
@@ -143,7 +143,7 @@ impl Daemon {
 
 /// A session that ends, like any change at the gate, is a likely end of a burst of work.
 async fn release_memory_after_work(gate: Arc<Gate>) {
-    let mut changes = gate.changes();
+    let mut changes = gate.journal.changes();
     loop {
         let _ = tokio::time::timeout(Duration::from_secs(30), changes.changed()).await;
         tokio::time::sleep(Duration::from_millis(100)).await;
@@ -198,11 +198,11 @@ impl garita_admin::Daemon for Daemon {
         exports::from_policy(&snapshot.policy, scope)
     }
 
-    fn serve_session(&self, listener: std::net::TcpListener, entrance: Entrance, on_host: bool) -> io::Result<()> {
+    fn serve_session(&self, listener: std::net::TcpListener, entrypoint: Entrypoint, on_host: bool) -> io::Result<()> {
         let _in_runtime = self.runtime.enter();
-        let own_port = if on_host { Some(self.gate.own_port(listener.local_addr()?.port())) } else { None };
+        let own_port = if on_host { Some(self.gate.own_ports.add(listener.local_addr()?.port())) } else { None };
         listener.set_nonblocking(true)?;
-        let serving = self.proxy.clone().serve(TcpListener::from_std(listener)?, entrance);
+        let serving = self.proxy.clone().serve(TcpListener::from_std(listener)?, entrypoint);
         tokio::spawn(async move {
             let _own_port = own_port;
             serving.await;

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use garita_admin::protocol::Exports;
 use garita_policy::presets::Git;
 use garita_policy::variables::{CA_VARIABLES, PROXY_VARIABLES};
-use garita_policy::{Credential, Inject, Name, Policy};
+use garita_policy::{Credential, HttpCredential, Inject, Name, Policy};
 
 /// Files in the public folder.
 pub const BUNDLE: &str = "ca.pem";
@@ -29,44 +29,47 @@ pub fn from_policy(policy: &Policy, scope: Option<&[Name]>) -> Exports {
     let credentials: Vec<&Credential> = policy.credentials().map(AsRef::as_ref).filter(in_scope).collect();
     let mut exports = Exports::default();
     for credential in &credentials {
-        add_placeholders(&mut exports, credential);
+        if let Some(http) = credential.http() {
+            add_placeholders(&mut exports, credential, http);
+        }
     }
-    exports.has_ssh = credentials.iter().any(|credential| !credential.ssh.is_empty());
+    exports.has_ssh = credentials.iter().any(|credential| !credential.ssh_accounts().is_empty());
     exports.git = git_settings(&credentials);
     for name in LOOPBACK {
-        if name.parse().is_ok_and(|host| policy.credentials_of(&host).next().is_some()) {
+        if name.parse().is_ok_and(|host| policy.http_credentials_of(&host).next().is_some()) {
             exports.proxied_loopback.push(name.into());
         }
     }
     exports
 }
 
-fn add_placeholders(exports: &mut Exports, credential: &Credential) {
-    let host = credential.hosts.first().map(ToString::to_string).unwrap_or_default();
-    let fill = |text: &String| text.replace("{placeholder}", &credential.placeholder).replace("{host}", &host);
-    for (variable, value) in &credential.preset.extra_env {
+fn add_placeholders(exports: &mut Exports, credential: &Credential, http: &HttpCredential) {
+    let host = http.hosts.first().map(ToString::to_string).unwrap_or_default();
+    let fill = |text: &String| text.replace("{placeholder}", credential.placeholder.as_str()).replace("{host}", &host);
+    for (variable, value) in &http.preset.extra_env {
         exports.placeholders.entry(variable.clone()).or_insert(fill(value));
     }
-    for (variable, text) in &credential.preset.files {
+    for (variable, text) in &http.preset.files {
         let file = format!("{}.{}", credential.name, variable.to_ascii_lowercase());
         exports.files.entry(variable.clone()).or_insert((file, fill(text)));
     }
-    if credential.inject.contains(&Inject::Aws) {
+    if http.inject.contains(&Inject::Aws) {
         exports.placeholders.insert("AWS_SECRET_ACCESS_KEY".into(), AWS_STAND_IN.into());
     }
-    for variable in &credential.env {
-        exports.placeholders.insert(variable.0.clone(), credential.placeholder.clone());
+    for variable in &http.env {
+        exports.placeholders.insert(variable.0.clone(), credential.placeholder.to_string());
     }
 }
 
 /// Lets a plain `git clone https://…` find its placeholder, on hosts where only one credential could be meant.
 fn git_settings(credentials: &[&Credential]) -> Vec<(String, String)> {
-    let accounts = credentials.iter().flat_map(|credential| &credential.ssh);
+    let accounts = credentials.iter().flat_map(|credential| credential.ssh_accounts());
     let ssh_hosts: Vec<String> = accounts.map(|account| account.host.to_string()).collect();
     let mut settings = Vec::new();
     for (host, credentials) in by_git_host(credentials) {
         let [credential] = credentials[..] else { continue };
-        let user = match (&credential.inject[0], &credential.preset.git) {
+        let Some(http) = credential.http() else { continue };
+        let user = match (&http.inject[0], &http.preset.git) {
             (Inject::Basic(user), _) | (_, Some(Git { user, .. })) => Some(user),
             (Inject::Bearer, None) => None,
             _ => continue,
@@ -81,7 +84,7 @@ fn git_settings(credentials: &[&Credential]) -> Vec<(String, String)> {
             let basic = BASE64_STANDARD.encode(format!("{user}:{placeholder}"));
             settings.push((format!("http.https://{host}/.extraHeader"), format!("Authorization: Basic {basic}")));
         }
-        if credential.preset.git.is_some() && !ssh_hosts.contains(&host) {
+        if http.preset.git.is_some() && !ssh_hosts.contains(&host) {
             for ssh in [format!("git@{host}:"), format!("ssh://git@{host}/")] {
                 settings.push((format!("url.https://{host}/.insteadOf"), ssh));
             }
@@ -94,10 +97,11 @@ fn git_settings(credentials: &[&Credential]) -> Vec<(String, String)> {
 fn by_git_host<'a>(credentials: &[&'a Credential]) -> BTreeMap<String, Vec<&'a Credential>> {
     let mut by_host: BTreeMap<String, Vec<&Credential>> = BTreeMap::new();
     for credential in credentials {
-        let hosts = match (&credential.preset.git, &credential.service) {
-            (Some(Git { host: Some(host), .. }), _) if credential.hosts.contains(host) => std::slice::from_ref(host),
+        let Some(http) = credential.http() else { continue };
+        let hosts = match (&http.preset.git, &http.service) {
+            (Some(Git { host: Some(host), .. }), _) if http.hosts.contains(host) => std::slice::from_ref(host),
             (None, Some(_)) => &[],
-            _ => &credential.hosts[..],
+            _ => &http.hosts[..],
         };
         for host in hosts {
             by_host.entry(host.to_string()).or_default().push(credential);

@@ -9,7 +9,7 @@ import { applyPolicy } from "./settings.js";
  * @typedef {{record: number, time: string, verdict: string, could_be_forged: boolean,
  *   session: string | null, caller: string | null,
  *   action?: string, credential?: string | null, result?: string | number, approval?: string | null,
- *   summary?: string | null, message?: string | null, event?: string, detail?: string}} Row
+ *   parts?: {kind: string} | null, summary?: string | null, message?: string | null, event?: string, detail?: string}} Row
  */
 
 const PAGE_ROWS = 100;
@@ -154,11 +154,11 @@ async function* batches(response) {
  * @param {(session: string) => unknown} narrow
  */
 function drawRow(row, narrow) {
-  const { action, credential, session } = row;
+  const { action, parts, credential, session } = row;
   const result = `${row.event ?? row.result}`;
   const facts = [row.caller, credential && `with ${credential}`, row.approval && "you approved it"];
-  const propose = async () => applyPolicy(await call({ propose: { action, credential } }), result === "wrong_host");
-  const canPropose = ["policy", "wrong_host"].includes(result) && /^\w+ http/.test(action ?? "");
+  const propose = async () => applyPolicy(await call({ propose: { parts, credential } }), result === "wrong_host");
+  const canPropose = ["policy", "wrong_host"].includes(result) && ["http", "https"].includes(parts?.kind ?? "");
   return h(
     "tr",
     {},

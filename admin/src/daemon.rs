@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use garita_gate::{Entrance, Gate, Snapshot};
+use garita_gate::{Entrypoint, Gate, Snapshot};
 use garita_policy::Name;
 
 use crate::protocol::Exports;
@@ -20,6 +20,6 @@ pub trait Daemon: Send + Sync + 'static {
     /// What the environment of a session takes from the policy, for every credential or only those in `scope`.
     fn exports(&self, snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports;
     /// Serves a session's listener. One that is `on_host` shares its ports with everything else.
-    fn serve_session(&self, listener: TcpListener, entrance: Entrance, on_host: bool) -> io::Result<()>;
+    fn serve_session(&self, listener: TcpListener, entrypoint: Entrypoint, on_host: bool) -> io::Result<()>;
     fn stop(&self);
 }

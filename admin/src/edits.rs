@@ -1,6 +1,6 @@
 //! Edits to credentials and pinned host keys, the same for the commands and the page. Every call here blocks.
 
-use garita_gate::{Authority, Change, Gate};
+use garita_gate::{Authority, Change, Gate, PolicyChange};
 use garita_policy::{Name, Policy, Secret, Target, edit};
 
 use crate::failure::Failure;
@@ -12,7 +12,7 @@ pub(crate) fn edit_credential(
     edit: CredentialEdit,
     authority: &Authority,
 ) -> Result<Option<String>, Failure> {
-    let policy = gate.snapshot().or(Err(Failure::Locked))?.policy.clone();
+    let policy = gate.secrets.snapshot().or(Err(Failure::Locked))?.policy.clone();
     let mut new_text = None;
     let (name, stored) = match edit {
         CredentialEdit::Add { name, credential, secret } => {
@@ -36,16 +36,16 @@ pub(crate) fn edit_credential(
 
     let public_key = stored.as_ref().and_then(|stored| stored.public_key.clone());
     let change = Change {
-        policy: new_text.map(|text| (text, policy.version.clone())),
+        policy: new_text.map(|text| PolicyChange { text, based_on: policy.version.clone() }),
         secrets: vec![(name, stored.map(|stored| stored.secret))],
         ..Change::default()
     };
-    gate.change(change, authority)?;
+    gate.secrets.change(change, authority)?;
     Ok(public_key)
 }
 
 pub(crate) fn is_ssh(policy: &Policy, name: &Name) -> bool {
-    policy.credential(name.as_str()).is_some_and(|credential| !credential.ssh.is_empty())
+    policy.credential(name.as_str()).is_some_and(|credential| !credential.ssh_accounts().is_empty())
 }
 
 /// A secret in the form that the vault keeps.
@@ -92,6 +92,6 @@ pub(crate) fn trust_hosts(
         counts = (merged.added, merged.forgotten);
         (merged.text, format!("pinned {} host keys and forgot {}", merged.added, merged.forgotten))
     };
-    gate.change_known_hosts(merge, authority)?;
+    gate.secrets.change_known_hosts(merge, authority)?;
     Ok(counts)
 }

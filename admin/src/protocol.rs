@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-pub use garita_gate::CredentialInfo;
+pub use garita_gate::{CredentialInfo, PolicyChange};
 use garita_gate::{Notice, Roots};
 use garita_policy::Name;
 use garita_policy::edit::NewCredential;
@@ -34,7 +34,7 @@ pub enum Request {
     /// Returns the public half of a key that it generates.
     EditCredential(CredentialEdit),
     Change {
-        policy: Option<(String, String)>,
+        policy: Option<PolicyChange>,
         roots: Roots,
         secrets: Vec<(Name, Option<Private>)>,
     },

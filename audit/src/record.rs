@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use garita_policy::Code;
+use garita_policy::{ActionParts, Code};
 use serde::{Deserialize, Serialize};
 
 /// Milliseconds since 1970, and what happened.
@@ -11,6 +11,7 @@ pub(crate) type Timed<'a> = (u64, Event<'a>);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a box would cost every request an allocation")]
 pub enum Event<'a> {
     Request(Request<'a>),
     Response(Response),
@@ -26,6 +27,9 @@ pub struct Request<'a> {
     pub session: Option<Cow<'a, str>>,
     pub caller: Cow<'a, str>,
     pub action: Cow<'a, str>,
+    /// Absent for a request that could not be read, and in records of release 0.2.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parts: Option<ActionParts<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -126,6 +130,7 @@ pub enum Happening {
     Revoked,
     CredentialRequested,
     TokenRequested,
+    RefusalsCounted,
     LogRepaired,
     LogAltered,
     LogPruned,

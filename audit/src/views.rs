@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, SystemTime};
 
+use garita_policy::ActionParts;
 use serde::{Deserialize, Serialize};
 
 use crate::reader::Reader;
@@ -30,6 +31,7 @@ pub struct ActivityRow {
     pub session: Option<String>,
     pub caller: String,
     pub action: String,
+    pub parts: Option<ActionParts<'static>>,
     pub credential: Option<String>,
     pub body_sha256: Option<String>,
     pub summary: Option<String>,
@@ -166,6 +168,7 @@ impl ActivityRow {
             session: request.session.map(Into::into),
             caller: request.caller.into(),
             action: request.action.into(),
+            parts: request.parts.map(ActionParts::into_owned),
             credential: request.credential.map(Into::into),
             body_sha256: request.body_sha256,
             summary: request.summary.map(Into::into),

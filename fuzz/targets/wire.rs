@@ -1,7 +1,8 @@
-//! What the policy crate reads from an agent: git's packets, hosts, paths, and text for a card.
+//! What the policy and git crates read from an agent: git's packets, hosts, paths, and text for a card.
 #![no_main]
 
-use garita_policy::{HttpCall, Scheme, Target, git, text};
+use garita_git as git;
+use garita_policy::{HttpAction, Target, text};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     git::is_fetch(bytes);
@@ -13,5 +14,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(target) = Target::parse(input, 443) {
         assert_eq!(Target::parse(&target.authority(443), 443), Ok(target), "a host has one spelling");
     }
-    HttpCall { scheme: Scheme::Https, method: "GET".into(), resource: format!("/{input}") }.surely_ends_with("/x");
+    let action = HttpAction::new("GET", &format!("https://a.example/{input}")).expect("any path will do");
+    action.surely_ends_with("/x");
 });

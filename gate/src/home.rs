@@ -50,6 +50,11 @@ impl Home {
         self.0.join("passphrase-files")
     }
 
+    /// An empty file for each revoked process that still runs.
+    pub fn revocations(&self) -> PathBuf {
+        self.0.join("revoked")
+    }
+
     pub fn daemon_log(&self) -> PathBuf {
         self.0.join("daemon.log")
     }

@@ -4,16 +4,23 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use garita_policy::{Code, Name, Rate, Refusal};
+use parking_lot::Mutex;
 
+/// The times at which each credential was used lately, oldest first.
 #[derive(Default)]
-pub(crate) struct Rates(HashMap<Name, VecDeque<Duration>>);
+pub(crate) struct RateLimits(Mutex<HashMap<Name, VecDeque<Duration>>>);
 
-impl Rates {
-    pub fn take(&mut self, name: &Name, rate: Rate, now: Duration) -> Result<(), Refusal> {
-        let uses = self.0.entry(name.clone()).or_default();
-        while uses.pop_front_if(|used| now >= *used + rate.per).is_some() {}
-        if let Some(oldest) = uses.len().checked_sub(rate.requests as usize).map(|at| uses[at]) {
-            let wait = (oldest + rate.per - now).as_secs() + 1;
+impl RateLimits {
+    /// Counts one use, unless that would exceed the rate.
+    pub fn take(&self, name: &Name, rate: Rate, now: Duration) -> Result<(), Refusal> {
+        let mut credentials = self.0.lock();
+        let uses = credentials.entry(name.clone()).or_default();
+        while uses.front().is_some_and(|used| now >= *used + rate.per) {
+            uses.pop_front();
+        }
+        // A new policy may have lowered the rate, so there can be more uses than it allows.
+        if let Some(blocking) = uses.len().checked_sub(rate.requests as usize) {
+            let wait = (uses[blocking] + rate.per - now).as_secs() + 1;
             let message = format!("The credential `{name}` has reached its rate. Try again in {wait} s.");
             return Err(Refusal { retry_after: Some(wait), ..Code::RateLimited.because(message) });
         }

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use garita_policy::{Action, Claim, Code, Reason, Secret};
+use garita_policy::{Action, Claim, Code, HttpAction, Secret};
 
 use super::*;
-use crate::desk::{CARD_LIFETIME, DENIAL_LIFETIME, GRANT_LIFETIME};
-use crate::identify::Opener;
+use crate::approvals::{CARD_LIFETIME, DENIAL_LIFETIME, GRANT_LIFETIME};
+use crate::sessions::Opener;
 
 const PASSPHRASE: &[u8] = b"a test passphrase";
 const POLICY: &str = "credentials: {site: {hosts: site.example}}\napprovals: {hold: 1ms}\nlock_after: 3000d\n";
@@ -31,49 +33,60 @@ struct Rig {
     _home: tempfile::TempDir,
 }
 
+/// An approved session, and a connection from it.
+struct Worker {
+    session: SessionHandle,
+    client: Arc<Client>,
+}
+
 impl Rig {
     fn new() -> Self {
-        let (folder, clock) = (tempfile::tempdir().unwrap(), Arc::<TestClock>::default());
+        let folder = tempfile::tempdir().unwrap();
         let home = Home::new(folder.path().into());
         create(&home, &Secret::new(PASSPHRASE), &Secret::new(b"no key is needed")).unwrap();
+        let clock = Arc::<TestClock>::default();
         let gate = Gate::open(&home, clock.clone()).unwrap();
-        let authority = gate.unlock(&Secret::new(PASSPHRASE)).unwrap();
+        let authority = gate.secrets.unlock(&Secret::new(PASSPHRASE)).unwrap();
         let rig = Self { gate, clock, authority, processes: Vec::new(), _home: folder };
-        rig.apply(POLICY);
+        rig.apply(POLICY, "the site's secret");
         rig
     }
 
-    fn apply(&self, text: &str) {
-        let policy = Some((text.into(), self.gate.snapshot().unwrap().policy.version.clone()));
-        let secrets = vec![("site".parse().unwrap(), Some(Secret::new(b"the site's secret")))];
-        self.gate.change(Change { policy, secrets, ..Change::default() }, &self.authority).unwrap();
+    fn apply(&self, text: &str, secret: &str) {
+        let based_on = self.gate.secrets.snapshot().unwrap().policy.version.clone();
+        let change = Change {
+            policy: Some(PolicyChange { text: text.into(), based_on }),
+            secrets: vec![("site".parse().unwrap(), Some(Secret::new(secret.as_bytes())))],
+            ..Change::default()
+        };
+        self.gate.secrets.change(change, &self.authority).unwrap();
     }
 
-    /// An approved session.
-    fn worker(&mut self) -> Arc<Client> {
-        let pid = self.processes.push_mut(Command::new("sleep").arg("600").process_group(0).spawn().unwrap()).id();
+    fn worker(&mut self) -> Worker {
+        let process = self.processes.push_mut(Command::new("sleep").arg("600").process_group(0).spawn().unwrap());
         let launch = Launch {
             launcher: std::process::id(),
-            pid,
+            pid: process.id(),
             name: "worker".into(),
             scope: None,
             confined: false,
             netlink: None,
         };
-        self.gate.launch(launch, Some(&self.authority)).unwrap();
-        let tree = self.gate.trees.lock().values().find(|tree| tree.root.pid == pid).unwrap().clone();
-        tree.connections.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Client { tree: Ok(tree), opener: Opener { label: "worker".into(), agent: None } })
+        let session = self.gate.launch(launch, Some(&self.authority)).unwrap().session().unwrap();
+        let client = Client::of(session.0.clone(), Opener { label: "worker".into(), known_agent: None });
+        Worker { session, client: Arc::new(client) }
     }
 
-    async fn publish(&self, worker: &Arc<Client>, artifact: u8) -> Result<(), Code> {
-        let action = Action {
-            claim: Claim::Placed("site".parse().unwrap()),
-            ..Action::of_request("POST", "https://site.example/").unwrap()
-        };
-        let exhibit =
-            async { Ok(Exhibit { digest: [artifact; 32], detail: vec![artifact.to_string()], ..Exhibit::default() }) };
-        self.gate.admit(worker, action, exhibit).await.map(drop).map_err(|refusal| refusal.code)
+    async fn request(&self, worker: &Worker, method: &str, artifact: u8) -> Result<Permit, Code> {
+        let claim = Claim::Placed("site".parse().unwrap());
+        let action = Action::Http(HttpAction { claim, ..HttpAction::new(method, "https://site.example/").unwrap() });
+        let details =
+            ApprovalDetails { digest: [artifact; 32], lines: vec![artifact.to_string()], ..Default::default() };
+        self.gate.admit(&worker.client, action, async { Ok(details) }).await.map_err(|refusal| refusal.code)
+    }
+
+    async fn publish(&self, worker: &Worker, artifact: u8) -> Result<(), Code> {
+        self.request(worker, "POST", artifact).await.map(drop)
     }
 
     fn approve_only_card(&self) {
@@ -83,13 +96,20 @@ impl Rig {
 
     fn pass(&self, time: Duration) {
         self.clock.0.fetch_add(time.as_nanos() as u64, Ordering::SeqCst);
-        self.gate.expire_cards();
+        self.gate.approvals.lock().expire_cards();
+    }
+
+    fn unlock(&mut self) {
+        self.authority = self.gate.secrets.unlock(&Secret::new(PASSPHRASE)).unwrap();
     }
 }
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        self.processes.iter_mut().for_each(|process| drop(process.kill().and_then(|()| process.wait())));
+        for process in &mut self.processes {
+            process.kill().unwrap();
+            process.wait().unwrap();
+        }
     }
 }
 
@@ -97,9 +117,8 @@ impl Drop for Rig {
 async fn a_grant_has_expired_at_the_very_moment_of_its_deadline() {
     let mut rig = Rig::new();
     let worker = rig.worker();
-    for (artifact, wait, expected) in
-        [(1, GRANT_LIFETIME - Duration::from_nanos(1), Ok(())), (2, GRANT_LIFETIME, Err(Code::ApprovalTimeout))]
-    {
+    let just_before = GRANT_LIFETIME - Duration::from_nanos(1);
+    for (artifact, wait, expected) in [(1, just_before, Ok(())), (2, GRANT_LIFETIME, Err(Code::ApprovalTimeout))] {
         assert_eq!(rig.publish(&worker, artifact).await, Err(Code::ApprovalTimeout));
         rig.approve_only_card();
         rig.pass(wait);
@@ -111,14 +130,49 @@ async fn a_grant_has_expired_at_the_very_moment_of_its_deadline() {
 #[tokio::test]
 async fn a_session_has_at_most_32_cards_and_that_leaves_room_for_another() {
     let mut rig = Rig::new();
-    let (flooder, other) = (rig.worker(), rig.worker());
+    let flooder = rig.worker();
+    let other = rig.worker();
     for artifact in 0..40 {
-        assert_eq!(
-            rig.publish(&flooder, artifact).await,
-            Err(if artifact < 32 { Code::ApprovalTimeout } else { Code::RateLimited })
-        );
+        let expected = if artifact < 32 { Code::ApprovalTimeout } else { Code::RateLimited };
+        assert_eq!(rig.publish(&flooder, artifact).await, Err(expected));
     }
     assert_eq!(rig.publish(&other, 0).await, Err(Code::ApprovalTimeout));
+}
+
+#[tokio::test]
+async fn a_permit_masks_every_secret_that_its_host_has_had_since_it_was_given() {
+    let mut rig = Rig::new();
+    let worker = rig.worker();
+    let permit = rig.request(&worker, "GET", 0).await.unwrap();
+    let mut masks = permit.masks();
+    assert_eq!(masks.current().mask_text("the site's secret, the second one"), "*****************, the second one");
+
+    rig.apply(POLICY, "the second one");
+    assert_eq!(masks.current().mask_text("the second one"), "**************");
+    let removal = Change { secrets: vec![("site".parse().unwrap(), None)], ..Change::default() };
+    rig.gate.secrets.change(removal, &rig.authority).unwrap();
+    assert_eq!(masks.current().mask_text("the site's secret, the second one"), "*****************, **************");
+}
+
+#[tokio::test]
+async fn a_question_outlasts_a_lock_and_leaves_with_its_asker() {
+    let mut rig = Rig::new();
+    let worker = rig.worker();
+    let question =
+        || Question { subject: "a\x1b".into(), summary: "b".into(), detail: vec!["the site's secret".into()] };
+    let kept = rig.gate.ask(&worker.session, question());
+    let dropped = rig.gate.ask(&worker.session, question());
+    assert_eq!(rig.gate.cards().len(), 2);
+    drop(dropped);
+    rig.gate.lock("test");
+    rig.pass(2 * CARD_LIFETIME);
+    rig.unlock();
+
+    let card = rig.gate.cards().remove(0);
+    assert_eq!(card.title(), "a‹U+001B›: keep this change?");
+    assert_eq!(card.detail, "*****************");
+    rig.approve_only_card();
+    assert_eq!(kept.answer().await, Answer::Approved);
 }
 
 /// What the gate should hold for one session and one request: when its card, grant and denial each end.
@@ -129,60 +183,83 @@ struct Model {
     denial: Duration,
 }
 
+impl Model {
+    /// What sending the request gives in a live session.
+    fn send(&mut self, now: Duration) -> Result<(), Code> {
+        if now < self.denial {
+            return Err(Code::Denied);
+        }
+        if now < self.grant {
+            self.grant = now;
+            return Ok(());
+        }
+        if now >= self.card {
+            self.card = now + CARD_LIFETIME;
+        }
+        Err(Code::ApprovalTimeout)
+    }
+}
+
 #[tokio::test]
 async fn under_any_order_of_events_the_gate_does_what_a_small_model_does() {
-    let (mut rig, mut random) = (Rig::new(), fastrand::Rng::with_seed(11));
+    let mut rig = Rig::new();
+    let mut random = fastrand::Rng::with_seed(11);
     let mut workers = [rig.worker(), rig.worker()];
-    let (mut model, mut revoked, mut is_locked, mut sent) =
-        (HashMap::<(usize, u8), Model>::new(), [false; 2], false, 0);
+    let mut models = HashMap::<(usize, u8), Model>::new();
+    let mut is_revoked = [false; 2];
+    let mut is_locked = false;
+    let mut sent = 0;
     for step in 0..1500 {
-        let (who, artifact, now) = (random.usize(..2), random.u8(..2), rig.clock.now());
-        let session = workers[who].tree.as_ref().unwrap().session.load().id.clone();
-        let card =
-            rig.gate.cards().into_iter().find(|card| card.session == session && card.detail == artifact.to_string());
-        let own = model.entry((who, artifact)).or_default();
-        assert_eq!(card.is_some(), now < own.card, "step {step}");
+        let who = random.usize(..2);
+        let artifact = random.u8(..2);
+        let now = rig.clock.now();
+        let session = workers[who].session.id();
+        let is_its_card = |card: &Card| card.session == session && card.detail == artifact.to_string();
+        let card = rig.gate.cards().into_iter().find(is_its_card);
+        let model = models.entry((who, artifact)).or_default();
+        assert_eq!(card.is_some(), now < model.card, "step {step}");
         match (random.u32(..400), card) {
             (..100, Some(card)) => {
                 rig.gate.approve(&card.id, &rig.authority).unwrap();
-                *own = Model { card: now, grant: now + GRANT_LIFETIME, ..*own };
+                *model = Model { card: now, grant: now + GRANT_LIFETIME, ..*model };
             }
             (100..130, Some(card)) => {
                 rig.gate.deny(&card.id).unwrap();
-                *own = Model { card: now, denial: now + DENIAL_LIFETIME, ..*own };
+                *model = Model { card: now, denial: now + DENIAL_LIFETIME, ..*model };
             }
             (130..170, _) => rig.pass(Duration::from_secs(100 * random.u64(1..4))),
             (170..173, _) => {
-                rig.gate.revoke(Some(&session)).unwrap();
-                revoked[who] = true;
-                model.retain(|(owner, _), _| *owner != who);
+                rig.gate.sessions.revoke(Some(&session)).unwrap();
+                is_revoked[who] = true;
+                models.retain(|(owner, _), _| *owner != who);
             }
-            (173..190, _) if revoked[who] && !is_locked => (workers[who], revoked[who]) = (rig.worker(), false),
+            (173..190, _) if is_revoked[who] && !is_locked => {
+                workers[who] = rig.worker();
+                is_revoked[who] = false;
+            }
             (190..192, _) => {
                 rig.gate.lock("test");
-                (is_locked, model) = (true, HashMap::new());
+                is_locked = true;
+                models.clear();
             }
             (192..240, _) if is_locked => {
-                (is_locked, rig.authority) = (false, rig.gate.unlock(&Secret::new(PASSPHRASE)).unwrap())
+                rig.unlock();
+                is_locked = false;
             }
             (240..248, _) if !is_locked => {
-                rig.apply(&format!("{POLICY}# {step}"));
-                model.values_mut().for_each(|own| own.grant = now);
+                rig.apply(&format!("{POLICY}# {step}"), "the site's secret");
+                for model in models.values_mut() {
+                    model.grant = now;
+                }
             }
             _ => {
-                let expected = match () {
-                    () if is_locked => Err(Code::Locked),
-                    () if revoked[who] => Err(Code::Revoked),
-                    () if now < own.denial => Err(Code::Denied),
-                    () if now < own.grant => {
-                        own.grant = now;
-                        Ok(())
-                    }
-                    () => Err(Code::ApprovalTimeout),
+                let expected = if is_locked {
+                    Err(Code::Locked)
+                } else if is_revoked[who] {
+                    Err(Code::Revoked)
+                } else {
+                    model.send(now)
                 };
-                if expected == Err(Code::ApprovalTimeout) && now >= own.card {
-                    own.card = now + CARD_LIFETIME;
-                }
                 assert_eq!(rig.publish(&workers[who], artifact).await, expected, "step {step}");
                 sent += usize::from(expected.is_ok());
             }

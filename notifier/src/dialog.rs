@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use garita_gate::Gate;
-use garita_policy::{Card, Secret};
+use garita_gate::{Card, Gate};
+use garita_policy::Secret;
 use pinentry::{ConfirmationDialog, PassphraseInput};
 use secrecy::ExposeSecret;
 
@@ -72,7 +72,7 @@ fn show_pages(gate: &Arc<Gate>, card: &Card) -> Result<(), DialogError> {
         if gate.card(&card.id).is_none() {
             break;
         }
-        if let Ok(authority) = gate.unlock(&passphrase) {
+        if let Ok(authority) = gate.secrets.unlock(&passphrase) {
             let _ = gate.approve(&card.id, &authority);
             break;
         }

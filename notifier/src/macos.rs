@@ -3,8 +3,7 @@
 use std::io;
 use std::process::Stdio;
 
-use garita_gate::Notice;
-use garita_policy::Card;
+use garita_gate::{Card, Notice};
 use mac_notification_sys::{MainButton, Notification, NotificationResponse};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;

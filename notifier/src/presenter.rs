@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use garita_gate::{Gate, Notice};
-use garita_policy::Card;
+use garita_gate::{Card, Gate, Notice};
 use tokio::sync::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -17,8 +16,8 @@ const NOTICE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Runs for as long as the daemon. With no desktop, cards wait for `garita watch` or the admin page.
 pub async fn run(gate: Arc<Gate>) {
-    let mut changes = gate.changes();
-    let mut notices = gate.notices();
+    let mut changes = gate.journal.changes();
+    let mut notices = gate.journal.notices();
     // Dropping a card's guard takes its notification down.
     let mut presented: HashMap<String, DropGuard> = HashMap::new();
     let mut recent_notices: HashMap<String, Instant> = HashMap::new();

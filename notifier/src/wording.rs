@@ -1,6 +1,7 @@
 //! Fits a card into a notification, and into the pages of a dialog.
 
-use garita_policy::{Card, text};
+use garita_gate::Card;
+use garita_policy::text;
 
 /// Even a roomy notification clips what is longer without a sign.
 const COLUMNS: usize = 56;

@@ -1,35 +1,37 @@
 //! What a channel asks the gate to allow.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 
 use crate::host::Target;
-use crate::text;
-use crate::words::Name;
+use crate::path::readings;
+use crate::sensitive;
+use crate::values::Name;
+
+const SSH_PORT: u16 = 22;
 
 #[derive(Clone, Debug)]
-pub struct Action {
+pub enum Action {
+    Http(HttpAction),
+    /// TLS that passes through unread.
+    Tunnel(Target),
+    Ssh(SshAction),
+    /// Trusting an SSH host key that nobody has pinned.
+    PinHostKey(HostKeyAction),
+}
+
+#[derive(Clone, Debug)]
+pub struct HttpAction {
     pub target: Target,
-    pub kind: Kind,
-    pub claim: Claim,
-    pub effect: Effect,
-}
-
-#[derive(Clone, Debug)]
-pub enum Kind {
-    /// TLS passed through unread.
-    Tunnel,
-    Http(HttpCall),
-    Ssh(SshCall),
-}
-
-#[derive(Clone, Debug)]
-pub struct HttpCall {
     pub scheme: Scheme,
     pub method: String,
-    /// Path and query, as the client sent them.
+    /// The path and the query, as the client sent them.
     pub resource: String,
+    pub claim: Claim,
+    pub effect: Effect,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,25 +40,7 @@ pub enum Scheme {
     Https,
 }
 
-#[derive(Clone, Debug)]
-pub struct SshCall {
-    pub account: String,
-    /// The command as the server will get it, or what else the channel is for, in brackets.
-    pub command: String,
-    pub purpose: Purpose,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
-    /// A command, a shell, a subsystem or a forward.
-    Channel,
-    /// Only leads up to what comes to the gate by itself: the way to a further host, or a push's listing of refs.
-    Prelude,
-    /// Trusting a host key that nobody has pinned.
-    NewHostKey,
-}
-
-/// The credential that a request asks for.
+/// The credential whose placeholder a request carries.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Claim {
     None,
@@ -68,15 +52,132 @@ pub enum Claim {
 pub enum Effect {
     Read,
     Write,
-    /// A write that names what it calls: GraphQL mutations or a cloud API's operation.
+    /// A write that names what it calls: GraphQL mutations, or a cloud API's operation.
     Calls(Vec<String>),
     /// A write to an endpoint that takes named calls, whose names could not be read.
     Unreadable,
 }
 
+#[derive(Clone, Debug)]
+pub struct SshAction {
+    pub target: Target,
+    pub account: String,
+    /// `None` where no key is stored for the account.
+    pub credential: Option<Name>,
+    /// The command as the server will get it, or in brackets whatever else the channel is for.
+    pub command: String,
+    pub purpose: SshPurpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SshPurpose {
+    /// A git fetch.
+    Read,
+    /// Any other command, a shell, a subsystem or a forward.
+    Write,
+    /// A step whose sequel comes to the gate by itself: the way to a further host, or a push's listing of refs.
+    Preparation,
+}
+
+#[derive(Clone, Debug)]
+pub struct HostKeyAction {
+    /// The server whose key it is. Pinning the key does not connect to it.
+    pub host: Target,
+    /// The credential that would log in there.
+    pub credential: Name,
+    pub fingerprint: String,
+    pub known_hosts_line: String,
+}
+
+/// An action as fields, which the log holds beside the sentence so that no reader has to parse that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ActionParts<'a> {
+    pub kind: ActionKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<Cow<'a, str>>,
+    /// Without the query.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<Cow<'a, str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ActionKind {
+    Http,
+    Https,
+    Tunnel,
+    Ssh,
+    HostKey,
+}
+
 impl Action {
-    /// A request that is known only by its method and URL, with no credential.
-    pub fn of_request(method: &str, url: &str) -> Result<Self, String> {
+    /// The host that it connects to, if any.
+    pub fn target(&self) -> Option<&Target> {
+        match self {
+            Self::Http(HttpAction { target, .. }) | Self::Tunnel(target) | Self::Ssh(SshAction { target, .. }) => {
+                Some(target)
+            }
+            Self::PinHostKey(_) => None,
+        }
+    }
+
+    /// The credential that it asks to use.
+    pub fn credential(&self) -> Option<&Name> {
+        match self {
+            Self::Http(action) => action.claim.name(),
+            Self::Tunnel(_) => None,
+            Self::Ssh(action) => action.credential.as_ref(),
+            Self::PinHostKey(action) => Some(&action.credential),
+        }
+    }
+
+    /// What it concerns, as a card's title says it.
+    pub fn destination(&self) -> String {
+        match self {
+            Self::Http(action) => action.target.authority(action.scheme.default_port()),
+            Self::Tunnel(target) => target.to_string(),
+            Self::Ssh(action) => action.target.authority(SSH_PORT),
+            Self::PinHostKey(action) => action.host.authority(SSH_PORT),
+        }
+    }
+
+    /// Whether something between Garita and the host could answer in the host's place.
+    pub fn is_unencrypted(&self) -> bool {
+        matches!(self, Self::Http(action) if action.scheme == Scheme::Http)
+    }
+
+    pub fn parts(&self) -> ActionParts<'_> {
+        match self {
+            Self::Http(action) => {
+                let kind = if action.scheme == Scheme::Https { ActionKind::Https } else { ActionKind::Http };
+                ActionParts {
+                    method: Some(action.method.as_str().into()),
+                    path: Some(action.path().into()),
+                    ..ActionParts::at(kind, &action.target)
+                }
+            }
+            Self::Tunnel(target) => ActionParts::at(ActionKind::Tunnel, target),
+            Self::Ssh(action) => ActionParts {
+                account: Some(action.account.as_str().into()),
+                command: Some(action.command.as_str().into()),
+                ..ActionParts::at(ActionKind::Ssh, &action.target)
+            },
+            Self::PinHostKey(action) => ActionParts::at(ActionKind::HostKey, &action.host),
+        }
+    }
+}
+
+impl HttpAction {
+    /// A request that is known only by its method and URL, and carries no placeholder.
+    pub fn new(method: &str, url: &str) -> Result<Self, String> {
         let (scheme, rest) = match url.split_once("://") {
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => (Scheme::Https, rest),
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => (Scheme::Http, rest),
@@ -84,49 +185,59 @@ impl Action {
         };
         let (authority, resource) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         let method = method.to_ascii_uppercase();
-        let effect = if ["GET", "HEAD", "OPTIONS"].contains(&method.as_str()) { Effect::Read } else { Effect::Write };
-        let kind = Kind::Http(HttpCall {
+        let is_read = ["GET", "HEAD", "OPTIONS"].contains(&method.as_str());
+        Ok(Self {
+            target: Target::parse(authority, scheme.default_port())?,
             scheme,
             method,
             resource: format!("/{}", resource.strip_prefix('/').unwrap_or(resource)),
-        });
-        Ok(Self { target: Target::parse(authority, scheme.default_port())?, kind, claim: Claim::None, effect })
+            claim: Claim::None,
+            effect: if is_read { Effect::Read } else { Effect::Write },
+        })
     }
 
-    /// Where it goes, as a card's title says it.
-    pub fn destination(&self) -> String {
-        match &self.kind {
-            Kind::Http(call) => self.target.authority(call.scheme.default_port()),
-            Kind::Ssh(_) => self.target.authority(22),
-            Kind::Tunnel => self.target.to_string(),
-        }
+    /// The request that the log holds as these parts, less its query and its placeholder.
+    pub fn from_parts(parts: &ActionParts) -> Option<Self> {
+        let scheme = match parts.kind {
+            ActionKind::Http => Scheme::Http,
+            ActionKind::Https => Scheme::Https,
+            _ => return None,
+        };
+        let url = format!("{}://{}{}", scheme.as_str(), parts.target()?, parts.path.as_ref()?);
+        Self::new(parts.method.as_ref()?, &url).ok()
+    }
+
+    pub fn path(&self) -> &str {
+        self.resource.split_once('?').map_or(&self.resource, |(path, _)| path)
+    }
+
+    pub fn query(&self) -> Option<&str> {
+        self.resource.split_once('?').map(|(_, query)| query)
+    }
+
+    /// Whether every server would find these segments at the end of the path.
+    pub fn surely_ends_with(&self, suffix: &str) -> bool {
+        let ends_so = |reading: &Vec<Vec<u8>>| {
+            let segments: Vec<Vec<u8>> = suffix.split('/').skip(1).map(Into::into).collect();
+            reading.ends_with(&segments)
+        };
+        self.path().ends_with(suffix) && readings(self.path()).iter().all(ends_so)
     }
 }
 
 impl Scheme {
     pub fn default_port(self) -> u16 {
-        if self == Self::Https { 443 } else { 80 }
+        match self {
+            Self::Http => 80,
+            Self::Https => 443,
+        }
     }
 
     pub fn as_str(self) -> &'static str {
-        if self == Self::Https { "https" } else { "http" }
-    }
-}
-
-impl HttpCall {
-    pub fn path(&self) -> &str {
-        self.resource.split_once('?').map_or(&self.resource, |(path, _)| path)
-    }
-
-    /// Whether every server would find these segments at the end of the path.
-    pub fn surely_ends_with(&self, suffix: &str) -> bool {
-        let segments: Vec<Vec<u8>> = suffix.split('/').skip(1).map(Into::into).collect();
-        self.path().ends_with(suffix)
-            && crate::path::readings(self.path()).iter().all(|reading| reading.ends_with(&segments))
-    }
-
-    pub fn query(&self) -> Option<&str> {
-        self.resource.split_once('?').map(|(_, query)| query)
+        match self {
+            Self::Http => "http",
+            Self::Https => "https",
+        }
     }
 }
 
@@ -139,34 +250,70 @@ impl Claim {
     }
 }
 
-/// The action as the log and the card spell it, with token-like query values masked.
+impl<'a> ActionParts<'a> {
+    fn at(kind: ActionKind, target: &'a Target) -> Self {
+        let host = Some(target.host.as_str().into());
+        Self { kind, host, port: Some(target.port), method: None, path: None, account: None, command: None }
+    }
+
+    pub fn target(&self) -> Option<Target> {
+        Some(Target { host: self.host.as_ref()?.parse().ok()?, port: self.port? })
+    }
+
+    /// Each part whose text an agent chose.
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Cow<'a, str>> {
+        [&mut self.host, &mut self.method, &mut self.path, &mut self.account, &mut self.command].into_iter().flatten()
+    }
+
+    pub fn into_owned(self) -> ActionParts<'static> {
+        let owned = |text: Option<Cow<str>>| text.map(|text| text.into_owned().into());
+        ActionParts {
+            kind: self.kind,
+            host: owned(self.host),
+            port: self.port,
+            method: owned(self.method),
+            path: owned(self.path),
+            account: owned(self.account),
+            command: owned(self.command),
+        }
+    }
+}
+
+/// The action as a card and the log spell it.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Target { host, port } = &self.target;
-        match &self.kind {
-            Kind::Tunnel => write!(f, "CONNECT {host}:{port}"),
-            Kind::Ssh(call) => write!(f, "ssh {}@{} {}", call.account, self.target.authority(22), call.command),
-            Kind::Http(call) => {
-                write!(f, "{} {}://{host}", call.method, call.scheme.as_str())?;
-                if *port != call.scheme.default_port() {
-                    write!(f, ":{port}")?;
-                }
-                f.write_str(call.path())?;
-                for (at, pair) in call.query().iter().flat_map(|query| query.split('&')).enumerate() {
-                    f.write_char(if at == 0 { '?' } else { '&' })?;
-                    write_masked(f, pair)?;
-                }
-                Ok(())
+        match self {
+            Self::Http(action) => action.fmt(f),
+            Self::Tunnel(target) => write!(f, "CONNECT {target}"),
+            Self::Ssh(action) => write!(f, "ssh {}@{} {}", action.account, self.destination(), action.command),
+            Self::PinHostKey(action) => {
+                write!(f, "trust the host key {} of {}", action.fingerprint, self.destination())
             }
         }
     }
 }
 
-fn write_masked(f: &mut fmt::Formatter, pair: &str) -> fmt::Result {
-    let plain = |part| percent_decode_str(part).decode_utf8_lossy();
-    match pair.split_once('=') {
-        Some((name, value)) if text::is_masked(&plain(name), &plain(value)) => write!(f, "{name}=***"),
-        None if text::looks_random(pair) => f.write_str("***"),
-        _ => f.write_str(pair),
+/// The method and the URL, with each query value that looks like a token masked.
+impl fmt::Display for HttpAction {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}://{}", self.method, self.scheme.as_str(), self.target.host)?;
+        if self.target.port != self.scheme.default_port() {
+            write!(f, ":{}", self.target.port)?;
+        }
+        f.write_str(self.path())?;
+        for (index, parameter) in self.query().iter().flat_map(|query| query.split('&')).enumerate() {
+            f.write_char(if index == 0 { '?' } else { '&' })?;
+            write_masked(f, parameter)?;
+        }
+        Ok(())
+    }
+}
+
+fn write_masked(f: &mut fmt::Formatter, parameter: &str) -> fmt::Result {
+    let decoded = |part| percent_decode_str(part).decode_utf8_lossy();
+    match parameter.split_once('=') {
+        Some((name, value)) if sensitive::is_masked(&decoded(name), &decoded(value)) => write!(f, "{name}=***"),
+        None if sensitive::looks_random(parameter) => f.write_str("***"),
+        _ => f.write_str(parameter),
     }
 }

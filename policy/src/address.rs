@@ -18,12 +18,18 @@ static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
 });
 
 impl Policy {
+    /// What `upstream.connect_to` puts in the target's place.
+    pub fn redirection(&self, target: &Target) -> Option<&Target> {
+        self.upstream.connect_to.0.iter().find(|(from, _)| from.0 == *target).map(|(_, to)| &to.0)
+    }
+
+    /// Refuses a private address, unless the policy names the target.
     pub fn check_address(&self, target: &Target, ip: IpAddr) -> Result<(), Refusal> {
         let ip = ip.to_canonical();
         // A VPN hands out its fake addresses for names only, and never this machine's own.
         let is_fake = target.host.ip().is_none()
             && !ip.is_loopback()
-            && self.upstream.fake_ip_ranges.iter().any(|r| r.contains(&ip));
+            && self.upstream.fake_ip_ranges.iter().any(|range| range.contains(&ip));
         if is_public(ip) || is_fake || self.names(target) {
             return Ok(());
         }

@@ -4,10 +4,12 @@ use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDi
 use serde::{Deserialize, Serialize};
 use serde_yaml::{Mapping, Value};
 
-use crate::policy::{Policy, PolicyError};
+use crate::error::PolicyError;
+use crate::placeholder::Salt;
+use crate::policy::Policy;
 use crate::presets::SERVICES;
 use crate::text::clean;
-use crate::words::Name;
+use crate::values::Name;
 
 /// What `garita add` and the admin page make a credential from. The text is checked when it is applied.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -30,14 +32,16 @@ pub struct NewCredential {
 /// The text with one more credential. A preset's name stands for its service.
 pub fn add_credential(text: &str, name: &Name, mut new: NewCredential) -> Result<String, PolicyError> {
     if get(text, "credentials", name.as_str())?.is_some() {
-        return Err(PolicyError(format!("`{name}` exists already; `garita secret set {name}` gives it a new secret")));
+        return Err(PolicyError::new(format!(
+            "`{name}` exists already; `garita secret set {name}` gives it a new secret"
+        )));
     }
     if new.service.is_none() && new.ssh.is_empty() && SERVICES.contains_key(name.as_str()) {
         new.service = Some(name.to_string());
     }
     if new.service.is_none() && new.ssh.is_empty() {
         if new.hosts.is_empty() {
-            return Err(PolicyError(format!(
+            return Err(PolicyError::new(format!(
                 "`{name}` is no preset, so give its host with --host; `garita presets` lists those there are"
             )));
         }
@@ -48,20 +52,20 @@ pub fn add_credential(text: &str, name: &Name, mut new: NewCredential) -> Result
         }
     }
     let text = set(text, "credentials", name.as_str(), Some(serde_yaml::to_value(new)?))?;
-    // Its line and column would point into a text that the person has never seen.
-    let without_place = |error: PolicyError| PolicyError(error.0.split(" at line ").next().unwrap_or_default().into());
-    Policy::parse(&text, &Default::default()).map_err(without_place).map(|_| text)
+    Policy::parse(&text, &Salt::default()).map_err(PolicyError::without_location)?;
+    Ok(text)
 }
 
 /// The policy's text, changed so that the credential's placeholder begins as its new token does. It is `None` where
 /// it does so already. An agent tells a test key from a live one by its prefix.
 pub fn with_prefix_of_token(policy: &Policy, name: &Name, token: &[u8]) -> Result<Option<String>, PolicyError> {
     let Some(credential) = policy.credential(name.as_str()) else { return Ok(None) };
-    let prefix = credential.prefix_for(token);
-    if prefix == credential.prefix() {
+    let Some(http) = credential.http() else { return Ok(None) };
+    let prefix = http.prefix_for(token, credential.placeholder.prefix());
+    if prefix == credential.placeholder.prefix() {
         return Ok(None);
     }
-    let value = (prefix != credential.preset.shape.prefix).then(|| prefix.into());
+    let value = (prefix != http.preset.shape.prefix).then(|| prefix.into());
     set_in_credential(&policy.text, name.as_str(), "prefix", value).map(Some)
 }
 
@@ -116,16 +120,17 @@ pub fn difference(before: &str, after: &str) -> String {
     let lines = InternedInput::new(before, after);
     let mut changes = Diff::compute(Algorithm::Histogram, &lines);
     changes.postprocess_lines(&lines);
-    let (printer, settings) =
-        (BasicLineDiffPrinter(&lines.interner), UnifiedDiffConfig::default().context_len(2).clone());
-    changes.unified_diff(&printer, settings, &lines).to_string()
+    let mut settings = UnifiedDiffConfig::default();
+    settings.context_len(2);
+    changes.unified_diff(&BasicLineDiffPrinter(&lines.interner), settings, &lines).to_string()
 }
 
 fn is_key(name: &Value, key: &str) -> bool {
-    name.as_str()
-        .map(str::to_owned)
-        .or(name.as_u64().map(|n| n.to_string()))
-        .is_some_and(|n| n.eq_ignore_ascii_case(key))
+    match name {
+        Value::String(name) => name.eq_ignore_ascii_case(key),
+        Value::Number(name) => name.to_string() == key,
+        _ => false,
+    }
 }
 
 fn splice(text: &str, section: &str, key: &str, entry: &str) -> String {
@@ -143,8 +148,8 @@ fn splice(text: &str, section: &str, key: &str, entry: &str) -> String {
 fn splice_under(lines: &mut Vec<String>, header: usize, key: &str, entry: &str) {
     let end = block_end(lines, header);
     let indent = lines[header + 1..end].iter().find_map(|line| depth(line)).unwrap_or(2);
-    let old = (header + 1..end).find(|at| depth(&lines[*at]) == Some(indent) && opens(&lines[*at], key));
-    let range = old.map_or(end..end, |at| at..block_end(lines, at));
+    let old = (header + 1..end).find(|index| depth(&lines[*index]) == Some(indent) && opens(&lines[*index], key));
+    let range = old.map_or(end..end, |index| index..block_end(lines, index));
     lines.splice(range, entry.lines().map(|line| format!("{:indent$}{line}", "")));
 }
 
@@ -154,7 +159,7 @@ fn block_end(lines: &[String], start: usize) -> usize {
     let content = lines.iter().enumerate().skip(start + 1).filter(|(_, line)| depth(line).is_some());
     let inside =
         content.take_while(|(_, line)| depth(line) > own || (depth(line) == own && line.trim().starts_with("- ")));
-    inside.last().map_or(start, |(at, _)| at) + 1
+    inside.last().map_or(start, |(index, _)| index) + 1
 }
 
 /// A line's indentation, unless it is blank or a comment.

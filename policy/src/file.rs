@@ -5,13 +5,14 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use crate::host::{HostPattern, Target};
-use crate::policy::PolicyError;
+use crate::error::PolicyError;
+use crate::host::HostPattern;
+pub use crate::keywords::MintKind;
+use crate::keywords::{Approve, Click, Other, Unsigned};
 pub use crate::rules::Rule;
-pub use crate::words::{Address, MintKind, Span};
-use crate::words::{
-    Approve, Click, EnvName, Inject, Name, Other, ProxyUrl, Rate, Sha256Hex, SignerKey, SshAccount, Unsigned,
-};
+use crate::text;
+pub use crate::values::{Address, Span};
+use crate::values::{EnvName, Inject, Name, ProxyUrl, Rate, Sha256Hex, SignerKey, SshAccount};
 use crate::yaml::UniqueKeys;
 pub use crate::yaml::{Entries, List};
 
@@ -33,15 +34,14 @@ pub struct PolicyFile {
 impl PolicyFile {
     pub fn parse(text: &str) -> Result<Self, PolicyError> {
         if text.len() > MAX_BYTES {
-            return Err(PolicyError("the policy is larger than the limit of 4 MiB".into()));
+            return Err(PolicyError::new("the policy is larger than the limit of 4 MiB"));
         }
-        let text = crate::text::clean(text);
-        // serde reports a repeated field at the start of its map, and a walk over all keys finds the repeat itself.
-        let placed = |error: serde_yaml::Error| match error.to_string().contains("duplicate field") {
-            true => serde_yaml::from_str::<UniqueKeys>(&text).err().unwrap_or(error),
-            false => error,
-        };
-        Ok(serde_yaml::from_str::<Option<Self>>(&text).map_err(placed)?.unwrap_or_default())
+        let text = text::clean(text);
+        match serde_yaml::from_str::<Option<Self>>(&text) {
+            Ok(file) => Ok(file.unwrap_or_default()),
+            // serde places a repeated field at the start of its map. A walk over all keys finds the repeat itself.
+            Err(error) => Err(serde_yaml::from_str::<UniqueKeys>(&text).err().unwrap_or(error).into()),
+        }
     }
 }
 
@@ -64,6 +64,24 @@ pub struct CredentialEntry {
     pub ssh: List<SshAccount>,
 }
 
+impl CredentialEntry {
+    pub(crate) fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.only.iter().flat_map(|only| only.iter()).chain(self.ask.iter()).chain(self.deny.iter())
+    }
+
+    /// Whether it has a key that makes sense only for an HTTP credential.
+    pub(crate) fn has_http_keys(&self) -> bool {
+        self.service.is_some()
+            || !self.hosts.is_empty()
+            || !self.inject.is_empty()
+            || !self.env.is_empty()
+            || self.prefix.is_some()
+            || self.mint.is_some()
+            || self.only.is_some()
+            || self.rules().next().is_some()
+    }
+}
+
 /// How a stored secret is traded for short-lived tokens.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -76,12 +94,6 @@ pub struct Mint {
     pub audience: Option<String>,
     pub app_id: Option<u64>,
     pub installation_id: Option<u64>,
-}
-
-impl Mint {
-    pub(crate) fn token_target(&self) -> Option<Target> {
-        Target::parse(self.token_url.as_ref()?.strip_prefix("https://")?.split('/').next()?, 443).ok()
-    }
 }
 
 #[derive(Default, Deserialize)]

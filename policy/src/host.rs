@@ -1,10 +1,11 @@
 //! Host names, parsed once, and the patterns that a policy matches them with.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 use std::sync::Arc;
+
+use crate::yaml::read_from_text;
 
 /// A host in its one canonical spelling: lower-case punycode with no trailing dot, or an IP address.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +21,22 @@ impl Host {
 
     pub fn ip(&self) -> Option<IpAddr> {
         self.ip
+    }
+
+    /// The address that it has without any lookup: its own, or loopback for `localhost` and the names under it.
+    pub fn evident_ip(&self) -> Option<IpAddr> {
+        let is_localhost = self.text.rsplit('.').next() == Some("localhost");
+        self.ip.or(is_localhost.then_some(Ipv4Addr::LOCALHOST.into()))
+    }
+
+    /// The name with `*` in place of each label whose bit is set. An address has no labels.
+    pub(crate) fn with_wildcards(&self, wildcards: u128) -> Option<String> {
+        if self.ip.is_some() {
+            return None;
+        }
+        let labels = self.text.split('.').enumerate();
+        let labels = labels.map(|(index, label)| if wildcards >> index & 1 == 1 { "*" } else { label });
+        Some(labels.collect::<Vec<_>>().join("."))
     }
 }
 
@@ -70,6 +87,11 @@ impl Target {
         Ok(Self { host: host.parse()?, port: port.unwrap_or(default_port) })
     }
 
+    pub fn of_https_url(url: &str) -> Option<Self> {
+        let authority = url.strip_prefix("https://")?.split(['/', '?']).next()?;
+        Self::parse(authority, 443).ok()
+    }
+
     /// The target as a URL spells it.
     pub fn authority(&self, default_port: u16) -> String {
         if self.port == default_port { self.host.to_string() } else { self.to_string() }
@@ -85,7 +107,7 @@ impl fmt::Display for Target {
 /// A host as a policy writes it: `*` stands for one label, and the port is optional.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostPattern {
-    name: String,
+    pub(crate) name: String,
     pub port: Option<u16>,
 }
 
@@ -93,7 +115,7 @@ impl HostPattern {
     pub fn matches_host(&self, host: &Host) -> bool {
         match self.wildcards() {
             0 => self.name == host.as_str(),
-            wildcards => starred(host, wildcards).is_some_and(|name| name == self.name),
+            wildcards => host.with_wildcards(wildcards).is_some_and(|name| name == self.name),
         }
     }
 
@@ -107,10 +129,12 @@ impl HostPattern {
     }
 
     /// One bit for each label that is `*`.
-    fn wildcards(&self) -> u128 {
-        self.name.split('.').enumerate().filter(|(_, label)| *label == "*").map(|(at, _)| 1 << at).sum()
+    pub(crate) fn wildcards(&self) -> u128 {
+        self.name.split('.').enumerate().filter(|(_, label)| *label == "*").map(|(index, _)| 1 << index).sum()
     }
 }
+
+read_from_text!(HostPattern);
 
 impl FromStr for HostPattern {
     type Err = String;
@@ -128,52 +152,16 @@ impl FromStr for HostPattern {
 
 impl fmt::Display for HostPattern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.name.contains(':') { write!(f, "[{}]", self.name) } else { f.write_str(&self.name) }?;
-        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
-    }
-}
-
-/// Patterns indexed so that a lookup costs the same however many there are.
-pub(crate) struct HostMap<T> {
-    by_name: HashMap<String, Vec<(Option<u16>, T)>>,
-    wildcard_layouts: Vec<Layout>,
-}
-
-/// How many labels a pattern has, and which of them are `*`.
-#[derive(PartialEq)]
-struct Layout {
-    labels: usize,
-    wildcards: u128,
-}
-
-impl<T> HostMap<T> {
-    /// Every entry for this host, with the port that its pattern gave.
-    pub fn get<'a>(&'a self, host: &Host) -> impl Iterator<Item = &'a (Option<u16>, T)> {
-        let labels = host.as_str().split('.').count();
-        let layouts = self.wildcard_layouts.iter().filter(move |layout| layout.labels == labels);
-        let starred = layouts.filter_map(|layout| self.by_name.get(&starred(host, layout.wildcards)?));
-        self.by_name.get(host.as_str()).into_iter().chain(starred).flatten()
-    }
-}
-
-impl<'a, T> FromIterator<(&'a HostPattern, T)> for HostMap<T> {
-    fn from_iter<I: IntoIterator<Item = (&'a HostPattern, T)>>(entries: I) -> Self {
-        let mut map = Self { by_name: HashMap::new(), wildcard_layouts: Vec::new() };
-        for (pattern, value) in entries {
-            let layout = Layout { labels: pattern.name.split('.').count(), wildcards: pattern.wildcards() };
-            if layout.wildcards != 0 && !map.wildcard_layouts.contains(&layout) {
-                map.wildcard_layouts.push(layout);
-            }
-            map.by_name.entry(pattern.name.clone()).or_default().push((pattern.port, value));
+        if self.name.contains(':') {
+            write!(f, "[{}]", self.name)?;
+        } else {
+            f.write_str(&self.name)?;
         }
-        map
+        match self.port {
+            Some(port) => write!(f, ":{port}"),
+            None => Ok(()),
+        }
     }
-}
-
-/// The host's name with `*` in place of the given labels. An address has no labels.
-fn starred(host: &Host, wildcards: u128) -> Option<String> {
-    let labels = host.text.split('.').enumerate().map(|(at, label)| if wildcards >> at & 1 == 1 { "*" } else { label });
-    host.ip.is_none().then(|| labels.collect::<Vec<_>>().join("."))
 }
 
 fn split_port(authority: &str) -> Result<(&str, Option<u16>), String> {
@@ -228,16 +216,5 @@ mod tests {
         {
             assert!(text.parse::<Host>().is_err(), "{text:?}");
         }
-    }
-
-    #[test]
-    fn a_star_is_exactly_one_label() {
-        let pattern: HostPattern = "*.CI.example:8443".parse().unwrap();
-        let map: HostMap<()> = [(&pattern, ())].into_iter().collect();
-        for (name, expected) in [("a.ci.example", true), ("ci.example", false), ("a.b.ci.example", false)] {
-            assert_eq!(pattern.matches_host(&host(name)), expected, "{name}");
-            assert_eq!(map.get(&host(name)).next().is_some(), expected, "{name}");
-        }
-        assert!(!"*.*.*.*".parse::<HostPattern>().unwrap().matches_host(&host("10.0.0.1")));
     }
 }

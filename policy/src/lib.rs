@@ -1,38 +1,53 @@
-//! The words that every part of Garita shares, the policy file, and the ladder that judges an action.
+//! The types that every part of Garita shares, the policy file, the presets, and the verdict on an action.
 //! Nothing here reads a file, a socket or a clock.
 
-mod action;
-mod address;
+// Each module imports only those above it in this list.
 mod caller;
-mod card;
-mod credential;
-pub mod edit;
-pub mod file;
-pub mod git;
-mod host;
-mod ladder;
+mod error;
 mod path;
-mod placeholder;
-mod policy;
-pub mod presets;
-mod proposal;
 mod refusal;
-mod rules;
-mod secret;
 pub mod text;
 pub mod variables;
-mod words;
 mod yaml;
 
-pub use action::{Action, Claim, Effect, HttpCall, Kind, Purpose, Scheme, SshCall};
+mod host;
+mod keywords;
+mod secret;
+
+mod host_map;
+mod rules;
+mod values;
+
+pub mod file;
+pub mod presets;
+
+mod placeholder;
+pub mod sensitive;
+
+mod action;
+
+mod credential;
+
+mod policy;
+
+mod address;
+pub mod edit;
+mod verdict;
+
+mod proposal;
+
+pub use action::{
+    Action, ActionKind, ActionParts, Claim, Effect, HostKeyAction, HttpAction, Scheme, SshAction, SshPurpose,
+};
 pub use caller::{Caller, CodeFile, Program, Signature};
-pub use card::{Card, CardKind, Reason};
-pub use credential::Credential;
+pub use credential::{Credential, CredentialKind, HttpCredential};
+pub use error::PolicyError;
 pub use host::{Host, HostPattern, Target};
-pub use ladder::{Asker, Decision, GraphQl, Needs};
-pub use placeholder::Salt;
-pub use policy::{Policy, PolicyError, Standing};
+pub use keywords::{Approve, Click, Other, Unsigned};
+pub use placeholder::{Placeholder, Salt};
+pub use policy::{HostClass, Policy};
 pub use proposal::propose;
 pub use refusal::{Code, Refusal};
 pub use secret::Secret;
-pub use words::{Approve, Click, EnvName, Inject, Name, Other, ProxyUrl, Rate, SshAccount, Unsigned};
+pub use values::{EnvName, Inject, Name, ProxyUrl, Rate, SshAccount};
+pub use verdict::{ApprovalKind, GraphQl, Requester, Requirements};

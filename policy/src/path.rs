@@ -6,7 +6,7 @@ use percent_encoding::percent_decode;
 pub(crate) type Reading = Vec<Vec<u8>>;
 
 /// What some servers do to a path and others do not, as bits.
-mod habit {
+mod quirk {
     pub const DECODES_BEFORE_SPLITTING: u8 = 1;
     pub const DECODES_TWICE: u8 = 2;
     pub const SPLITS_AT_BACKSLASH: u8 = 4;
@@ -18,10 +18,10 @@ mod habit {
 
 /// Every distinct reading of `path`. An ordinary path has one.
 pub(crate) fn readings(path: &str) -> Vec<Reading> {
-    let relevant = relevant_habits(path);
+    let relevant = relevant_quirks(path);
     let mut readings = Vec::new();
-    for habits in (0..=relevant).filter(|habits| habits & !relevant == 0) {
-        let reading = read(path.as_bytes(), habits);
+    for quirks in (0..=relevant).filter(|quirks| quirks & !relevant == 0) {
+        let reading = read(path.as_bytes(), quirks);
         if !readings.contains(&reading) {
             readings.push(reading);
         }
@@ -29,41 +29,43 @@ pub(crate) fn readings(path: &str) -> Vec<Reading> {
     readings
 }
 
-fn relevant_habits(path: &str) -> u8 {
+fn relevant_quirks(path: &str) -> u8 {
     let plain = decode(&decode(path.as_bytes()));
     let has = |needle: &[u8]| memchr::memmem::find(&plain, needle).is_some();
     let encoded = path.contains('%');
     let dots = has(b"/.") || has(b"\\.");
     [
-        (habit::DECODES_BEFORE_SPLITTING, encoded),
-        (habit::DECODES_TWICE, path.contains("%25")),
-        (habit::SPLITS_AT_BACKSLASH, plain.contains(&b'\\')),
-        (habit::DROPS_SUFFIXES, plain.iter().any(|byte| ends_segment(*byte) || *byte == b' ')),
-        (habit::KEEPS_DOT_SEGMENTS, dots),
-        (habit::CLIMBS_OVER_EMPTY_SEGMENTS, dots),
-        (habit::CLIMBS_ONLY_AT_PLAIN_DOTS, dots && encoded),
+        (quirk::DECODES_BEFORE_SPLITTING, encoded),
+        (quirk::DECODES_TWICE, path.contains("%25")),
+        (quirk::SPLITS_AT_BACKSLASH, plain.contains(&b'\\')),
+        (quirk::DROPS_SUFFIXES, plain.iter().any(|byte| ends_segment(*byte) || *byte == b' ')),
+        (quirk::KEEPS_DOT_SEGMENTS, dots),
+        (quirk::CLIMBS_OVER_EMPTY_SEGMENTS, dots),
+        (quirk::CLIMBS_ONLY_AT_PLAIN_DOTS, dots && encoded),
     ]
     .iter()
-    .filter_map(|(habit, relevant)| relevant.then_some(habit))
+    .filter_map(|(quirk, relevant)| relevant.then_some(quirk))
     .sum()
 }
 
-fn read(path: &[u8], habits: u8) -> Reading {
-    let has = |habit| habits & habit != 0;
-    let unescape = |bytes: &[u8]| if has(habit::DECODES_TWICE) { decode(&decode(bytes)) } else { decode(bytes) };
-    let early = has(habit::DECODES_BEFORE_SPLITTING);
-    let path = if early { unescape(path) } else { path.to_vec() };
+fn read(path: &[u8], quirks: u8) -> Reading {
+    let has = |quirk| quirks & quirk != 0;
+    let unescape = |bytes: &[u8]| if has(quirk::DECODES_TWICE) { decode(&decode(bytes)) } else { decode(bytes) };
+    let decodes_first = has(quirk::DECODES_BEFORE_SPLITTING);
+    let path = if decodes_first { unescape(path) } else { path.to_vec() };
     let mut reading = Reading::new();
-    for raw in path.split(|byte| *byte == b'/' || (*byte == b'\\' && has(habit::SPLITS_AT_BACKSLASH))) {
-        let mut segment = if early { raw.to_vec() } else { unescape(raw) };
-        if has(habit::DROPS_SUFFIXES) {
+    for raw in path.split(|byte| *byte == b'/' || (*byte == b'\\' && has(quirk::SPLITS_AT_BACKSLASH))) {
+        let mut segment = if decodes_first { raw.to_vec() } else { unescape(raw) };
+        if has(quirk::DROPS_SUFFIXES) {
             segment = segment.split(|byte| ends_segment(*byte)).next().unwrap_or_default().trim_ascii().to_vec();
         }
-        let keeps_dots = has(habit::KEEPS_DOT_SEGMENTS) || (has(habit::CLIMBS_ONLY_AT_PLAIN_DOTS) && segment != raw);
+        let keeps_dots = has(quirk::KEEPS_DOT_SEGMENTS) || (has(quirk::CLIMBS_ONLY_AT_PLAIN_DOTS) && segment != raw);
         match segment.as_slice() {
             b"." if !keeps_dots => {}
-            b".." if !keeps_dots => drop(reading.pop()),
-            b"" if has(habit::CLIMBS_OVER_EMPTY_SEGMENTS) => {}
+            b".." if !keeps_dots => {
+                reading.pop();
+            }
+            b"" if has(quirk::CLIMBS_OVER_EMPTY_SEGMENTS) => {}
             _ => reading.push(segment),
         }
     }

@@ -6,13 +6,20 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use crate::caller::{Program, Signature};
-use crate::credential::Credential;
-use crate::file::{Approvals, Audit, Callers, PolicyFile, Sandbox, Upstream};
-use crate::host::{Host, HostMap, Target};
+use crate::caller::{CodeFile, Program, Signature};
+use crate::credential::{Credential, CredentialKind};
+use crate::error::PolicyError;
+use crate::file::{Approvals, Audit, Callers, Hosts, PolicyFile, Sandbox, Upstream};
+use crate::host::{Host, Target};
+use crate::host_map::HostMap;
+use crate::keywords::Other;
 use crate::placeholder::{self, Salt};
 use crate::presets::ALLOWED_HOSTS;
-use crate::words::{Name, Other};
+use crate::text;
+use crate::values::Name;
+
+/// A working day, so that an unattended machine locks overnight.
+const DEFAULT_LOCK_AFTER: Duration = Duration::from_secs(8 * 3600);
 
 pub struct Policy {
     /// The text as it was applied.
@@ -26,76 +33,57 @@ pub struct Policy {
     pub upstream: Upstream,
     pub audit: Audit,
     pub lock_after: Duration,
-    credentials: BTreeMap<Name, Arc<Credential>>,
+    credentials: Credentials,
     by_placeholder: HashMap<placeholder::Id, Arc<Credential>>,
     hosts: HostMap<Listing>,
 }
 
+type Credentials = BTreeMap<Name, Arc<Credential>>;
+
+/// One place where the policy or a preset names a host.
 enum Listing {
     Denied,
-    Bound(Arc<Credential>),
+    Http(Arc<Credential>),
     Ssh(Arc<Credential>),
     Allowed,
     BuiltIn,
 }
 
-/// The first list in which a host is found.
+/// How the policy treats HTTP to a host. Where several apply, the first of these counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum HostClass {
     Denied,
+    /// A credential is bound to it.
     Credentialed,
     Allowed,
     Unlisted,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct PolicyError(pub String);
-
-impl From<serde_yaml::Error> for PolicyError {
-    fn from(error: serde_yaml::Error) -> Self {
-        let message = error.to_string();
-        // The library leaves the place out where it is the very start.
-        Self(if message.contains(" line ") { message } else { format!("{message} at line 1 column 1") })
-    }
-}
-
 impl Policy {
     pub fn parse(text: &str, salt: &Salt) -> Result<Self, PolicyError> {
         let file = PolicyFile::parse(text)?;
-        let mut credentials = BTreeMap::new();
+        let mut credentials = Credentials::new();
         for (name, entry) in file.credentials.0 {
-            let invalid = |problem| PolicyError(format!("credentials.{name}: {problem}"));
-            credentials.insert(name.clone(), Arc::new(Credential::new(name.clone(), entry, salt).map_err(invalid)?));
+            let invalid = |problem| PolicyError::new(format!("credentials.{name}: {problem}"));
+            let credential = Credential::new(name.clone(), entry, salt).map_err(invalid)?;
+            credentials.insert(name, Arc::new(credential));
         }
         check_variables(&credentials)?;
         check_callers(&file.callers)?;
-        let bound = credentials.values().flat_map(|c| c.hosts.iter().map(|host| (host, Listing::Bound(c.clone()))));
-        let storage = credentials.values().flat_map(|credential| credential.preset.storage_hosts.iter());
-        let accounts =
-            credentials.values().flat_map(|c| c.ssh.iter().map(|account| (&account.host, Listing::Ssh(c.clone()))));
-        let hosts = bound
-            .chain(accounts)
-            .chain(file.hosts.deny.iter().map(|host| (host, Listing::Denied)))
-            .chain(file.hosts.allow.iter().map(|host| (host, Listing::Allowed)))
-            .chain(storage.map(|host| (host, Listing::BuiltIn)))
-            .chain(ALLOWED_HOSTS.iter().map(|host| (host, Listing::BuiltIn)))
-            .collect();
-        let text = crate::text::clean(text);
+        let text = text::clean(text);
         Ok(Self {
             version: hex::encode(&Sha256::digest(&text)[..6]),
+            text,
             other: file.hosts.other.unwrap_or(Other::Ask),
             callers: file.callers,
             approvals: file.approvals,
             sandbox: file.sandbox,
             upstream: file.upstream,
             audit: file.audit,
-            // A working day, so that an unattended machine locks overnight.
-            lock_after: file.lock_after.map_or(Duration::from_secs(8 * 3600), |span| span.0),
-            by_placeholder: credentials.values().map(|credential| (credential.id, credential.clone())).collect(),
-            text,
+            lock_after: file.lock_after.map_or(DEFAULT_LOCK_AFTER, |span| span.0),
+            by_placeholder: credentials.values().map(|each| (each.placeholder.id, each.clone())).collect(),
+            hosts: index_hosts(&credentials, &file.hosts),
             credentials,
-            hosts,
         })
     }
 
@@ -107,15 +95,15 @@ impl Policy {
         self.credentials.values()
     }
 
-    /// The credential of each placeholder, whole or in part, that stands in the text.
+    /// The credential of each placeholder that stands in the text, whole or in part.
     pub fn placeholders_in<'a>(&'a self, text: &[u8]) -> impl Iterator<Item = &'a Arc<Credential>> {
         placeholder::ids(text).filter_map(|id| self.by_placeholder.get(id))
     }
 
-    /// The credentials bound to this host, at any port.
-    pub fn credentials_of<'a>(&'a self, host: &Host) -> impl Iterator<Item = &'a Arc<Credential>> {
-        self.hosts.get(host).filter_map(|(_, listing)| match listing {
-            Listing::Bound(credential) => Some(credential),
+    /// The HTTP credentials that are bound to this host, at any port.
+    pub fn http_credentials_of<'a>(&'a self, host: &Host) -> impl Iterator<Item = &'a Arc<Credential>> {
+        self.hosts.get(host).filter_map(|entry| match &entry.value {
+            Listing::Http(credential) => Some(credential),
             _ => None,
         })
     }
@@ -128,49 +116,33 @@ impl Policy {
         })
     }
 
-    pub fn standing(&self, target: &Target) -> Standing {
-        let standings = self.listings(target).map(|listing| match listing {
-            Listing::Denied => Standing::Denied,
-            Listing::Bound(_) => Standing::Credentialed,
-            Listing::Allowed | Listing::BuiltIn => Standing::Allowed,
-            Listing::Ssh(_) => Standing::Unlisted,
+    /// The credentials of every kind whose secrets this target may know.
+    pub fn credentials_at<'a>(&'a self, target: &Target) -> impl Iterator<Item = &'a Arc<Credential>> {
+        self.http_credentials_of(&target.host).chain(self.ssh_credentials_at(target))
+    }
+
+    pub fn host_class(&self, target: &Target) -> HostClass {
+        let classes = self.listings(target).map(|listing| match listing {
+            Listing::Denied => HostClass::Denied,
+            Listing::Http(_) => HostClass::Credentialed,
+            Listing::Allowed | Listing::BuiltIn => HostClass::Allowed,
+            Listing::Ssh(_) => HostClass::Unlisted,
         });
-        standings.min().unwrap_or(Standing::Unlisted)
-    }
-
-    /// Whether the policy itself names the target, which lets it be at a private address.
-    pub(crate) fn names(&self, target: &Target) -> bool {
-        self.listings(target).any(|listing| matches!(listing, Listing::Bound(_) | Listing::Ssh(_) | Listing::Allowed))
-            || self.credentials().filter_map(|c| c.mint.as_ref()?.token_target()).any(|named| named == *target)
-    }
-
-    pub(crate) fn is_on_allow_list(&self, target: &Target) -> bool {
-        self.listings(target).any(|listing| matches!(listing, Listing::Allowed | Listing::BuiltIn))
-    }
-
-    fn listings<'a>(&'a self, target: &Target) -> impl Iterator<Item = &'a Listing> {
-        let covers = |port: Option<u16>, listing: &Listing| match (port, listing) {
-            (Some(port), _) => port == target.port,
-            (None, Listing::Denied) => true,
-            (None, Listing::Ssh(_)) => target.port == 22,
-            (None, Listing::Bound(_)) => target.port == 443,
-            (None, Listing::Allowed | Listing::BuiltIn) => matches!(target.port, 443 | 80),
-        };
-        self.hosts.get(&target.host).filter(move |(port, listing)| covers(*port, listing)).map(|(_, listing)| listing)
+        classes.min().unwrap_or(HostClass::Unlisted)
     }
 
     pub fn signature_of(&self, program: &Program) -> Signature {
         let trusted = &self.callers.trusted;
-        let script = program.script.as_ref().map(|script| script.sha256.as_ref());
-        let pinned = trusted.iter().any(|entry| {
+        let script_digest = program.script.as_ref().map(|script| script.sha256.as_ref());
+        let is_pinned = trusted.iter().any(|entry| {
             entry.sha256.as_ref().is_some_and(|pin| Some(&pin.0) == program.executable.sha256.as_ref())
-                && entry.script.as_ref().map(|pin| Some(&pin.0)) == script
+                && entry.script.as_ref().map(|pin| Some(&pin.0)) == script_digest
         });
-        let has_signer = |file: &crate::CodeFile| {
+        let has_signer = |file: &CodeFile| {
             trusted.iter().filter_map(|entry| entry.signer.as_ref()).any(|key| Some(&key.0) == file.signer.as_ref())
         };
         let has_team = program.team_id.is_some() && trusted.iter().any(|entry| entry.team_id == program.team_id);
-        if pinned {
+        if is_pinned {
             Signature::Pinned
         } else if (has_team || has_signer(&program.executable)) && program.script.iter().all(has_signer) {
             Signature::Signed
@@ -178,15 +150,57 @@ impl Policy {
             Signature::Unsigned
         }
     }
+
+    /// Whether the person's own text names the target, and not only a built-in list.
+    pub(crate) fn names(&self, target: &Target) -> bool {
+        let token_urls = self.credentials().filter_map(|credential| credential.mint()?.token_url.as_deref());
+        self.listings(target).any(|listing| matches!(listing, Listing::Http(_) | Listing::Ssh(_) | Listing::Allowed))
+            || token_urls.filter_map(Target::of_https_url).any(|endpoint| endpoint == *target)
+    }
+
+    pub(crate) fn is_on_allow_list(&self, target: &Target) -> bool {
+        self.listings(target).any(|listing| matches!(listing, Listing::Allowed | Listing::BuiltIn))
+    }
+
+    fn listings<'a>(&'a self, target: &Target) -> impl Iterator<Item = &'a Listing> {
+        let port = target.port;
+        let covering = self.hosts.get(&target.host).filter(move |entry| match (entry.port, &entry.value) {
+            (Some(given), _) => port == given,
+            (None, Listing::Denied) => true,
+            (None, Listing::Ssh(_)) => port == 22,
+            (None, Listing::Http(_)) => port == 443,
+            (None, Listing::Allowed | Listing::BuiltIn) => matches!(port, 443 | 80),
+        });
+        covering.map(|entry| &entry.value)
+    }
 }
 
-fn check_variables(credentials: &BTreeMap<Name, Arc<Credential>>) -> Result<(), PolicyError> {
+fn index_hosts(credentials: &Credentials, hosts: &Hosts) -> HostMap<Listing> {
+    let mut index = HostMap::new();
+    for credential in credentials.values() {
+        match &credential.kind {
+            CredentialKind::Http(http) => {
+                index.insert_all(&http.hosts, || Listing::Http(credential.clone()));
+                index.insert_all(http.preset.storage_hosts.iter(), || Listing::BuiltIn);
+            }
+            CredentialKind::Ssh(accounts) => {
+                index.insert_all(accounts.iter().map(|account| &account.host), || Listing::Ssh(credential.clone()));
+            }
+        }
+    }
+    index.insert_all(hosts.deny.iter(), || Listing::Denied);
+    index.insert_all(hosts.allow.iter(), || Listing::Allowed);
+    index.insert_all(ALLOWED_HOSTS.iter(), || Listing::BuiltIn);
+    index
+}
+
+fn check_variables(credentials: &Credentials) -> Result<(), PolicyError> {
     let mut owners = HashMap::new();
     for (name, credential) in credentials {
-        for variable in &credential.env {
+        for variable in credential.http().iter().flat_map(|http| &http.env) {
             if let Some(other) = owners.insert(&variable.0, name).filter(|other| *other != name) {
                 let problem = format!("`{other}` and `{name}` both use {}; give one of them another `env`", variable.0);
-                return Err(PolicyError(problem));
+                return Err(PolicyError::new(problem));
             }
         }
     }
@@ -196,10 +210,11 @@ fn check_variables(credentials: &BTreeMap<Name, Arc<Credential>>) -> Result<(), 
 fn check_callers(callers: &Callers) -> Result<(), PolicyError> {
     for entry in &callers.trusted {
         let kinds = [entry.sha256.is_some(), entry.signer.is_some(), entry.team_id.is_some()];
-        if kinds.iter().filter(|given| **given).count() != 1 || (entry.script.is_some() && entry.sha256.is_none()) {
-            let problem =
-                "callers.trusted: an entry is one of `sha256` (with `script` for an interpreter), `signer`, `team_id`";
-            return Err(PolicyError(problem.into()));
+        let has_one_kind = kinds.iter().filter(|is_given| **is_given).count() == 1;
+        if !has_one_kind || (entry.script.is_some() && entry.sha256.is_none()) {
+            return Err(PolicyError::new(
+                "callers.trusted: an entry is one of `sha256` (with `script` for an interpreter), `signer`, `team_id`",
+            ));
         }
     }
     Ok(())

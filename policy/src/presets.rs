@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::file::{List, Rule};
 use crate::host::HostPattern;
-use crate::words::{EnvName, Inject};
+use crate::values::{EnvName, Inject};
 
 pub static SERVICES: LazyLock<BTreeMap<String, Service>> =
     LazyLock::new(|| load(include_str!("../presets/services.yaml")));

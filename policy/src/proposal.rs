@@ -2,116 +2,152 @@
 
 use serde_yaml::{Mapping, Value};
 
-use crate::action::{Action, Kind};
+use crate::action::{Action, HttpAction};
 use crate::caller::Signature;
+use crate::credential::Credential;
 use crate::edit;
-use crate::file::Rule;
+use crate::error::PolicyError;
 use crate::host::HostPattern;
-use crate::ladder::Asker;
 use crate::path::readings;
-use crate::policy::{Policy, PolicyError, Standing};
-use crate::rules::{Case, Match, Rules};
+use crate::placeholder::Salt;
+use crate::policy::{HostClass, Policy};
+use crate::rules::{Case, Match, Rule, Rules};
+use crate::verdict::Requester;
 
 /// The new text. A write that it lets through still asks, as any other does.
-pub fn propose(policy: &Policy, action: &Action) -> Result<String, PolicyError> {
-    let Kind::Http(call) = &action.kind else { return Err(PolicyError("only an HTTP request has a proposal".into())) };
-    let (target, readings, mut text) = (&action.target, readings(call.path()), policy.text.clone());
-    let host = target.authority(call.scheme.default_port());
-    let matches = |rules: &Rules| rules.find(&call.method, &target.host, || &readings).is_yes();
-
-    if policy.standing(target) == Standing::Denied {
-        let mut denied = list(edit::get(&text, "hosts", "deny")?.as_ref());
-        denied.retain(|pattern| {
-            !pattern.parse::<HostPattern>().is_ok_and(|pattern| pattern.matches(target, target.port))
-        });
+pub fn propose(policy: &Policy, action: &HttpAction) -> Result<String, PolicyError> {
+    let target = &action.target;
+    let mut text = policy.text.clone();
+    if policy.host_class(target) == HostClass::Denied {
+        let mut denied = strings(edit::get(&text, "hosts", "deny")?.as_ref());
+        denied.retain(|host| !host.parse::<HostPattern>().is_ok_and(|host| host.matches(target, target.port)));
         text = edit::set(&text, "hosts", "deny", Some(denied.into()))?;
     }
-    let claimed = action.claim.name().and_then(|name| policy.credential(name.as_str()));
-    for credential in claimed.into_iter().chain(policy.credentials_of(&target.host).filter(|_| claimed.is_none())) {
-        let before: Mapping = edit::get(&text, "credentials", credential.name.as_str())?
-            .and_then(|entry| entry.as_mapping().cloned())
-            .unwrap_or_default();
-        let mut entry = before.clone();
-        let is_met =
-            |rule: &String| rule.parse::<Rule>().is_ok_and(|rule| matches(&Rules::new([&rule], Case::Ignored)));
-        if list(before.get("deny")).iter().any(is_met) {
-            entry.insert("deny".into(), list(before.get("deny")).into_iter().filter(|rule| !is_met(rule)).collect());
-        }
-        if claimed.is_some() && !credential.is_bound_to(target) {
-            entry.insert("hosts".into(), credential.destinations().into_iter().chain([host.clone()]).collect());
-        }
-        if claimed.is_some() && credential.only.as_ref().is_some_and(|only| !matches(only)) {
-            // The path is the agent's, and a star in it must not become a wildcard.
-            let rule = format!("{} {}", call.method, call.path().replace('*', "%2A"));
-            entry.insert("only".into(), list(before.get("only")).into_iter().chain([rule]).collect());
-        }
-        if entry != before {
-            text = edit::set(&text, "credentials", credential.name.as_str(), Some(entry.into()))?;
-        }
-    }
-    let judge = |text: &str| {
-        let verdict = Policy::parse(text, &Default::default())?
-            .judge(action, Asker { signature: Signature::Pinned, agent: None, scope: None });
-        verdict
-            .map(drop)
-            .map_err(|refusal| PolicyError(format!("No small change would allow this. {}", refusal.message)))
-    };
-    // What is left is `hosts.other`, a private address or telemetry, and naming the host settles each.
-    if claimed.is_none()
-        && (text == policy.text || judge(&text).is_err())
-        && policy.standing(target) != Standing::Credentialed
-    {
-        let allowed = list(edit::get(&text, "hosts", "allow")?.as_ref());
-        if !allowed.contains(&host) {
-            text = edit::set(&text, "hosts", "allow", Some(allowed.into_iter().chain([host]).collect()))?;
-        }
-    }
-    judge(&text)?;
-    if text == policy.text {
-        Err(PolicyError("The policy as it is now does not refuse this.".into()))
+
+    if let Some(claimed) = action.claim.name().and_then(|name| policy.credential(name.as_str())) {
+        text = loosen_credential(&text, claimed, action, true)?;
     } else {
-        Ok(text)
+        for credential in policy.http_credentials_of(&target.host) {
+            text = loosen_credential(&text, credential, action, false)?;
+        }
+        // What is left is `hosts.other`, a private address or telemetry, and naming the host settles each.
+        let is_still_refused = text == policy.text || check_passes(&text, action).is_err();
+        if is_still_refused && policy.host_class(target) != HostClass::Credentialed {
+            text = allow_host(&text, action)?;
+        }
+    }
+
+    check_passes(&text, action)?;
+    if text == policy.text {
+        return Err(PolicyError::new("The policy as it is now does not refuse this."));
+    }
+    Ok(text)
+}
+
+/// A credential's denies hold for every request to its host. Its `hosts` and `only` matter only if it `is_claimed`.
+fn loosen_credential(
+    text: &str,
+    credential: &Credential,
+    action: &HttpAction,
+    is_claimed: bool,
+) -> Result<String, PolicyError> {
+    let Some(http) = credential.http() else { return Ok(text.into()) };
+    let name = credential.name.as_str();
+    let before = edit::get(text, "credentials", name)?;
+    let before: Mapping = before.and_then(|entry| entry.as_mapping().cloned()).unwrap_or_default();
+    let mut entry = before.clone();
+
+    let denies_it =
+        |rule: &String| rule.parse::<Rule>().is_ok_and(|rule| matches(&Rules::new([&rule], Case::Ignored), action));
+    let mut denies = strings(before.get("deny"));
+    if denies.iter().any(denies_it) {
+        denies.retain(|rule| !denies_it(rule));
+        entry.insert("deny".into(), denies.into());
+    }
+    if is_claimed && !http.is_bound_to(&action.target) {
+        let mut hosts = credential.destinations();
+        hosts.push(authority(action));
+        entry.insert("hosts".into(), hosts.into());
+    }
+    if is_claimed && http.only.as_ref().is_some_and(|only| !matches(only, action)) {
+        let mut only = strings(before.get("only"));
+        // The path is the agent's, and a star in it must not become a wildcard.
+        only.push(format!("{} {}", action.method, action.path().replace('*', "%2A")));
+        entry.insert("only".into(), only.into());
+    }
+    if entry == before { Ok(text.into()) } else { edit::set(text, "credentials", name, Some(entry.into())) }
+}
+
+fn allow_host(text: &str, action: &HttpAction) -> Result<String, PolicyError> {
+    let mut allowed = strings(edit::get(text, "hosts", "allow")?.as_ref());
+    if allowed.contains(&authority(action)) {
+        return Ok(text.into());
+    }
+    allowed.push(authority(action));
+    edit::set(text, "hosts", "allow", Some(allowed.into()))
+}
+
+fn check_passes(text: &str, action: &HttpAction) -> Result<(), PolicyError> {
+    let anyone = Requester { signature: Signature::Pinned, agent: None, scope: None };
+    match Policy::parse(text, &Salt::default())?.judge(&Action::Http(action.clone()), anyone) {
+        Ok(_) => Ok(()),
+        Err(refusal) => Err(PolicyError::new(format!("No small change would allow this. {}", refusal.message))),
     }
 }
 
-fn list(value: Option<&Value>) -> Vec<String> {
-    let items =
-        value.map(|value| value.as_sequence().map_or(std::slice::from_ref(value), Vec::as_slice)).unwrap_or_default();
+fn matches(rules: &Rules, action: &HttpAction) -> bool {
+    let readings = readings(action.path());
+    matches!(rules.find(&action.method, &action.target.host, || &readings), Match::Yes(_))
+}
+
+fn authority(action: &HttpAction) -> String {
+    action.target.authority(action.scheme.default_port())
+}
+
+/// A list's items, or its one value.
+fn strings(value: Option<&Value>) -> Vec<String> {
+    let items = match value {
+        Some(Value::Sequence(items)) => items.as_slice(),
+        Some(item) => std::slice::from_ref(item),
+        None => &[],
+    };
     items.iter().filter_map(Value::as_str).map(Into::into).collect()
-}
-
-impl Match<'_> {
-    fn is_yes(&self) -> bool {
-        matches!(self, Self::Yes(_))
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Claim;
+    use crate::action::Claim;
+
+    const TEXT: &str = "\
+credentials:
+  a:
+    hosts: a.example
+    only:
+    - GET /v1/**
+    deny:
+    - '* /v1/x'
+  github:
+    service: github
+hosts:
+  other: deny
+";
+
+    fn added_lines(credential: &str, method: &str, url: &str) -> Option<String> {
+        let claim = credential.parse().map_or(Claim::None, Claim::Placed);
+        let action = HttpAction { claim, ..HttpAction::new(method, url).unwrap() };
+        let proposed = propose(&Policy::parse(TEXT, &[0; 32]).unwrap(), &action).ok()?;
+        let difference = edit::difference(TEXT, &proposed);
+        let added: Vec<&str> = difference.lines().filter_map(|line| line.strip_prefix('+')).map(str::trim).collect();
+        Some(added.join(" "))
+    }
 
     #[test]
     fn a_proposal_changes_only_what_stands_in_the_way() {
-        let text = "credentials:\n  a:\n    hosts: a.example\n    only:\n    - GET /v1/**\n    deny:\n    - '* /v1/x'\n  github:\n    service: github\nhosts:\n  other: deny\n";
-        let policy = Policy::parse(text, &[0; 32]).unwrap();
-        let changes = |name: &str, method, url| {
-            let claim = name.parse().map_or(Claim::None, Claim::Placed);
-            let proposed = propose(&policy, &Action { claim, ..Action::of_request(method, url).unwrap() }).ok()?;
-            let difference = edit::difference(text, &proposed);
-            Some(
-                difference
-                    .lines()
-                    .filter(|line| line.starts_with('+'))
-                    .map(|line| line[1..].trim())
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            )
-        };
-        assert_eq!(changes("a", "PUT", "https://a.example/v2/**?q").unwrap(), "- PUT /v2/%2A%2A");
-        assert_eq!(changes("a", "GET", "https://a.example/v1/x").unwrap(), "deny: []");
-        assert_eq!(changes("a", "GET", "https://b.example/v1/y").unwrap(), "hosts: - a.example - b.example");
-        assert_eq!(changes("", "GET", "https://c.example:8443/").unwrap(), "allow: - c.example:8443");
-        assert_eq!(changes("github", "DELETE", "https://api.github.com/repos/a/b"), None);
+        assert_eq!(added_lines("a", "PUT", "https://a.example/v2/**?q").unwrap(), "- PUT /v2/%2A%2A");
+        assert_eq!(added_lines("a", "GET", "https://a.example/v1/x").unwrap(), "deny: []");
+        assert_eq!(added_lines("a", "GET", "https://b.example/v1/y").unwrap(), "hosts: - a.example - b.example");
+        assert_eq!(added_lines("", "GET", "https://c.example:8443/").unwrap(), "allow: - c.example:8443");
+        assert_eq!(added_lines("github", "DELETE", "https://api.github.com/repos/a/b"), None);
     }
 }

@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::host::{Host, HostPattern};
 use crate::path::Reading;
+use crate::yaml::read_from_text;
 
 /// `GET /v1/**`, `* /admin/*`, `PUT|DELETE /keys`, or with a host: `POST api.example.com/search`.
 #[derive(Clone, Debug)]
@@ -27,6 +28,8 @@ enum Hosts {
     /// One AWS service answers under many names.
     Labels(Vec<String>),
 }
+
+read_from_text!(Rule);
 
 impl FromStr for Rule {
     type Err = String;
@@ -126,21 +129,31 @@ pub(crate) struct Rules {
     case: Case,
 }
 
+/// One segment of a path. Children are indexes into `Rules::nodes`.
 #[derive(Default)]
 struct Node {
     literal: HashMap<Vec<u8>, usize>,
-    /// Segments with a `*`, as what stands before and after it.
-    starred: Vec<(Vec<u8>, Vec<u8>, usize)>,
+    starred: Vec<Starred>,
+    /// The child for `**`.
     any_depth: Option<usize>,
+    /// This node is a `**`, so it takes any segment and stays active.
     repeats: bool,
+    /// The rules whose last segment this is.
     ends: Vec<Rule>,
+}
+
+/// The child for a segment with a `*` in it.
+struct Starred {
+    before: Vec<u8>,
+    after: Vec<u8>,
+    child: usize,
 }
 
 impl Rules {
     pub fn new<'a>(rules: impl IntoIterator<Item = &'a Rule>, case: Case) -> Self {
         let mut tree = Self { nodes: vec![Node::default()], case };
         for rule in rules {
-            let end = rule.segments.iter().fold(0, |at, segment| tree.child(at, segment));
+            let end = rule.segments.iter().fold(0, |index, segment| tree.child(index, segment));
             tree.nodes[end].ends.push(rule.clone());
         }
         tree
@@ -164,48 +177,51 @@ impl Rules {
     }
 
     fn walk(&self, method: &str, host: &Host, reading: &Reading) -> Option<&Rule> {
-        let (mut active, mut next) = (Vec::new(), Vec::new());
+        let mut active = Vec::new();
+        let mut next = Vec::new();
         self.enter(0, &mut active);
         for segment in reading {
             let folded = (self.case == Case::Ignored).then(|| segment.to_ascii_lowercase());
             let segment = folded.as_ref().unwrap_or(segment);
-            for at in active.drain(..) {
-                let node = &self.nodes[at];
-                let starred = node.starred.iter().filter_map(|(before, after, child)| {
+            for index in active.drain(..) {
+                let node = &self.nodes[index];
+                let starred = node.starred.iter().filter_map(|Starred { before, after, child }| {
                     segment.strip_prefix(&before[..])?.ends_with(after).then_some(*child)
                 });
-                for child in starred.chain(node.literal.get(segment).copied()).chain(node.repeats.then_some(at)) {
+                for child in starred.chain(node.literal.get(segment).copied()).chain(node.repeats.then_some(index)) {
                     self.enter(child, &mut next);
                 }
             }
             std::mem::swap(&mut active, &mut next);
         }
-        active.iter().flat_map(|at| &self.nodes[*at].ends).find(|rule| rule.covers(method, host))
+        active.iter().flat_map(|index| &self.nodes[*index].ends).find(|rule| rule.covers(method, host))
     }
 
     /// Adds a node, and those that `**` reaches from it without using up a segment.
-    fn enter(&self, at: usize, active: &mut Vec<usize>) {
-        for at in std::iter::successors(Some(at), |at| self.nodes[*at].any_depth) {
-            if !active.contains(&at) {
-                active.push(at);
+    fn enter(&self, index: usize, active: &mut Vec<usize>) {
+        for index in std::iter::successors(Some(index), |index| self.nodes[*index].any_depth) {
+            if !active.contains(&index) {
+                active.push(index);
             }
         }
     }
 
-    fn child(&mut self, at: usize, segment: &str) -> usize {
-        let (fresh, case) = (self.nodes.len(), self.case);
+    fn child(&mut self, index: usize, segment: &str) -> usize {
+        let fresh = self.nodes.len();
+        let case = self.case;
         let bytes = |text: &str| -> Vec<u8> {
             percent_decode_str(text).map(|b| if case == Case::Ignored { b.to_ascii_lowercase() } else { b }).collect()
         };
-        let node = &mut self.nodes[at];
+        let node = &mut self.nodes[index];
         let child = match segment.split_once('*') {
             None => *node.literal.entry(bytes(segment)).or_insert(fresh),
             Some(("", "*")) => *node.any_depth.get_or_insert(fresh),
             Some((before, after)) => {
-                let (before, after) = (bytes(before), bytes(after));
-                match node.starred.iter().find(|known| known.0 == before && known.1 == after) {
-                    Some(known) => known.2,
-                    None => node.starred.push_mut((before, after, fresh)).2,
+                let before = bytes(before);
+                let after = bytes(after);
+                match node.starred.iter().find(|known| known.before == before && known.after == after) {
+                    Some(known) => known.child,
+                    None => node.starred.push_mut(Starred { before, after, child: fresh }).child,
                 }
             }
         };
@@ -223,7 +239,8 @@ mod tests {
 
     fn verdict(rule: &str, case: Case, request: &str) -> &'static str {
         let (method, path) = request.split_once(' ').unwrap();
-        let (rules, readings) = (Rules::new([&rule.parse().unwrap()], case), readings(path));
+        let rules = Rules::new([&rule.parse().unwrap()], case);
+        let readings = readings(path);
         match rules.find(method, &"api.example".parse().unwrap(), || &readings) {
             Match::No => "no",
             Match::Perhaps(_) => "perhaps",

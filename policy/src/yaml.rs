@@ -1,12 +1,40 @@
-//! Lists and maps as a policy writes them.
+//! Values, lists and maps as a policy writes them in YAML.
 
 use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::hash::Hash;
+use std::marker::PhantomData;
 use std::ops::Deref;
+use std::str::FromStr;
 
 use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
 use serde::{Deserialize, Deserializer, de};
+
+/// Reads each type from a YAML scalar through its `FromStr`, so that an error carries the value's line.
+macro_rules! read_from_text {
+    ($($type:ty),*) => {$(
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_str($crate::yaml::FromText(std::marker::PhantomData))
+            }
+        }
+    )*};
+}
+pub(crate) use read_from_text;
+
+pub(crate) struct FromText<T>(pub PhantomData<T>);
+
+impl<T: FromStr<Err = String>> de::Visitor<'_> for FromText<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a single value")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.trim().parse().map_err(E::custom)
+    }
+}
 
 /// A list, which may be written as its one value.
 #[derive(Clone, Debug, serde::Serialize)]

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use garita_certs::Leaves;
+use garita_egress::Stream;
 use garita_gate::{Client, Gate};
 use garita_policy::{Refusal, Target};
 
 use crate::body::{HeldBody, IncomingBody, Spool};
-use crate::io::ReadAhead;
 use crate::message::Origin;
 
 pub struct Proxy {
@@ -19,7 +19,7 @@ pub struct Proxy {
 }
 
 /// Takes over a connection whose CONNECT had the header `Garita-Channel: ssh`.
-pub type SshChannel = dyn Fn(Arc<Client>, Target, ReadAhead) + Send + Sync;
+pub type SshChannel = dyn Fn(Arc<Client>, Target, Stream) + Send + Sync;
 
 impl Proxy {
     /// Large bodies that wait for an approval are kept in `spool_dir`, encrypted and with no name.
@@ -48,8 +48,8 @@ impl ClientConnection {
     /// Reads the whole body, if that has not been done yet. Only a session in good standing may take up room.
     pub async fn hold<'a>(&self, body: &'a mut IncomingBody) -> Result<&'a HeldBody, Refusal> {
         if let IncomingBody::Unread(unread) = body {
-            self.proxy.gate.let_in(&self.client)?;
-            let held = self.proxy.spool.hold(unread, self.client.holdings()).await?;
+            self.proxy.gate.check_session(&self.client)?;
+            let held = self.proxy.spool.hold(unread, self.client.held_bytes()).await?;
             *body = IncomingBody::Held(Box::new(held));
         }
         Ok(body.held().expect("it was just held"))

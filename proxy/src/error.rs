@@ -32,11 +32,3 @@ impl From<Refusal> for RequestError {
 pub(crate) fn bad_request(message: impl Into<String>) -> Refusal {
     Code::BadRequest.because(message)
 }
-
-/// The text of the innermost error, which is the one that says what happened.
-pub(crate) fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
-}

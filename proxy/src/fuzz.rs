@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use garita_gate::{Masks, Scrubber};
+use garita_gate::{LiveMasks, Masks, Scrubber};
 use garita_policy::{Claim, Policy, Scheme, Secret, Target};
 use http::request::Parts;
 use http::{HeaderMap, Request, Response};
@@ -27,7 +27,7 @@ pub fn request(input: &[u8]) -> Option<()> {
     static PARSED: LazyLock<Policy> = LazyLock::new(|| Policy::parse(POLICY, &[0; 32]).expect("it is valid"));
     let (head, body) = input.split_at(memchr::memmem::find(input, b"\n\n")?);
     let text = PARSED.credentials().fold(String::from_utf8_lossy(head).into_owned(), |text, credential| {
-        text.replace(&format!("<{}>", credential.name), &credential.placeholder)
+        text.replace(&format!("<{}>", credential.name), credential.placeholder.as_str())
     });
     let (method, rest) = text.split_once(' ')?;
     let (uri, fields) = rest.split_once('\n').unwrap_or((rest, ""));
@@ -71,14 +71,14 @@ pub fn reply(input: &[u8]) -> Option<()> {
         Coding::decode_all(coding, body.clone().into(), 1 << 20);
     }
 
-    let mut scrubber = Scrubber::new(MASKS.clone());
+    let mut scrubber = Scrubber::new(LiveMasks::fixed(MASKS.clone()));
     let mut scrubbed = Vec::from_iter(body.chunks(size).flat_map(|piece| scrubber.push_copying(piece, false)));
     scrubbed.extend(scrubber.push_copying(&[], true));
     assert_eq!(scrubbed, MASKS.mask(&body).unwrap_or(body.clone()));
     assert!(memchr::memmem::find(&scrubbed, SECRET).is_none());
 
     let as_websocket = |size: usize| {
-        let mut frames = FrameScrubber::new(Scrubber::new(MASKS.clone()), true);
+        let mut frames = FrameScrubber::new(Scrubber::new(LiveMasks::fixed(MASKS.clone())), true);
         body.chunks(size).map(|piece| frames.push(piece).ok()).collect::<Option<Vec<_>>>().map(|parts| parts.concat())
     };
     assert_eq!(as_websocket(size), as_websocket(usize::MAX));

@@ -1,9 +1,10 @@
 //! The HTTP channel. Every request, whatever its HTTP version, goes through the stages that `pipeline` calls in turn:
 //! `accept`, `classify`, `card` (only if a person must be asked), `inject`, `send` and `reply`.
 //!
-//! The stages share `context`, `error`, `message`, `body` and `io`, none of which imports a stage.
+//! The stages share `context`, `error`, `message`, `body` and `batched_io`, none of which imports a stage.
 
 mod accept;
+mod batched_io;
 mod body;
 mod card;
 mod classify;
@@ -12,7 +13,6 @@ mod error;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
 mod inject;
-mod io;
 mod message;
 mod pipeline;
 mod reply;
@@ -20,4 +20,3 @@ mod send;
 
 pub use accept::own;
 pub use context::{Proxy, SshChannel};
-pub use io::ReadAhead;

@@ -5,7 +5,7 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 
 use garita_gate::{Cancellation, Outcome, Permit};
-use garita_policy::{Effect, Refusal};
+use garita_policy::{Action, Effect, Refusal};
 use http::request::Parts;
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
@@ -17,7 +17,7 @@ use crate::context::{ClientConnection, Destination};
 use crate::error::RequestError;
 use crate::message::is_grpc_call;
 use crate::reply::{self, ReplyBody, ReplyOptions};
-use crate::send::{HostBody, SendOptions, Upstream};
+use crate::send::{self, HostBody, SendOptions};
 use crate::{card, inject};
 
 pub(crate) async fn handle(
@@ -74,7 +74,7 @@ async fn admit(
         Err(refusal) => return Err(Box::pin(connection.refuse(&classify::outline(connection, head), refusal)).await),
     };
     let card = async { Box::pin(card::prepare(connection, head, &info, body, parsed_body)).await };
-    let permit = connection.proxy.gate.admit(&connection.client, action, card).await?;
+    let permit = connection.proxy.gate.admit(&connection.client, Action::Http(action), card).await?;
     Ok((permit, info))
 }
 
@@ -85,11 +85,11 @@ async fn inject_and_send(
     mut request: Request<OutgoingBody>,
     client_is_sending: bool,
 ) -> Result<Response<HostBody>, RequestError> {
-    let upstream = Upstream::of(permit);
-    let may_repeat = permit.action().effect == Effect::Read && !permit.is_single_use();
+    let may_repeat =
+        matches!(permit.action(), Action::Http(action) if action.effect == Effect::Read) && !permit.is_single_use();
     let options = SendOptions::new(request.version(), &connection.client, may_repeat);
-    let result = match inject::secret(&mut request, info, permit, &upstream).await {
-        Ok(()) => upstream.send(&info.origin, &mut request, options).await,
+    let result = match inject::secret(&mut request, info, permit).await {
+        Ok(()) => send::request(permit.route()?, &info.origin, &mut request, options).await,
         Err(refusal) => Err(refusal.into()),
     };
     // The body is still here only if nothing was sent.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use garita_admin::protocol::{Failure, Request};
-use garita_policy::Card;
+use garita_gate::Card;
 
 use crate::cli::Format;
 use crate::client::Client;

@@ -4,7 +4,9 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail, ensure};
 use garita_admin::client::{Control, Error};
-use garita_admin::protocol::{CredentialEdit, CredentialInfo, Failure, NewSecret, PolicyText, Private, Request};
+use garita_admin::protocol::{
+    CredentialEdit, CredentialInfo, Failure, NewSecret, PolicyChange, PolicyText, Private, Request,
+};
 use garita_policy::edit::{self, NewCredential};
 use garita_policy::presets::SERVICES;
 use garita_policy::{Name, ProxyUrl, text};
@@ -134,7 +136,7 @@ pub fn presets() -> Result<()> {
 /// Applies a new policy and several secrets in one step.
 pub fn change(
     control: &mut Control,
-    policy: Option<(String, String)>,
+    policy: Option<PolicyChange>,
     secrets: Vec<(Name, Option<Private>)>,
 ) -> Result<()> {
     Ok(control.call(&Request::Change { policy, roots: Default::default(), secrets })?)

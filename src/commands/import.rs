@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use garita_admin::client::Control;
-use garita_admin::protocol::{CredentialInfo, PolicyText, Private, Request};
+use garita_admin::protocol::{CredentialInfo, PolicyChange, PolicyText, Private, Request};
 use garita_policy::edit::{self, NewCredential};
 use garita_policy::presets::SERVICES;
 use garita_policy::{Name, Policy, text};
@@ -125,7 +125,7 @@ fn ask_about(label: &str, known: &NewCredential) -> Result<Option<NewCredential>
         }
         match edit::add_credential("", &trial_name, credential.clone()) {
             Ok(_) => return Ok(Some(credential)),
-            Err(error) => console::tell(error.0.trim_start_matches("credentials.new.")),
+            Err(error) => console::tell(error.to_string().trim_start_matches("credentials.new.")),
         }
     }
 }
@@ -158,7 +158,7 @@ fn seal(control: &mut Control, imports: &[Import]) -> Result<Vec<Name>> {
         names.push(name);
     }
     if !secrets.is_empty() {
-        super::credentials::change(control, Some((text, version)), secrets)?;
+        super::credentials::change(control, Some(PolicyChange { text, based_on: version }), secrets)?;
     }
     Ok(names)
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use garita_admin::client::{Control, Error};
-use garita_admin::protocol::{CredentialInfo, Failure, PolicyText, Request};
+use garita_admin::protocol::{CredentialInfo, Failure, PolicyChange, PolicyText, Request};
 use garita_gate::Roots;
 use garita_policy::file::MAX_BYTES;
 use garita_policy::{Policy, text};
@@ -139,7 +139,7 @@ fn review_and_seal(control: &mut Control, current: PolicyText, proposal: Proposa
         ensure!(console::confirm("Apply this?")?, "nothing was applied");
     }
     control.call::<()>(&Request::Change {
-        policy: Some((proposal.policy.text, current.version)),
+        policy: Some(PolicyChange { text: proposal.policy.text, based_on: current.version }),
         roots: proposal.roots,
         secrets: Vec::new(),
     })?;

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use garita_policy::presets::SERVICES;
-use garita_policy::text;
+use garita_policy::{sensitive, text};
 use serde::Serialize;
 
 use crate::cli::Format;
@@ -94,7 +94,7 @@ fn serialize_is_hidden<S: serde::Serializer>(visibility: &Visibility, serializer
 
 fn in_environment() -> Vec<Exposure> {
     let mut found = Vec::new();
-    for (name, value) in run::inherited().filter(|(name, value)| text::is_credential(name, value)) {
+    for (name, value) in run::inherited().filter(|(name, value)| sensitive::is_credential(name, value)) {
         let service = findings::service_of(&name, &value);
         let fix = match service {
             Some("aws") => "echo \"$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY\" | garita add aws".into(),

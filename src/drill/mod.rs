@@ -7,7 +7,7 @@ mod setup;
 mod ssh_server;
 
 use anyhow::{Result, ensure};
-use garita_policy::{CardKind, Reason};
+use garita_gate::{CardKind, Reason};
 
 use crate::console::{self, BOLD, say};
 use agent::Task;

@@ -8,7 +8,8 @@ use std::process::{ChildStdout, Stdio};
 use anyhow::{Context, Result, ensure};
 use garita_admin::protocol::Request;
 use garita_audit::ActivityRow;
-use garita_policy::{Card, CardKind, Reason, text};
+use garita_gate::{Card, CardKind, Reason};
+use garita_policy::text;
 
 use super::agent::{Report, TOKEN_VARIABLE, Task};
 use super::setup::{KillOnDrop, PASSPHRASE, Setup, Workspace, wait_for};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 use garita_admin::client::Control;
-use garita_admin::protocol::{PolicyText, Request};
+use garita_admin::protocol::{PolicyChange, PolicyText, Request};
 use garita_certs::Authority;
 use garita_gate::{Home, Roots};
 use garita_policy::Secret;
@@ -92,7 +92,11 @@ upstream:
         secrets.push((name.parse().map_err(anyhow::Error::msg)?, Some(value.to_vec().into())));
     }
     let current: PolicyText = control.call(&Request::Policy)?;
-    control.call::<()>(&Request::Change { policy: Some((policy, current.version)), roots, secrets })?;
+    control.call::<()>(&Request::Change {
+        policy: Some(PolicyChange { text: policy, based_on: current.version }),
+        roots,
+        secrets,
+    })?;
     control.call::<(usize, usize)>(&Request::TrustHosts { lines: ssh.known_hosts_line, forget: None })?;
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use garita_policy::presets::{SERVICES, service_of_token};
-use garita_policy::{Secret, text};
+use garita_policy::{Secret, sensitive, text};
 
 /// Text that is pasted from a web page often holds no-break spaces.
 const SPACES: [char; 3] = [' ', '\t', '\u{a0}'];
@@ -49,7 +49,7 @@ impl<'a> Setting<'a> {
     }
 
     pub fn is_credential(&self) -> bool {
-        text::is_credential(self.name, self.value)
+        sensitive::is_credential(self.name, self.value)
     }
 }
 
@@ -176,7 +176,7 @@ fn embedded(content: &str, line: Range<usize>) -> Vec<Setting<'_>> {
         };
         // Prose has words after "token" too, and a setting's value seldom lacks a digit.
         let is_token_like = value.bytes().any(|byte| byte.is_ascii_digit()) || service_of_token(value).is_some();
-        if is_token_like && text::is_credential(name, value) {
+        if is_token_like && sensitive::is_credential(name, value) {
             let start = offset_in(content, value);
             let quote = content[..start].chars().next_back().filter(|last| QUOTES.contains(last));
             let span = start..start + value.len();

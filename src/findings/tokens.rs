@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
 use garita_policy::presets::SERVICES;
-use garita_policy::{EnvName, Secret, Target, text};
+use garita_policy::{EnvName, Secret, Target, sensitive};
 use percent_encoding::percent_decode_str;
 use zeroize::Zeroizing;
 
@@ -111,7 +111,7 @@ fn single_token(setting: &Setting, service: Option<&'static str>, host: NamedHos
         obstacle_of_host(&host, service)
     };
     // The word before a token may be part of another.
-    let has_name = !setting.name.is_empty() && !text::looks_random(setting.name) && !setting.name.contains('@');
+    let has_name = !setting.name.is_empty() && !sensitive::looks_random(setting.name) && !setting.name.contains('@');
     let is_variable = setting.name.parse::<EnvName>().is_ok() && setting.name == setting.name.to_ascii_uppercase();
     Token {
         label: if has_name { setting.name } else { "A token" }.into(),

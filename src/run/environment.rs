@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use garita_admin::protocol::Exports;
-use garita_policy::text;
+use garita_policy::sensitive;
 use garita_sandbox::{Plan, SessionFolder};
 
 use super::reach::Reach;
@@ -29,7 +29,7 @@ pub fn inherited() -> impl Iterator<Item = (String, String)> {
 
 /// Whether a confined session goes without this variable.
 pub fn is_removed(name: &str, value: &str) -> bool {
-    (text::is_credential(name, value) && !name.starts_with("GIT_CONFIG_KEY_"))
+    (sensitive::is_credential(name, value) && !name.starts_with("GIT_CONFIG_KEY_"))
         || SESSIONS.iter().any(|start| name.starts_with(start))
         || SOCKETS.split_whitespace().any(|socket| socket == name)
 }

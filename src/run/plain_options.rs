@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use garita_policy::text;
+use garita_policy::{sensitive, text};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -26,7 +26,7 @@ pub fn plain_options(json: &str) -> Option<String> {
 fn is_dropped(name: &str) -> bool {
     let lower_case = name.to_ascii_lowercase();
     let is_about_keys = ["key", "token", "secret", "passw"].iter().any(|part| lower_case.contains(part));
-    DROPPED.contains(&name) || name.starts_with("cached") || is_about_keys || text::looks_random(name)
+    DROPPED.contains(&name) || name.starts_with("cached") || is_about_keys || sensitive::looks_random(name)
 }
 
 fn plain_part(name: &str, value: Value) -> Option<Value> {
@@ -41,8 +41,8 @@ fn plain_part(name: &str, value: Value) -> Option<Value> {
         Value::String(word) => {
             let is_word = word.len() <= LONGEST_WORD
                 && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-                && !text::looks_random(&word)
-                && !text::is_credential(name, &word);
+                && !sensitive::looks_random(&word)
+                && !sensitive::is_credential(name, &word);
             is_word.then_some(Value::String(word))
         }
         other => Some(other),

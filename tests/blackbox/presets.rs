@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use garita_policy::presets::SERVICES;
-use garita_policy::{Action, Asker, Claim, Code, Decision, Effect, Policy, Signature, Target};
+use garita_policy::{Action, ApprovalKind, Claim, Code, Effect, HttpAction, Policy, Requester, Signature, Target};
 
 use crate::rig::*;
 
@@ -34,15 +34,15 @@ fn only(preset: &str) -> Policy {
 fn outcome(policy: &Policy, preset: &str, request: &str) -> Outcome {
     let (first, url) = request.split_once(' ').unwrap();
     let is_operation = first.contains(':');
-    let mut action = Action::of_request(if is_operation { "POST" } else { first }, url).unwrap();
+    let mut action = HttpAction::new(if is_operation { "POST" } else { first }, url).unwrap();
     action.claim = Claim::Placed(preset.parse().unwrap());
     if is_operation {
         action.effect = Effect::Calls(vec![first.into()]);
     }
-    let masked = policy.credential(preset).unwrap().masked_fields(&action);
-    match policy.judge(&action, Asker { signature: Signature::Pinned, agent: None, scope: None }) {
+    let masked = policy.credential(preset).unwrap().http().unwrap().masked_fields(&action);
+    match policy.judge(&Action::Http(action), Requester { signature: Signature::Pinned, agent: None, scope: None }) {
         Err(refusal) => Outcome::Refused(refusal.code),
-        Ok(needs) if needs.decision == Some(Decision::Call) => Outcome::Asks,
+        Ok(needs) if needs.approval == Some(ApprovalKind::Call) => Outcome::Asks,
         Ok(_) if masked.is_empty() => Outcome::Passes,
         Ok(_) => Outcome::Masks(masked),
     }
@@ -53,9 +53,11 @@ fn every_preset_loads_beside_the_others_and_names_its_sources() {
     assert!(SERVICES.len() >= 40);
     let policy = every_preset();
     for credential in policy.credentials() {
-        assert!(!credential.preset.sources.is_empty() && !credential.preset.env.is_empty());
-        assert!(credential.placeholder.starts_with(&credential.preset.shape.prefix));
-        assert_eq!(policy.placeholders_in(credential.placeholder.as_bytes()).next().unwrap().name, credential.name);
+        let preset = credential.http().unwrap().preset;
+        let placeholder = credential.placeholder.as_str();
+        assert!(!preset.sources.is_empty() && !preset.env.is_empty());
+        assert!(placeholder.starts_with(&preset.shape.prefix));
+        assert_eq!(policy.placeholders_in(placeholder.as_bytes()).next().unwrap().name, credential.name);
     }
 }
 
@@ -148,7 +150,8 @@ fn the_aws_preset_is_bound_to_the_hosts_in_botocores_endpoint_rules_and_not_to_c
     assert!(listed.lines().count() > 1500);
 
     let policy = only("aws");
-    let is_bound = |host: &str| policy.credential("aws").unwrap().is_bound_to(&Target::parse(host, 443).unwrap());
+    let is_bound =
+        |host: &str| policy.credential("aws").unwrap().http().unwrap().is_bound_to(&Target::parse(host, 443).unwrap());
     // Joining every prefix to every rule also gives S3 names with two ids, which botocore never forms.
     let is_left_out = |host: &str| {
         LEFT_OUT.iter().any(|part| host.contains(part)) || (host.starts_with("id1.id1") && host.contains(".s3"))
@@ -170,9 +173,11 @@ fn the_aws_preset_is_bound_to_the_hosts_in_botocores_endpoint_rules_and_not_to_c
 fn downloads_from_hugging_faces_storage_hosts_raise_no_card() {
     let policy = only("huggingface");
     let asks = |host: &str| {
-        let action = Action::of_request("GET", &format!("https://{host}/file")).unwrap();
-        let needs = policy.judge(&action, Asker { signature: Signature::Pinned, agent: None, scope: None }).unwrap();
-        needs.decision.is_some()
+        let action = HttpAction::new("GET", &format!("https://{host}/file")).unwrap();
+        let needs = policy
+            .judge(&Action::Http(action), Requester { signature: Signature::Pinned, agent: None, scope: None })
+            .unwrap();
+        needs.approval.is_some()
     };
     for host in [
         "cdn-lfs-us-1.hf.co",

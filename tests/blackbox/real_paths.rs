@@ -1,6 +1,6 @@
 //! Path rules against how real servers read a path.
 
-use garita_policy::{Action, Asker, Claim, Policy, Signature};
+use garita_policy::{Action, Claim, HttpAction, Policy, Requester, Signature};
 
 use crate::rig::*;
 
@@ -26,11 +26,13 @@ fn no_server_reads_a_path_that_passes_as_denied_or_as_outside_only() {
         Policy::parse("credentials: {a: {hosts: h.example, only: 'GET /v1/**', deny: '* /v1/admin/**'}}", &[0; 32])
             .unwrap();
     let passes = |path: &String| {
-        let action = Action {
+        let action = HttpAction {
             claim: Claim::Placed("a".parse().unwrap()),
-            ..Action::of_request("GET", &format!("https://h.example{path}")).unwrap()
+            ..HttpAction::new("GET", &format!("https://h.example{path}")).unwrap()
         };
-        policy.judge(&action, Asker { signature: Signature::Pinned, agent: None, scope: None }).is_ok()
+        policy
+            .judge(&Action::Http(action), Requester { signature: Signature::Pinned, agent: None, scope: None })
+            .is_ok()
     };
     let passed: Vec<String> = (0..6000).map(|_| format!("/v1{}", path(&mut random))).filter(passes).collect();
     assert!(passed.len() > 1000);

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use garita_gate::{Authority, Change, Ending, Gate, Launch, Roots, Snapshot};
+use garita_gate::{Authority, Change, Gate, Launch, PolicyChange, Roots, SessionHandle, Snapshot};
 use garita_policy::{Name, Secret};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -31,15 +31,15 @@ pub(super) struct Connection<'a> {
     runtime: Handle,
     /// Present once this connection has shown the passphrase.
     authority: Option<Authority>,
-    /// The end of the session that this connection launched.
-    ending: Option<Ending>,
+    /// The session that this connection launched.
+    launched: Option<SessionHandle>,
 }
 
 impl<'a> Connection<'a> {
     pub fn new(stream: &'a UnixStream, peer_pid: u32, daemon: Arc<dyn Daemon>, runtime: Handle) -> Self {
         let output = BufWriter::with_capacity(64 << 10, stream);
         let gate = daemon.gate().clone();
-        Self { stream, output, peer_pid, daemon, gate, runtime, authority: None, ending: None }
+        Self { stream, output, peer_pid, daemon, gate, runtime, authority: None, launched: None }
     }
 
     pub fn serve(mut self) -> io::Result<()> {
@@ -73,7 +73,9 @@ impl<'a> Connection<'a> {
                 done(())
             }
             Request::Unlock(passphrase) => self.unlock(&Secret::new(&passphrase)),
-            Request::ChangePassphrase(new) => done(gate.change_passphrase(&Secret::new(&new), self.authority()?)?),
+            Request::ChangePassphrase(new) => {
+                done(gate.secrets.change_passphrase(&Secret::new(&new), self.authority()?)?)
+            }
             Request::Policy => self.policy(),
             Request::Credentials => done(CredentialInfo::all(&*self.snapshot()?)),
             Request::EditCredential(edit) => done(edits::edit_credential(&gate, edit, self.authority()?)?),
@@ -85,17 +87,17 @@ impl<'a> Connection<'a> {
             Request::TrustHosts { lines, forget } => {
                 done(edits::trust_hosts(&gate, &lines, forget.as_deref(), self.authority()?)?)
             }
-            Request::OwnerOf(secret) => done(gate.owner_of(&Secret::new(&secret), self.authority()?)?),
+            Request::OwnerOf(secret) => done(gate.secrets.owner_of(&Secret::new(&secret), self.authority()?)?),
             Request::CopyVault => self.copy_vault(),
             Request::Cards => done(gate.cards()),
             Request::Approve(id) => done(gate.approve(&id, self.authority()?)?),
             Request::Deny(id) => done(gate.deny(&id)?),
-            Request::Sessions => done(gate.sessions()),
-            Request::Revoke(id) => done(gate.revoke(id.as_deref())?),
+            Request::Sessions => done(gate.list_sessions()),
+            Request::Revoke(id) => done(gate.sessions.revoke(id.as_deref())?),
             Request::Follow => self.follow(),
             Request::Finish => self.finish(),
-            Request::AuditSessions => self.send_rows(gate.read_log(self.authority()?)?.sessions()),
-            Request::AuditActivity => self.send_rows(gate.read_log(self.authority()?)?.activity()),
+            Request::AuditSessions => self.send_rows(gate.secrets.read_log(self.authority()?)?.sessions()),
+            Request::AuditActivity => self.send_rows(gate.secrets.read_log(self.authority()?)?.activity()),
         }
     }
 
@@ -104,7 +106,7 @@ impl<'a> Connection<'a> {
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>, Failure> {
-        self.gate.snapshot().or(Err(Failure::Locked))
+        self.gate.secrets.snapshot().or(Err(Failure::Locked))
     }
 
     fn status(&self) -> Status {
@@ -118,7 +120,7 @@ impl<'a> Connection<'a> {
     }
 
     fn unlock(&mut self, passphrase: &Secret) -> Answer {
-        let authority = self.gate.unlock(passphrase)?;
+        let authority = self.gate.secrets.unlock(passphrase)?;
         let log_was_altered = authority.log_was_altered;
         self.authority = Some(authority);
         done(log_was_altered)
@@ -130,19 +132,19 @@ impl<'a> Connection<'a> {
         done(PolicyText { text: policy.text.clone(), version: policy.version.clone(), roots: snapshot.roots.clone() })
     }
 
-    fn change(&self, policy: Option<(String, String)>, roots: Roots, secrets: Vec<(Name, Option<Private>)>) -> Answer {
+    fn change(&self, policy: Option<PolicyChange>, roots: Roots, secrets: Vec<(Name, Option<Private>)>) -> Answer {
         let mut change = Change { policy, roots, secrets: Vec::new() };
         for (name, value) in secrets {
             let secret = value.map(|value| Secret::from_input(&value)).transpose().map_err(Failure::other)?;
             change.secrets.push((name, secret));
         }
-        done(self.gate.change(change, self.authority()?)?)
+        done(self.gate.secrets.change(change, self.authority()?)?)
     }
 
     fn copy_vault(&self) -> Answer {
-        let vault = self.gate.copy_vault(self.authority()?)?;
+        let vault = self.gate.secrets.copy_vault(self.authority()?)?;
         // The command copies the log next, which must hold the head that this copy of the vault keeps.
-        self.gate.sync_log()?;
+        self.gate.journal.sync()?;
         done(vault)
     }
 
@@ -160,7 +162,7 @@ impl<'a> Connection<'a> {
         done(Prepared {
             exports: self.daemon.exports(&snapshot, scope),
             sandbox: snapshot.policy.sandbox.clone(),
-            own_ports: self.gate.own_ports(),
+            own_ports: self.gate.own_ports.list(),
             holds_secret: texts.iter().map(|text| snapshot.finds_secret_in(text)).collect(),
         })
     }
@@ -171,21 +173,20 @@ impl<'a> Connection<'a> {
         let descriptors = garita_fdpass::receive(self.stream, &mut [0])?;
         // The launcher lives as long as the agent, which must not find any authority in it.
         let authority = self.authority.take();
-        let launched = start_session(&*self.daemon, launch, descriptors, authority.as_ref())?;
-        self.ending = launched.ending;
-        done(launched.session)
+        self.launched = start_session(&*self.daemon, launch, descriptors, authority.as_ref())?;
+        done(self.launched.as_ref().map(SessionHandle::id))
     }
 
     fn finish(&mut self) -> Answer {
-        let ending = self.ending.take().ok_or_else(|| Failure::other("this connection has launched nothing"))?;
-        self.runtime.block_on(ending.wait());
-        done(self.gate.sync_log()?.to_string())
+        let session = self.launched.take().ok_or_else(|| Failure::other("this connection has launched nothing"))?;
+        self.runtime.block_on(session.ended());
+        done(self.gate.journal.sync()?.to_string())
     }
 
     /// Ends only when the client has gone.
     fn follow(&mut self) -> Answer {
-        let mut changes = self.gate.changes();
-        let mut notices = self.gate.notices();
+        let mut changes = self.gate.journal.changes();
+        let mut notices = self.gate.journal.notices();
         let mut news = News::Cards(self.gate.card_ids());
         loop {
             self.send_rows([news])?;

@@ -4,15 +4,10 @@ use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 
 use garita_caller::ConfinementClaim;
-use garita_gate::{Authority, Ending, Launch};
+use garita_gate::{Authority, Launch, SessionHandle};
 
 use crate::daemon::Daemon;
 use crate::failure::Failure;
-
-pub(super) struct Launched {
-    pub session: Option<String>,
-    pub ending: Option<Ending>,
-}
 
 /// `descriptors` are the session's listener and, where it has a network of its own, a netlink socket from there.
 pub(super) fn start_session(
@@ -20,7 +15,7 @@ pub(super) fn start_session(
     mut launch: Launch,
     descriptors: Vec<OwnedFd>,
     authority: Option<&Authority>,
-) -> Result<Launched, Failure> {
+) -> Result<Option<SessionHandle>, Failure> {
     let mut descriptors = descriptors.into_iter();
     let listener = descriptors.next().ok_or_else(|| Failure::other("no listener came with the launch"))?;
     // Any process of this user can send a launch, and cards tell the person that a session is confined.
@@ -36,8 +31,8 @@ pub(super) fn start_session(
     }
 
     let on_host = launch.netlink.is_none();
-    let entrance = daemon.gate().launch(launch, authority)?;
-    let launched = Launched { session: entrance.session(), ending: entrance.ending() };
-    daemon.serve_session(TcpListener::from(listener), entrance, on_host)?;
-    Ok(launched)
+    let entrypoint = daemon.gate().launch(launch, authority)?;
+    let session = entrypoint.session();
+    daemon.serve_session(TcpListener::from(listener), entrypoint, on_host)?;
+    Ok(session)
 }

@@ -54,7 +54,7 @@ pub(super) async fn require_own_origin(State(state): State<Arc<PageState>>, requ
 pub(super) async fn require_sign_in(State(state): State<Arc<PageState>>, mut request: Request, next: Next) -> Response {
     let token = header(&request, AUTHORIZATION).strip_prefix("Bearer ").unwrap_or_default();
     match state.sign_ins.find(token) {
-        Some(authority) if state.gate.check(&authority).is_ok() => {
+        Some(authority) if state.gate.secrets.check(&authority).is_ok() => {
             request.extensions_mut().insert(authority);
             next.run(request).await
         }

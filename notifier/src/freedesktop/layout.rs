@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use garita_gate::Notice;
-use garita_policy::Card;
+use garita_gate::{Card, Notice};
 
 use super::bus::Notification;
 use crate::service::Service;

@@ -5,8 +5,7 @@ mod layout;
 
 use std::time::Duration;
 
-use garita_gate::Notice;
-use garita_policy::Card;
+use garita_gate::{Card, Notice};
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 

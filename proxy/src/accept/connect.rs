@@ -6,8 +6,9 @@ use std::time::SystemTime;
 
 use bytes::BytesMut;
 use garita_certs::Authority;
+use garita_egress::ReadAhead;
 use garita_gate::Client;
-use garita_policy::{Code, Host, Refusal, Scheme, Standing, Target};
+use garita_policy::{Code, Host, HostClass, Refusal, Scheme, Target};
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
@@ -20,9 +21,9 @@ use tokio_rustls::server::StartHandshake;
 
 use super::tunnel::Tunnel;
 use super::{client_hello, own, server};
+use crate::batched_io::{BatchedIo, HttpVersion};
 use crate::context::{ClientConnection, Destination, Proxy};
 use crate::error::bad_request;
-use crate::io::{BatchedIo, HttpVersion, ReadAhead};
 use crate::message::{HEAD_TIMEOUT, Origin};
 use crate::reply::ReplyBody;
 
@@ -46,7 +47,7 @@ pub(super) async fn answer(
 fn check(connection: &ClientConnection, authority: &str, is_ssh: bool) -> Result<Target, Refusal> {
     let target = Target::parse(authority, 443).map_err(bad_request)?;
     let proxy = &connection.proxy;
-    if let Err(refusal) = proxy.gate.let_in(&connection.client) {
+    if let Err(refusal) = proxy.gate.check_session(&connection.client) {
         let lacks_certificate =
             refusal.code == Code::Locked && proxy.leaves.cached(&target.host, SystemTime::now()).is_none();
         if is_ssh || lacks_certificate {
@@ -59,7 +60,7 @@ fn check(connection: &ClientConnection, authority: &str, is_ssh: bool) -> Result
 async fn take_over(upgrade: OnUpgrade, proxy: Arc<Proxy>, client: Arc<Client>, target: Target, is_ssh: bool) {
     let Some((received, tcp)) = into_socket(upgrade).await else { return };
     if is_ssh {
-        (proxy.ssh)(client, target, ReadAhead::resuming(received, tcp));
+        (proxy.ssh)(client, target, Box::new(ReadAhead::resuming(received, tcp)));
     } else if !client.is_identified() {
         server::limit_unidentified(Box::pin(serve(proxy, client, &target, received, tcp))).await;
     } else if let Err(error) = serve(proxy, client, &target, received, tcp).await {
@@ -90,7 +91,8 @@ async fn serve(
     // A client sends no name for an IP address.
     let name = hello.client_hello().server_name().map(str::parse::<Host>);
     let names_another_host = name.as_ref().is_some_and(|name| name.as_ref() != Ok(&target.host));
-    let is_allowed = proxy.gate.snapshot().is_ok_and(|snapshot| snapshot.policy.standing(target) == Standing::Allowed);
+    let is_allowed =
+        proxy.gate.secrets.snapshot().is_ok_and(|snapshot| snapshot.policy.host_class(target) == HostClass::Allowed);
     let destination = if names_another_host {
         let refusal = bad_request(format!("The TLS server name differs from the CONNECT target, {target}."));
         Destination::Refused(proxy.gate.refuse(&client, &format!("CONNECT {target}"), refusal).await)
@@ -124,7 +126,7 @@ fn tls_config(proxy: &Proxy, host: &Host) -> io::Result<Arc<ServerConfig>> {
     if let Some(config) = proxy.leaves.cached(host, now) {
         return Ok(config);
     }
-    let snapshot = proxy.gate.snapshot().map_err(io::Error::other)?;
+    let snapshot = proxy.gate.secrets.snapshot().map_err(io::Error::other)?;
     let authority = Authority::new(&snapshot.ca_key).map_err(io::Error::other)?;
     proxy.leaves.issue(&authority, host, now).map_err(io::Error::other)
 }

@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use garita_gate::Entrance;
+use garita_gate::Entrypoint;
 use http::{Method, Request};
 use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpStream};
@@ -22,13 +22,13 @@ use crate::reply::RefusalFormat;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
 impl Proxy {
-    /// Serves one listener until its entrance closes.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener, entrance: Entrance) {
-        let entrance = Arc::new(entrance);
-        let accepting = accept_forever(self, listener, entrance.clone());
-        match entrance.ending() {
-            Some(ending) => tokio::select! {
-                () = ending.wait() => {}
+    /// Serves one listener until its session ends, if it has one.
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, entrypoint: Entrypoint) {
+        let entrypoint = Arc::new(entrypoint);
+        let accepting = accept_forever(self, listener, entrypoint.clone());
+        match entrypoint.session() {
+            Some(session) => tokio::select! {
+                () = session.ended() => {}
                 () = accepting => {}
             },
             None => accepting.await,
@@ -36,11 +36,11 @@ impl Proxy {
     }
 }
 
-async fn accept_forever(proxy: Arc<Proxy>, listener: TcpListener, entrance: Arc<Entrance>) {
+async fn accept_forever(proxy: Arc<Proxy>, listener: TcpListener, entrypoint: Arc<Entrypoint>) {
     loop {
         match listener.accept().await {
             Ok((tcp, peer)) => {
-                tokio::spawn(serve_client(proxy.clone(), entrance.clone(), tcp, peer));
+                tokio::spawn(serve_client(proxy.clone(), entrypoint.clone(), tcp, peer));
             }
             // Most likely no descriptor is left. The connection stays queued until one is.
             Err(error) => {
@@ -51,13 +51,13 @@ async fn accept_forever(proxy: Arc<Proxy>, listener: TcpListener, entrance: Arc<
     }
 }
 
-async fn serve_client(proxy: Arc<Proxy>, entrance: Arc<Entrance>, tcp: TcpStream, peer: SocketAddr) {
+async fn serve_client(proxy: Arc<Proxy>, entrypoint: Arc<Entrypoint>, tcp: TcpStream, peer: SocketAddr) {
     // Without this, HTTP/2 waits 40 ms for each delayed acknowledgement.
     if tcp.set_nodelay(true).is_err() {
         return;
     }
     let Ok(local) = tcp.local_addr() else { return };
-    let client = Arc::new(proxy.gate.identify(&entrance, peer, local).await);
+    let client = Arc::new(proxy.gate.identify(&entrypoint, peer, local).await);
     let connection = ClientConnection { proxy, client, destination: Destination::PerRequest };
     if connection.client.is_identified() {
         server::serve_http1(tcp, connection, route).await;

@@ -41,7 +41,7 @@ pub(super) async fn answer(
     connection: &ClientConnection,
     request: Request<Incoming>,
 ) -> Result<Response<ReplyBody>, Refusal> {
-    let snapshot = match connection.proxy.gate.let_in(&connection.client) {
+    let snapshot = match connection.proxy.gate.check_session(&connection.client) {
         Ok(snapshot) => snapshot,
         Err(refusal) => return Err(connection.refuse("a question about the session", refusal).await),
     };
@@ -59,15 +59,13 @@ async fn show_credential_request(connection: &ClientConnection, body: Incoming) 
     let CredentialRequest { name, hosts, why } =
         serde_json::from_slice(&body).map_err(|error| bad_request(error.to_string()))?;
     let lines = [format!("For: {}", hosts.join(", ")), format!("Name: {name}"), format!("It says: {why}")];
-    connection.proxy.gate.pass_on_wish(&connection.client, &lines).await;
+    connection.proxy.gate.pass_on_credential_request(&connection.client, &lines).await;
     Ok(())
 }
 
 fn offer(connection: &ClientConnection, snapshot: &Snapshot) -> Result<Offer, Refusal> {
     let mut credentials = CredentialInfo::all(snapshot);
-    if let Some(scope) = connection.client.scope() {
-        credentials.retain(|credential| scope.contains(&credential.name));
-    }
+    credentials.retain(|credential| connection.client.may_use(&credential.name));
     let own_root = Authority::new(&snapshot.ca_key)
         .and_then(|authority| authority.certificate(SystemTime::now()))
         .map_err(|error| bad_request(error.to_string()))?;

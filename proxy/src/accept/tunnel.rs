@@ -4,13 +4,13 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use garita_gate::{Client, Exhibit, Outcome, Permit};
-use garita_policy::{Action, Claim, Effect, Kind, Refusal, Target};
+use garita_egress::Stream;
+use garita_gate::{ApprovalDetails, Client, Outcome, Permit};
+use garita_policy::{Action, Refusal, Target};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 use crate::context::Proxy;
-use crate::send::{Stream, Upstream};
 
 const UPLOAD_BUFFER_BYTES: usize = 16 << 10;
 const DOWNLOAD_BUFFER_BYTES: usize = 64 << 10;
@@ -22,9 +22,9 @@ pub(super) struct Tunnel {
 
 impl Tunnel {
     pub async fn open(proxy: &Proxy, client: &Arc<Client>, target: &Target) -> Result<Self, Refusal> {
-        let action = Action { target: target.clone(), kind: Kind::Tunnel, claim: Claim::None, effect: Effect::Write };
-        let mut permit = proxy.gate.admit(client, action, async { Ok(Exhibit::default()) }).await?;
-        match Upstream::of(&permit).open_tunnel(target).await {
+        let action = Action::Tunnel(target.clone());
+        let mut permit = proxy.gate.admit(client, action, async { Ok(ApprovalDetails::default()) }).await?;
+        match garita_egress::open(permit.route()?).await {
             Ok(host) => Ok(Self { permit, host }),
             Err(refusal) => Err(permit.fail(refusal)),
         }

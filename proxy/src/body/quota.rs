@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use garita_gate::Holdings;
+use garita_gate::HeldBytes;
 use garita_policy::{Code, Refusal};
 
 const DISK_IN_ALL: u64 = 8 << 30;
@@ -14,7 +14,7 @@ const MEMORY_PER_SESSION: u64 = 64 << 20;
 /// What one body counts against the limits. It is given back on drop.
 #[derive(Default)]
 pub(super) struct Reservation {
-    session: Arc<Holdings>,
+    session: Arc<HeldBytes>,
     disk_of_all_sessions: Arc<AtomicU64>,
     memory: u64,
     disk: u64,
@@ -22,7 +22,7 @@ pub(super) struct Reservation {
 
 impl Reservation {
     /// Refuses at once a body whose declared length could never fit.
-    pub fn new(session: Arc<Holdings>, disk_of_all_sessions: Arc<AtomicU64>, length: u64) -> Result<Self, Refusal> {
+    pub fn new(session: Arc<HeldBytes>, disk_of_all_sessions: Arc<AtomicU64>, length: u64) -> Result<Self, Refusal> {
         if length > DISK_PER_SESSION {
             return Err(too_large());
         }

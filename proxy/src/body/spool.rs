@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use bytes::Bytes;
-use garita_gate::Holdings;
+use garita_gate::HeldBytes;
 use garita_policy::{Code, Refusal};
 use garita_vault::blocks::{BLOCK_BYTES, BlockFile};
 use http_body::Body;
@@ -34,7 +34,7 @@ impl Spool {
         Self { dir, disk_used: Arc::default() }
     }
 
-    pub async fn hold(&self, body: &mut Incoming, session: Arc<Holdings>) -> Result<HeldBody, Refusal> {
+    pub async fn hold(&self, body: &mut Incoming, session: Arc<HeldBytes>) -> Result<HeldBody, Refusal> {
         let reservation = Reservation::new(session, self.disk_used.clone(), body.size_hint().lower())?;
         let mut contents = Contents { file: None, blocks: 0, tail: Bytes::new(), reservation };
         let mut hasher = Sha256::new();

@@ -1,6 +1,6 @@
 //! Says what a body does, by its kind. A part is left out only where a line says so.
 
-use garita_policy::git::{self, Push};
+use garita_git::{self as git, Push};
 use garita_policy::{Refusal, text};
 use http::header::CONTENT_ENCODING;
 use http::request::Parts;

@@ -1,6 +1,6 @@
 //! What a card shows of a request's head, and what of it an approval is bound to.
 
-use garita_policy::text;
+use garita_policy::sensitive;
 use http::HeaderName;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, SEC_WEBSOCKET_KEY, UPGRADE};
 use http::request::Parts;
@@ -96,7 +96,7 @@ pub(super) fn digest(head: &Parts, info: &RequestInfo, body_sha256: Option<[u8; 
 /// The action masks whatever looks like a token, but a commit id looks so too, and a person must see that.
 pub(super) fn masked_parameters(head: &Parts) -> impl Iterator<Item = String> {
     form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
-        .filter(|(name, value)| text::is_masked(name, value) && !text::is_plainly_secret(name))
+        .filter(|(name, value)| sensitive::is_masked(name, value) && !sensitive::is_plainly_secret(name))
         .map(|(name, value)| format!("query {name}: {value}"))
 }
 
@@ -118,7 +118,7 @@ pub(super) fn unusual_headers(head: &Parts, info: &RequestInfo, content_type_is_
         if is_routine(name.as_str()) || is_shown_elsewhere || Some(name) == placeholder_header.as_ref() {
             continue;
         }
-        if text::is_plainly_secret(name.as_str()) {
+        if sensitive::is_plainly_secret(name.as_str()) {
             lines.push(format!("header {name}: (the agent's own, hidden)"));
         } else {
             lines.push(format!("header {name}: {}", String::from_utf8_lossy(value.as_bytes())));

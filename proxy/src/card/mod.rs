@@ -6,7 +6,7 @@ mod json;
 mod multipart;
 mod summary;
 
-use garita_gate::Exhibit;
+use garita_gate::ApprovalDetails;
 use garita_policy::Refusal;
 use http::header::UPGRADE;
 use http::request::Parts;
@@ -23,7 +23,7 @@ pub(crate) async fn prepare(
     info: &RequestInfo,
     body: &mut IncomingBody,
     parsed_body: ParsedBody,
-) -> Result<Exhibit, Refusal> {
+) -> Result<ApprovalDetails, Refusal> {
     let mut body_sha256 = None;
     let summary = if is_grpc_call(head) && body.held().is_none() {
         Summary::open_ended("a gRPC call")
@@ -36,13 +36,13 @@ pub(crate) async fn prepare(
         body::summarise(head, info, held, parsed_body).await?
     };
 
-    let mut detail = Vec::new();
+    let mut lines = Vec::new();
     if let Some(protocol) = head.headers.get(UPGRADE) {
         let protocol = String::from_utf8_lossy(protocol.as_bytes());
-        detail.extend(Summary::open_ended(&format!("a switch to {protocol}")).lines);
+        lines.extend(Summary::open_ended(&format!("a switch to {protocol}")).lines);
     }
-    detail.extend(summary.lines);
-    detail.extend(head::masked_parameters(head));
-    detail.extend(head::unusual_headers(head, info, summary.shows_content_type));
-    Ok(Exhibit { digest: head::digest(head, info, body_sha256), detail, body_sha256, summary: summary.headline })
+    lines.extend(summary.lines);
+    lines.extend(head::masked_parameters(head));
+    lines.extend(head::unusual_headers(head, info, summary.shows_content_type));
+    Ok(ApprovalDetails { digest: head::digest(head, info, body_sha256), lines, body_sha256, summary: summary.headline })
 }

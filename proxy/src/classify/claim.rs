@@ -46,7 +46,8 @@ pub(crate) fn find(head: &Parts, policy: &Policy, target: &Target) -> Result<(Cl
         return Ok((Claim::None, None));
     }
     // Of several, the one that is most wrong is reported.
-    let at_wrong_host = found.iter().rposition(|occurrence| !occurrence.credential.is_bound_to(target));
+    let at_wrong_host =
+        found.iter().rposition(|occurrence| !occurrence.credential.http().is_some_and(|http| http.is_bound_to(target)));
     let misplaced = found.iter().position(|occurrence| occurrence.place.is_none());
     let reported = at_wrong_host.or(misplaced).unwrap_or(found.len() - 1);
     let name = found[reported].credential.name.clone();
@@ -113,14 +114,14 @@ fn place_in_basic(credential: &Credential, login: &[u8]) -> Option<Place> {
     let mut halves = login.splitn(2, |byte| *byte == b':');
     let user = halves.next().unwrap_or_default();
     let password = halves.next().unwrap_or_default();
-    let other_half = if credential.is_placeholder(password) && !credential.is_placeholder(user) {
+    let other_half = if credential.placeholder.is(password) && !credential.placeholder.is(user) {
         Login::User(user.into())
-    } else if credential.is_placeholder(user) && !credential.is_placeholder(password) {
+    } else if credential.placeholder.is(user) && !credential.placeholder.is(password) {
         Login::Password(password.into())
     } else {
         return None;
     };
-    credential.inject.iter().find_map(|inject| match inject {
+    credential.http()?.inject.iter().find_map(|inject| match inject {
         Inject::Basic(user) => Some(Place::Basic(Login::User(user.clone().into()))),
         Inject::Bearer => Some(Place::Basic(other_half.clone())),
         _ => None,
@@ -128,24 +129,26 @@ fn place_in_basic(credential: &Credential, login: &[u8]) -> Option<Place> {
 }
 
 fn place_in_header(credential: &Credential, name: &HeaderName, value: &[u8]) -> Option<Place> {
-    let span = credential.find_placeholder(value)?;
+    let span = credential.placeholder.find_in(value)?;
     let scheme = value[..span.start].trim_ascii();
     // `Bearer X`, gh's `token X`, or the bare token that cargo sends.
     let is_token = name == AUTHORIZATION
         && span.end == value.len()
         && scheme.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-')
         && (scheme.is_empty() || scheme.len() < span.start);
-    credential.inject.iter().find_map(|inject| match inject {
+    credential.http()?.inject.iter().find_map(|inject| match inject {
         Inject::Bearer if is_token => Some(Place::Header(AUTHORIZATION, span.clone())),
         Inject::Basic(user) if is_token => Some(Place::Basic(Login::User(user.clone().into()))),
         Inject::Header(declared) if name == declared.as_str() => Some(Place::Header(name.clone(), span.clone())),
-        Inject::Aws if name == AUTHORIZATION => aws::Scope::parse(value, &credential.placeholder).map(Place::Aws),
+        Inject::Aws if name == AUTHORIZATION => {
+            aws::Scope::parse(value, credential.placeholder.as_str()).map(Place::Aws)
+        }
         _ => None,
     })
 }
 
 fn place_in_url(credential: &Credential, resource: &str) -> Option<Place> {
-    let span = credential.find_placeholder(resource.as_bytes())?;
+    let span = credential.placeholder.find_in(resource.as_bytes())?;
     let before = &resource[..span.start];
     let after = &resource[span.end..];
     let query_before = before.split_once('?').map(|(_path, query)| query);
@@ -158,5 +161,5 @@ fn place_in_url(credential: &Credential, resource: &str) -> Option<Place> {
         }
         _ => false,
     };
-    credential.inject.iter().any(is_declared).then_some(Place::Url(span))
+    credential.http()?.inject.iter().any(is_declared).then_some(Place::Url(span))
 }

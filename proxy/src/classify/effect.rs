@@ -1,6 +1,6 @@
 //! Tells a read from a write, which the method alone does not.
 
-use garita_policy::{Effect, GraphQl, HttpCall, Policy, Refusal};
+use garita_policy::{Effect, GraphQl, HttpAction, Policy, Refusal};
 use http::Method;
 use http::request::Parts;
 
@@ -13,7 +13,7 @@ use crate::context::ClientConnection;
 pub(super) async fn of(
     connection: &ClientConnection,
     policy: &Policy,
-    call: &HttpCall,
+    action: &HttpAction,
     head: &Parts,
     info: &RequestInfo,
     body: &mut IncomingBody,
@@ -22,10 +22,10 @@ pub(super) async fn of(
         let found = Box::pin(aws::classify(connection, scope, head, body)).await?;
         return Ok((found.effect.unwrap_or(by_method(head, info)), ParsedBody::AwsCalls(found.calls)));
     }
-    if by_method(head, info) == Effect::Read && body.is_empty() && call.query().is_none() {
+    if by_method(head, info) == Effect::Read && body.is_empty() && action.query().is_none() {
         return Ok((Effect::Read, ParsedBody::None));
     }
-    Box::pin(by_content(connection, policy, call, head, info, body)).await
+    Box::pin(by_content(connection, policy, action, head, info, body)).await
 }
 
 fn by_method(head: &Parts, info: &RequestInfo) -> Effect {
@@ -37,23 +37,23 @@ fn by_method(head: &Parts, info: &RequestInfo) -> Effect {
 async fn by_content(
     connection: &ClientConnection,
     policy: &Policy,
-    call: &HttpCall,
+    action: &HttpAction,
     head: &Parts,
     info: &RequestInfo,
     body: &mut IncomingBody,
 ) -> Result<(Effect, ParsedBody), Refusal> {
     let target = &info.origin.target;
     let is_post = head.method == Method::POST;
-    let endpoint = policy.is_graphql(target, call);
+    let endpoint = policy.is_graphql(action);
     if endpoint == GraphQl::No {
-        let is_git_read = is_post && git::is_read(connection, call, head, body).await?;
+        let is_git_read = is_post && git::is_read(connection, action, head, body).await?;
         let effect = if is_git_read { Effect::Read } else { by_method(head, info) };
         return Ok((effect, ParsedBody::None));
     }
     if info.is_upgrade {
         return Ok((Effect::Unreadable, ParsedBody::None));
     }
-    let presets = policy.credentials_of(&target.host).map(|credential| credential.preset);
+    let presets = policy.http_credentials_of(&target.host).filter_map(|credential| Some(credential.http()?.preset));
     let sensitive_fields = presets.flat_map(|preset| preset.ask_fields.0.iter().map(String::as_str)).collect();
     let found = graphql::classify(connection, head, body, sensitive_fields).await?;
     let effect = match found.effect {

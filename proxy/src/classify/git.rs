@@ -1,6 +1,6 @@
 //! Knows the POST requests of git and git-lfs that only read.
 
-use garita_policy::{HttpCall, Refusal, git};
+use garita_policy::{HttpAction, Refusal};
 use http::request::Parts;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -15,14 +15,14 @@ const EMPTY_PUSH: &[u8] = b"0000";
 /// A fetch, a push's empty probe, or an LFS download or listing of locks: each by its path, type and body.
 pub(super) async fn is_read(
     connection: &ClientConnection,
-    call: &HttpCall,
+    action: &HttpAction,
     head: &Parts,
     body: &mut IncomingBody,
 ) -> Result<bool, Refusal> {
-    let is_at = |suffix| call.query().is_none() && call.surely_ends_with(suffix);
+    let is_at = |suffix| action.query().is_none() && action.surely_ends_with(suffix);
     let may_be_empty_push = body.length() == Some(EMPTY_PUSH.len() as u64);
     let check: fn(&[u8]) -> bool = match media_type(&head.headers).as_str() {
-        "application/x-git-upload-pack-request" if is_at("/git-upload-pack") => git::is_fetch,
+        "application/x-git-upload-pack-request" if is_at("/git-upload-pack") => garita_git::is_fetch,
         "application/x-git-receive-pack-request" if is_at("/git-receive-pack") && may_be_empty_push => is_empty_push,
         "application/vnd.git-lfs+json" if is_at("/info/lfs/objects/batch") => is_lfs_download,
         "application/vnd.git-lfs+json" if is_at("/info/lfs/locks/verify") => is_lfs_lock_listing,

@@ -1,4 +1,4 @@
-//! Turns a request into an `Action`, or refuses one that could be read in two ways.
+//! Turns a request into an `HttpAction`, or refuses one that could be read in two ways.
 
 pub(crate) mod aws;
 pub(crate) mod claim;
@@ -11,7 +11,7 @@ mod info;
 
 use std::sync::Arc;
 
-use garita_policy::{Action, HttpCall, Kind, Refusal};
+use garita_policy::{Effect, HttpAction, Refusal};
 use http::Method;
 use http::request::Parts;
 use http::uri::PathAndQuery;
@@ -24,7 +24,7 @@ use crate::context::{ClientConnection, Destination};
 use crate::message::Origin;
 
 pub(crate) struct Classified {
-    pub action: Action,
+    pub action: HttpAction,
     pub info: RequestInfo,
     pub parsed_body: ParsedBody,
 }
@@ -35,7 +35,7 @@ pub(crate) async fn request(
     head: &mut Parts,
     body: &mut IncomingBody,
 ) -> Result<Classified, Refusal> {
-    let snapshot = connection.proxy.gate.snapshot()?;
+    let snapshot = connection.proxy.gate.secrets.snapshot()?;
     let policy = &snapshot.policy;
     let origin = origin_of(connection, head)?;
     head::check(head, &origin)?;
@@ -46,10 +46,18 @@ pub(crate) async fn request(
     }
 
     let resource = head.uri.path_and_query().map_or("/", PathAndQuery::as_str).to_owned();
-    let call = HttpCall { scheme: origin.scheme, method: head.method.as_str().into(), resource };
+    let mut action = HttpAction {
+        target: origin.target.clone(),
+        scheme: origin.scheme,
+        method: head.method.as_str().into(),
+        resource,
+        claim,
+        // It counts as a write until its method and content say otherwise.
+        effect: Effect::Write,
+    };
     let info = RequestInfo { origin, place, is_upgrade };
-    let (effect, parsed_body) = effect::of(connection, policy, &call, head, &info, body).await?;
-    let action = Action { target: info.origin.target.clone(), kind: Kind::Http(call), claim, effect };
+    let (effect, parsed_body) = effect::of(connection, policy, &action, head, &info, body).await?;
+    action.effect = effect;
     Ok(Classified { action, info, parsed_body })
 }
 

@@ -1,11 +1,10 @@
 //! Trades a stored secret for a short-lived token.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use garita_gate::Minted;
+use garita_gate::{Minted, TokenRequest};
 use garita_policy::file::{Mint, MintKind};
-use garita_policy::{Code, Credential, Refusal, Secret};
+use garita_policy::{Code, Refusal, Secret};
 use serde_json::json;
 use zeroize::Zeroizing;
 
@@ -13,13 +12,11 @@ use super::json_fields::{JsonFields, SecretText};
 use super::jwt::{self, JwtError};
 use super::token_endpoint::{self, Answer, EndpointError, encode_value};
 use crate::message::headers::{basic_auth, sensitive_value};
-use crate::send::Upstream;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// For endpoints that do not say. A token that is turned down sooner is dropped then.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_LIFETIME: Duration = Duration::from_secs(24 * 3600);
-const GOOGLE_TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 
 #[derive(Debug, thiserror::Error)]
 enum MintError {
@@ -37,23 +34,19 @@ enum MintError {
     Endpoint(#[from] EndpointError),
 }
 
-pub(super) async fn token(
-    credential: Arc<Credential>,
-    stored: Arc<Secret>,
-    upstream: Arc<Upstream>,
-) -> Result<Minted, Refusal> {
-    let mint = credential.mint.as_ref().expect("the gate mints only where the policy says so");
+pub(super) async fn token(request: TokenRequest) -> Result<Minted, Refusal> {
+    let mint = request.credential.mint().expect("the gate mints only where the policy says so");
     let trade = async {
         match mint.kind {
-            MintKind::OauthRefresh => oauth_refresh(mint, &stored, &upstream).await,
-            MintKind::OauthClient => oauth_client(mint, &stored, &upstream).await,
-            MintKind::GithubApp => github_app(mint, &stored, &upstream).await,
-            MintKind::GoogleServiceAccount => google_service_account(mint, &stored, &upstream).await,
+            MintKind::OauthRefresh => oauth_refresh(mint, &request).await,
+            MintKind::OauthClient => oauth_client(mint, &request).await,
+            MintKind::GithubApp => github_app(mint, &request).await,
+            MintKind::GoogleServiceAccount => google_service_account(mint, &request).await,
         }
     };
     let result = tokio::time::timeout(TIMEOUT, trade).await.unwrap_or(Err(MintError::Timeout));
     result.map_err(|error| {
-        let name = &credential.name;
+        let name = &request.credential.name;
         Code::Upstream.because(format!("No token could be minted for `{name}`: {error}. The request was not sent."))
     })
 }
@@ -85,11 +78,11 @@ impl<'a> Stored<'a> {
     }
 }
 
-async fn oauth_refresh(mint: &Mint, secret: &Secret, upstream: &Upstream) -> Result<Minted, MintError> {
+async fn oauth_refresh(mint: &Mint, request: &TokenRequest) -> Result<Minted, MintError> {
     const FIELD: &str = "refresh_token";
-    let stored = Stored::new(secret, FIELD);
+    let stored = Stored::new(&request.secret, FIELD);
     let old = stored.require(FIELD)?;
-    let answer = oauth(mint, &stored, vec![("grant_type", "refresh_token"), (FIELD, &old)], upstream).await?;
+    let answer = oauth(mint, &stored, vec![("grant_type", "refresh_token"), (FIELD, &old)], request).await?;
     let mut minted = read_token(&answer, "access_token")?;
     let fields = answer.fields();
     if fields.text(FIELD).is_some_and(|new| new != old)
@@ -100,9 +93,9 @@ async fn oauth_refresh(mint: &Mint, secret: &Secret, upstream: &Upstream) -> Res
     Ok(minted)
 }
 
-async fn oauth_client(mint: &Mint, secret: &Secret, upstream: &Upstream) -> Result<Minted, MintError> {
-    let stored = Stored::new(secret, "client_secret");
-    let answer = oauth(mint, &stored, vec![("grant_type", "client_credentials")], upstream).await?;
+async fn oauth_client(mint: &Mint, request: &TokenRequest) -> Result<Minted, MintError> {
+    let stored = Stored::new(&request.secret, "client_secret");
+    let answer = oauth(mint, &stored, vec![("grant_type", "client_credentials")], request).await?;
     read_token(&answer, "access_token")
 }
 
@@ -111,9 +104,8 @@ async fn oauth(
     mint: &Mint,
     stored: &Stored<'_>,
     grant: Vec<(&str, &str)>,
-    upstream: &Upstream,
+    request: &TokenRequest,
 ) -> Result<Answer, EndpointError> {
-    let url = mint.token_url.as_deref().unwrap_or_default();
     let scope = mint.scopes.join(" ");
     let client_id = mint.client_id.clone().map(Zeroizing::new).or_else(|| stored.get("client_id"));
     let client_secret = stored.get("client_secret");
@@ -128,7 +120,7 @@ async fn oauth(
         && let Some(secret) = &client_secret
     {
         let login = basic_auth(&[encode_value(id).as_bytes(), b":", encode_value(secret).as_bytes()]);
-        match token_endpoint::post(url, Some(login), &form, upstream).await {
+        match token_endpoint::post(request, Some(login), &form).await {
             Err(error) if error.is_about_client() => {}
             result => return result,
         }
@@ -139,31 +131,27 @@ async fn oauth(
     if let Some(secret) = &client_secret {
         form.push(("client_secret", secret));
     }
-    token_endpoint::post(url, None, &form, upstream).await
+    token_endpoint::post(request, None, &form).await
 }
 
-async fn github_app(mint: &Mint, key: &Secret, upstream: &Upstream) -> Result<Minted, MintError> {
+async fn github_app(mint: &Mint, request: &TokenRequest) -> Result<Minted, MintError> {
     // GitHub advises starting a minute early, and takes at most ten minutes.
     let now = unix_time();
     let claims = json!({"iss": mint.app_id.unwrap_or_default().to_string(), "iat": now - 60, "exp": now + 480});
-    let bearer = sensitive_value(&[b"Bearer ", jwt::sign(&claims, key.expose())?.as_bytes()]);
-    let installation = mint.installation_id.unwrap_or_default();
-    let default_url = format!("https://api.github.com/app/installations/{installation}/access_tokens");
-    let answer = token_endpoint::post(mint.token_url.as_ref().unwrap_or(&default_url), bearer, &[], upstream).await?;
+    let bearer = sensitive_value(&[b"Bearer ", jwt::sign(&claims, request.secret.expose())?.as_bytes()]);
+    let answer = token_endpoint::post(request, bearer, &[]).await?;
     read_token(&answer, "token")
 }
 
-async fn google_service_account(mint: &Mint, secret: &Secret, upstream: &Upstream) -> Result<Minted, MintError> {
-    let account = Stored::new(secret, "private_key");
-    let account_url = account.get("token_uri");
-    let url = mint.token_url.as_ref().or(account_url.as_deref()).map_or(GOOGLE_TOKEN_URL, String::as_str);
+async fn google_service_account(mint: &Mint, request: &TokenRequest) -> Result<Minted, MintError> {
+    let account = Stored::new(&request.secret, "private_key");
     let scopes: Vec<String> = mint.scopes.iter().map(|scope| full_google_scope(scope)).collect();
     let email = account.require("client_email")?;
     let now = unix_time();
-    let claims = json!({"iss": *email, "scope": scopes.join(" "), "aud": url, "iat": now, "exp": now + 3600});
+    let claims = json!({"iss": *email, "scope": scopes.join(" "), "aud": request.url, "iat": now, "exp": now + 3600});
     let assertion = jwt::sign(&claims, account.require("private_key")?.as_bytes())?;
     let form = [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)];
-    read_token(&token_endpoint::post(url, None, &form, upstream).await?, "access_token")
+    read_token(&token_endpoint::post(request, None, &form).await?, "access_token")
 }
 
 fn full_google_scope(scope: &str) -> String {

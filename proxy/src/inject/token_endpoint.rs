@@ -1,6 +1,7 @@
 //! Posts a form to a token endpoint. The form and the answer are kept only in memory that is wiped.
 
 use bytes::Bytes;
+use garita_gate::TokenRequest;
 use garita_policy::Refusal;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Request, StatusCode};
@@ -10,7 +11,7 @@ use zeroize::{Zeroize, Zeroizing};
 use super::json_fields::{JsonFields, SecretText};
 use crate::body::OutgoingBody;
 use crate::message::Origin;
-use crate::send::{HostBody, SendOptions, Upstream};
+use crate::send::{self, HostBody, SendOptions};
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// The error codes of RFC 6749, section 5.2. An answer may repeat the secret, so nothing else of it is passed on.
@@ -19,8 +20,8 @@ const CODES_ABOUT_GRANT: [&str; 3] = ["invalid_grant", "unsupported_grant_type",
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum EndpointError {
-    #[error("its URL is not https")]
-    NotHttps,
+    #[error("its URL is malformed")]
+    MalformedUrl,
     /// Only the first sentence is shown, since the rest says what became of the request to the endpoint.
     #[error("{}", .0.message.split(". ").next().unwrap_or_default())]
     NoAnswer(Refusal),
@@ -48,25 +49,21 @@ impl Answer {
 }
 
 pub(super) async fn post(
-    url: &str,
+    token_request: &TokenRequest,
     authorization: Option<HeaderValue>,
     form: &[(&str, &str)],
-    upstream: &Upstream,
 ) -> Result<Answer, EndpointError> {
-    if !url.starts_with("https://") {
-        return Err(EndpointError::NotHttps);
-    }
-    let mut request = Request::post(url)
+    let mut request = Request::post(&token_request.url)
         .header(ACCEPT, "application/json")
         .header(USER_AGENT, "garita")
         .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
         .body(OutgoingBody::of_bytes(encode_form(form)))
-        .map_err(|_| EndpointError::NotHttps)?;
+        .map_err(|_| EndpointError::MalformedUrl)?;
     if let Some(authorization) = authorization {
         request.headers_mut().insert(AUTHORIZATION, authorization);
     }
     let origin = Origin::of_url(request.uri()).map_err(EndpointError::NoAnswer)?;
-    let sent = upstream.send(&origin, &mut request, SendOptions::default()).await;
+    let sent = send::request(token_request.route(), &origin, &mut request, SendOptions::default()).await;
     let response = sent.map_err(|error| EndpointError::NoAnswer(error.into_refusal()))?;
 
     let status = response.status();

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue, Version, response};
 
 use crate::message::headers::drop_hop_by_hop;
 
-pub(super) fn scrub(head: &mut response::Parts, scrubber: &Scrubber) {
+pub(super) fn scrub(head: &mut response::Parts, scrubber: &mut Scrubber) {
     drop_hop_by_hop(&mut head.headers);
     if head.headers.remove(TRANSFER_ENCODING).is_some() {
         head.headers.remove(CONTENT_LENGTH);
@@ -18,7 +18,7 @@ pub(super) fn scrub(head: &mut response::Parts, scrubber: &Scrubber) {
 }
 
 /// Masks the secrets in values, and drops a field whose name holds one.
-pub(super) fn scrub_fields(fields: &mut HeaderMap, scrubber: &Scrubber) {
+pub(super) fn scrub_fields(fields: &mut HeaderMap, scrubber: &mut Scrubber) {
     let masks = scrubber.masks();
     let mut to_drop = Vec::new();
     for (name, value) in fields.iter_mut() {

@@ -35,7 +35,7 @@ pub(crate) struct ReplyOptions {
 impl ReplyOptions {
     /// Also narrows the request to replies that can be scrubbed.
     pub fn negotiate(head: &mut request::Parts, permit: &Permit) -> Self {
-        let has_secrets = permit.credential().is_some() || !permit.masks().is_empty();
+        let has_secrets = permit.reply_may_hold_secrets();
         let accepted = if has_secrets { AcceptedEncodings::narrow(head) } else { AcceptedEncodings::default() };
         Self { is_head: head.method == Method::HEAD, accepted }
     }
@@ -47,20 +47,19 @@ pub(crate) fn scrubbed(
     mut permit: Permit,
 ) -> Result<Response<ReplyBody>, Refusal> {
     let (mut head, body) = response.into_parts();
-    // Made only now, so that it covers a token that was minted for this very request.
-    let scrubber = Scrubber::new(permit.masks());
+    let mut scrubber = Scrubber::new(permit.masks());
     if options.is_head || body.is_end_stream() {
-        head::scrub(&mut head, &scrubber);
+        head::scrub(&mut head, &mut scrubber);
         return Ok(Response::from_parts(head, ReplyBody::empty()));
     }
-    let has_secrets = !scrubber.masks().is_empty();
+    let has_secrets = permit.reply_may_hold_secrets();
     let coding = if has_secrets { encodings::of_reply(&head) } else { Ok(None) };
     let coding = coding.map_err(|problem| {
         let message = format!("The request arrived, but its reply cannot be scrubbed: {problem}.");
         permit.fail(Code::Upstream.because(message))
     })?;
     let is_verbatim = coding.is_some() && options.accepted.needs_coded_bytes(&head);
-    head::scrub(&mut head, &scrubber);
+    head::scrub(&mut head, &mut scrubber);
     if coding.is_some() && !is_verbatim {
         for name in [CONTENT_ENCODING, CONTENT_LENGTH, ACCEPT_RANGES] {
             head.headers.remove(name);

@@ -10,8 +10,8 @@ use http::HeaderMap;
 use http_body::{Body, Frame};
 
 use super::scrubbing::{Output, ScrubError, Scrubbing};
-use crate::error::root_cause;
 use crate::send::HostBody;
+use garita_egress::root_cause;
 
 pub(crate) struct Relay {
     body: HostBody,

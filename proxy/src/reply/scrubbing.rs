@@ -68,7 +68,7 @@ impl Scrubbing {
             decoder.end();
         }
         if let Some(trailers) = trailers {
-            scrub_fields(trailers, &self.scrubber);
+            scrub_fields(trailers, &mut self.scrubber);
         }
     }
 

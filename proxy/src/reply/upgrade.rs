@@ -24,13 +24,13 @@ pub(crate) fn switch_protocols(
 ) -> Result<Response<ReplyBody>, Refusal> {
     let host = hyper::upgrade::on(&mut response);
     let (mut head, _body) = response.into_parts();
-    let scrubber = Scrubber::new(permit.masks());
-    let Some(protocol) = usable_protocol(&head.headers, &scrubber) else {
+    let mut scrubber = Scrubber::new(permit.masks());
+    let Some(protocol) = usable_protocol(&head.headers, &mut scrubber) else {
         let refusal = Code::Upstream.because("The request arrived, but the host switched to something unasked.");
         return Err(permit.fail(refusal));
     };
     let is_websocket = protocol.as_bytes().eq_ignore_ascii_case(b"websocket");
-    head::scrub(&mut head, &scrubber);
+    head::scrub(&mut head, &mut scrubber);
     head.headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
     head.headers.insert(UPGRADE, protocol);
     tokio::spawn(async move {
@@ -46,7 +46,7 @@ pub(crate) fn switch_protocols(
 }
 
 /// `None` where the host names no protocol, names a secret, or has turned on an extension that was not offered.
-fn usable_protocol(headers: &HeaderMap, scrubber: &Scrubber) -> Option<HeaderValue> {
+fn usable_protocol(headers: &HeaderMap, scrubber: &mut Scrubber) -> Option<HeaderValue> {
     let protocol = headers.get(UPGRADE)?;
     if scrubber.masks().mask(protocol.as_bytes()).is_some() || headers.contains_key(SEC_WEBSOCKET_EXTENSIONS) {
         return None;

@@ -128,7 +128,7 @@ fn take_up_to<'a>(input: &mut &'a [u8], length: u64) -> &'a [u8] {
 mod tests {
     use std::sync::Arc;
 
-    use garita_gate::Masks;
+    use garita_gate::{LiveMasks, Masks};
     use garita_policy::Secret;
 
     use super::*;
@@ -142,7 +142,7 @@ mod tests {
         let sent = frames(b"a sk-01", b"sk-0123456789", b"23456789 b");
         let masks = Arc::new(Masks::of_raw([&Secret::new(b"sk-0123456789")]));
         for size in 1..sent.len() {
-            let mut scrubber = FrameScrubber::new(Scrubber::new(masks.clone()), true);
+            let mut scrubber = FrameScrubber::new(Scrubber::new(LiveMasks::fixed(masks.clone())), true);
             let got: Vec<u8> = sent.chunks(size).flat_map(|chunk| scrubber.push(chunk).unwrap()).collect();
             assert_eq!(got, frames(b"a *****", b"*************", b"******** b"), "in chunks of {size}");
         }

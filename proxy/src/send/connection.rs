@@ -1,29 +1,30 @@
 //! One open connection to a host, in either version of HTTP, and which requests it may carry.
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::Either;
-use garita_gate::{Client, Holdings};
+use garita_egress::{Poolable, Pooled, Protocols, Stream, root_cause};
+use garita_gate::{Client, HeldBytes, Route};
+use garita_policy::{Code, Refusal, Scheme};
 use http::header::{CONNECTION, HOST, TE, TRANSFER_ENCODING};
 use http::{HeaderValue, Request, Response};
 use http_body::Body;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 
-use super::connect::Opened;
 use super::failure::SendFailure;
 use super::host_body::HostBody;
 use super::http2::{self, Window};
-use super::pool::{Poolable, Pooled};
+use crate::batched_io::{BatchedIo, HttpVersion};
 use crate::body::OutgoingBody;
-use crate::error::root_cause;
-use crate::io::{BatchedIo, HttpVersion};
 use crate::message::Origin;
 
 pub(super) enum Connection {
     Http1 {
         sender: http1::SendRequest<OutgoingBody>,
+        scheme: Scheme,
         /// It leads to the corporate proxy, which takes plain requests with whole URLs.
         is_to_proxy: bool,
         /// The host was offered HTTP/2, and chose this.
@@ -38,11 +39,11 @@ pub(super) enum Connection {
 
 /// Tells sessions apart, by the address of something that each has one of.
 #[derive(Clone)]
-pub(super) struct SessionId(Weak<Holdings>);
+pub(super) struct SessionId(Weak<HeldBytes>);
 
 impl SessionId {
     pub fn of(client: &Client) -> Self {
-        Self(Arc::downgrade(&client.holdings()))
+        Self(Arc::downgrade(&client.held_bytes()))
     }
 }
 
@@ -65,18 +66,37 @@ impl<'a> Http2Needs<'a> {
 }
 
 impl Connection {
-    /// The error is the text of the cause.
-    pub async fn start(opened: Opened, http2: Option<&Http2Needs<'_>>) -> Result<Self, String> {
-        let io = BatchedIo::new(opened.stream, opened.version);
-        if let Some(needs) = http2
-            && opened.version == HttpVersion::Http2
-        {
-            let sender = http2::Sender::start(io, needs.window.bytes()).await.map_err(|error| root_cause(&error))?;
-            return Ok(Self::Http2 { sender, session: needs.session.clone() });
-        }
-        let (sender, connection) = http1::handshake(TokioIo::new(io)).await.map_err(|error| root_cause(&error))?;
+    pub async fn open(route: Route<'_>, scheme: Scheme, http2: Option<&Http2Needs<'_>>) -> Result<Self, Refusal> {
+        let failed = |error: &(dyn std::error::Error + 'static)| {
+            let message =
+                format!("Cannot speak to {}: {}. The request was not sent.", route.target(), root_cause(error));
+            Code::Upstream.because(message)
+        };
+        let (stream, is_to_proxy): (Stream, bool) = if scheme == Scheme::Https {
+            let protocols: Protocols = if http2.is_some() { &[b"h2", b"http/1.1"] } else { &[b"http/1.1"] };
+            let mut tls = garita_egress::open_tls(route, protocols).await?;
+            let version = HttpVersion::after_handshake(tls.get_mut().1);
+            if let Some(needs) = http2.filter(|_| version == HttpVersion::Http2) {
+                let io = BatchedIo::new(Box::new(tls) as Stream, version);
+                let sender = http2::Sender::start(io, needs.window.bytes()).await.map_err(|error| failed(&error))?;
+                return Ok(Self::Http2 { sender, session: needs.session.clone() });
+            }
+            (Box::new(tls), false)
+        } else {
+            let plain = garita_egress::open_plain_http(route).await?;
+            (plain.stream, plain.is_to_proxy)
+        };
+        let io = TokioIo::new(BatchedIo::new(stream, HttpVersion::Http1));
+        let (sender, connection) = http1::handshake(io).await.map_err(|error| failed(&error))?;
         tokio::spawn(connection.with_upgrades());
-        Ok(Self::Http1 { sender, is_to_proxy: opened.is_to_proxy, declined_http2: http2.is_some() })
+        Ok(Self::Http1 { sender, scheme, is_to_proxy, declined_http2: http2.is_some() })
+    }
+
+    fn scheme(&self) -> Scheme {
+        match self {
+            Self::Http1 { scheme, .. } => *scheme,
+            Self::Http2 { .. } => Scheme::Https,
+        }
     }
 
     fn has_room(&mut self, exchanges: usize, http2: Option<&Http2Needs>) -> bool {
@@ -94,6 +114,9 @@ impl Connection {
 }
 
 impl Poolable for Connection {
+    /// Just under the minute after which most load balancers close an idle connection.
+    const IDLE_TIMEOUT: Duration = Duration::from_secs(55);
+
     fn is_closed(&mut self) -> bool {
         match self {
             Self::Http1 { sender, .. } => sender.is_closed(),
@@ -105,16 +128,20 @@ impl Poolable for Connection {
 /// The first of a host's connections that can take the request now.
 pub(super) fn choose<'a>(
     connections: &'a mut [Pooled<Connection>],
+    scheme: Scheme,
     mut http2: Option<&Http2Needs>,
 ) -> Option<&'a mut Pooled<Connection>> {
-    let declined_http2 =
-        |pooled: &Pooled<Connection>| matches!(pooled.connection, Connection::Http1 { declined_http2: true, .. });
+    let declined_http2 = |pooled: &Pooled<Connection>| {
+        pooled.connection.scheme() == scheme
+            && matches!(pooled.connection, Connection::Http1 { declined_http2: true, .. })
+    };
     if http2.is_some() && connections.iter().any(declined_http2) {
         http2 = None;
     }
     for pooled in connections {
         let exchanges = pooled.lease_count();
-        if pooled.connection.has_room(exchanges, http2) {
+        // One port can be asked for with TLS and without, and a secret must never go over the plain connection.
+        if pooled.connection.scheme() == scheme && pooled.connection.has_room(exchanges, http2) {
             return Some(pooled);
         }
     }

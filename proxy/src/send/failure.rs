@@ -4,7 +4,7 @@ use http::Request;
 use hyper::client::conn::TrySendError;
 
 use crate::body::OutgoingBody;
-use crate::error::root_cause;
+use garita_egress::root_cause;
 
 pub(super) struct SendFailure {
     pub cause: String,

@@ -9,7 +9,7 @@ use http_body::{Body, Frame};
 use hyper::body::Incoming;
 
 use super::http2::Download;
-use super::pool::Lease;
+use garita_egress::Lease;
 
 /// It keeps its place on the connection until it is dropped.
 pub(crate) struct HostBody(Source);

@@ -1,40 +1,26 @@
 //! Sends a request to its host, and again only where that cannot do anything twice.
 
-mod connect;
 mod connection;
 mod connections;
 mod failure;
 mod host_body;
 mod http2;
-mod pool;
 
-use std::sync::Arc;
-
-use garita_gate::{Client, Permit};
-use garita_policy::{Code, Refusal, Target};
+use garita_gate::{Client, Route};
+use garita_policy::{Code, Refusal, Scheme};
 use http::header::PROXY_AUTHORIZATION;
 use http::{HeaderMap, Request, Response, Version};
 
-pub(crate) use connect::Stream;
 pub(crate) use host_body::HostBody;
 
 use crate::body::OutgoingBody;
 use crate::error::RequestError;
 use crate::message::Origin;
-use connect::Connector;
 use connection::SessionId;
-use connections::Connections;
 use failure::SendFailure;
 
 /// A host may turn a stream away as it closes one connection, and again before the next has heard its limit.
 const MAX_ATTEMPTS: u32 = 3;
-
-/// The way to every host. There is one for each snapshot, so that a connection is never reused under other roots or
-/// another policy.
-pub(crate) struct Upstream {
-    connector: Connector,
-    connections: Connections,
-}
 
 /// The default is HTTP/1, and no second try.
 #[derive(Default)]
@@ -52,57 +38,49 @@ impl SendOptions {
     }
 }
 
-impl Upstream {
-    pub fn of(permit: &Permit) -> Arc<Self> {
-        permit.snapshot().attachment(|| Self { connector: Connector::new(permit), connections: Connections::new() })
+/// `request` has a whole URL. It is taken, unless no connection can be opened.
+pub(crate) async fn request(
+    route: Route<'_>,
+    origin: &Origin,
+    request: &mut Request<OutgoingBody>,
+    mut options: SendOptions,
+) -> Result<Response<HostBody>, RequestError> {
+    *request.version_mut() = Version::HTTP_11;
+    if origin.scheme == Scheme::Http
+        && let Some(login) = garita_egress::authorization_for_plain_http(route)?
+    {
+        request.headers_mut().insert(PROXY_AUTHORIZATION, login);
     }
-
-    pub async fn open_tunnel(&self, target: &Target) -> Result<Stream, Refusal> {
-        self.connector.open(target).await
-    }
-
-    /// `request` has a whole URL. It is taken, unless no connection can be opened.
-    pub async fn send(
-        &self,
-        origin: &Origin,
-        request: &mut Request<OutgoingBody>,
-        mut options: SendOptions,
-    ) -> Result<Response<HostBody>, RequestError> {
-        *request.version_mut() = Version::HTTP_11;
-        if let Some(login) = self.connector.login_for_plain_request(origin)? {
-            request.headers_mut().insert(PROXY_AUTHORIZATION, login);
+    let method = request.method().clone();
+    let uri = request.uri().clone();
+    let session = options.http2_session.as_ref();
+    let mut attempts = 0;
+    loop {
+        // An HTTP/2 host can say that it has not processed a request, and then even a write may go again.
+        let copy = if session.is_some() || options.may_repeat { Resend::copy_of(request) } else { None };
+        let attempt = connections::send(route, origin, request, session).await?;
+        let SendFailure { cause, is_unprocessed, unsent } = match attempt.result {
+            Ok(response) => return Ok(response),
+            Err(failure) => failure,
+        };
+        // Finding a closed connection in the pool counts for nothing: each is found only once.
+        if !(attempt.was_pooled && unsent.is_some()) {
+            attempts += 1;
         }
-        let method = request.method().clone();
-        let uri = request.uri().clone();
-        let session = options.http2_session.as_ref();
-        let mut attempts = 0;
-        loop {
-            // An HTTP/2 host can say that it has not processed a request, and then even a write may go again.
-            let copy = if session.is_some() || options.may_repeat { Resend::copy_of(request) } else { None };
-            let attempt = self.connections.send(&self.connector, origin, request, session).await?;
-            let SendFailure { cause, is_unprocessed, unsent } = match attempt.result {
-                Ok(response) => return Ok(response),
-                Err(failure) => failure,
-            };
-            // Finding a closed connection in the pool counts for nothing: each is found only once.
-            if !(attempt.was_pooled && unsent.is_some()) {
-                attempts += 1;
-            }
-            let Some(resend) = unsent.map(|unsent| Resend::of(*unsent)).or(copy) else {
-                let refusal = no_reply(&cause, is_unprocessed);
-                return Err(if is_unprocessed { RequestError::ClientShouldRepeat(refusal) } else { refusal.into() });
-            };
-            if attempts >= MAX_ATTEMPTS || !(is_unprocessed || options.may_repeat) {
-                return Err(no_reply(&cause, is_unprocessed).into());
-            }
-            if !is_unprocessed {
-                options.may_repeat = false;
-            }
-            *request = Request::new(resend.body);
-            *request.method_mut() = method.clone();
-            *request.uri_mut() = uri.clone();
-            *request.headers_mut() = resend.headers;
+        let Some(resend) = unsent.map(|unsent| Resend::of(*unsent)).or(copy) else {
+            let refusal = no_reply(&cause, is_unprocessed);
+            return Err(if is_unprocessed { RequestError::ClientShouldRepeat(refusal) } else { refusal.into() });
+        };
+        if attempts >= MAX_ATTEMPTS || !(is_unprocessed || options.may_repeat) {
+            return Err(no_reply(&cause, is_unprocessed).into());
         }
+        if !is_unprocessed {
+            options.may_repeat = false;
+        }
+        *request = Request::new(resend.body);
+        *request.method_mut() = method.clone();
+        *request.uri_mut() = uri.clone();
+        *request.headers_mut() = resend.headers;
     }
 }
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use garita_admin::client::{Control, Error};
 use garita_admin::protocol::{Failure, News, Request};
-use garita_policy::Card;
+use garita_gate::Card;
 use rustix::termios::OptionalActions;
 
 use crate::client::{Client, daemon};

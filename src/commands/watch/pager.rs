@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::time::Instant;
 
-use garita_policy::Card;
+use garita_gate::Card;
 use rustix::termios;
 
 use crate::console::{BOLD, say};

@@ -1,100 +1,140 @@
 //! Carries an admitted channel both ways, each at the pace of its reader.
 
-mod downward;
-mod upward;
+mod ends;
+mod to_client;
+mod to_host;
 
 use std::future::pending;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use garita_gate::{Outcome, Permit};
-use garita_policy::{Code, Refusal};
-use russh::{ChannelWriteHalf, Sig, client};
+use garita_policy::Refusal;
+use russh::{Channel, ChannelReadHalf, ChannelWriteHalf, Sig, client, server};
 use tokio_util::sync::CancellationToken;
 
-use crate::Link;
-use crate::channel::Near;
-use crate::describe::{Git, Opening};
-use crate::upstream::{Far, Lease};
-use downward::Downward;
-use upward::Upward;
+use crate::push::{PushCommands, PushReader};
+use crate::request::{GitCommand, SessionRequest};
+use crate::upstream::{HostChannel, HostConnection};
+use ends::Ends;
+pub(crate) use to_client::STDERR;
+use to_client::ToClient;
+use to_host::ToHost;
 
-pub(crate) struct Relay<'a> {
-    pub link: &'a Link,
-    pub near: &'a mut Near,
+const HANG_UP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The client's side of a channel.
+pub(crate) struct ClientChannel {
+    pub reader: ChannelReadHalf,
+    pub writer: ChannelWriteHalf<server::Msg>,
+    pub session: server::Handle,
     /// Cancelled when the client closes the channel or the connection.
-    pub departure: CancellationToken,
+    pub closed: CancellationToken,
 }
 
-/// Which directions the client knows to have ended.
-#[derive(Default)]
-struct Ends {
-    input: AtomicBool,
-    output: AtomicBool,
+enum EndedBy {
+    Host,
+    Client,
 }
 
-enum Ending {
-    HostClosed,
-    ClientLeft,
+/// Stops the remote command if the relay is dropped before the command has ended.
+struct RemoteCommand(Option<(ChannelWriteHalf<client::Msg>, HostConnection)>);
+
+impl ClientChannel {
+    pub fn new(channel: Channel<server::Msg>, session: server::Handle, closed: CancellationToken) -> Self {
+        let (reader, writer) = channel.split();
+        Self { reader, writer, session, closed }
+    }
 }
 
-/// Kills the remote command if the relay is dropped before the command has ended.
-struct Running(Option<(ChannelWriteHalf<client::Msg>, Lease)>);
+/// `admit_push` is called if the command is a git push, once its refs are known.
+pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
+    client: &mut ClientChannel,
+    request: SessionRequest,
+    host: HostChannel,
+    mut permit: Permit,
+    admit_push: impl FnOnce(PushCommands) -> F,
+) -> Result<(), Refusal> {
+    let (mut from_host, host_writer) = host.channel.split();
+    let mut command = RemoteCommand(None);
+    let (host_writer, _) = command.0.insert((host_writer, host.connection));
+    let ends = Ends::default();
+    let push = match request.git_command() {
+        Some(GitCommand::Push { repository }) => Some(PushReader::new(repository)),
+        _ => None,
+    };
+    let expects_status = !request.command.is_empty();
+    let mut to_client = ToClient::new(&client.writer, &client.session, &ends, permit.masks(), expects_status);
+    let mut to_host = ToHost::new(&mut client.reader, host_writer, &ends, permit.body_digest());
+    let mut push_permit = None;
 
-impl Relay<'_> {
-    pub async fn run(self, opening: Opening, far: Far, permit: &mut Permit) -> Result<(), Refusal> {
-        let (mut far_reader, far_writer) = far.channel.split();
-        let mut running = Running(None);
-        let (far_writer, _) = running.0.insert((far_writer, far.lease));
-        let (Near { reader, writer, session }, mut result, mut push_permit) = (self.near, None, None);
-        let (digest, ends, has_status) = (permit.body_digest(), Ends::default(), !opening.command.is_empty());
-        // A client closes a channel once both directions have ended. That is no departure: its last input is still
-        // due to the host, and a command that has closed its output runs on.
-        let up = async {
-            let push = if let Some(Git::Push(repository)) = opening.git() {
-                Some((repository.into(), Vec::new()))
-            } else {
-                None
+    let upload = async {
+        to_host.start(request).await?;
+        if let Some(push) = push
+            && let Some((commands, held)) = to_host.read_push(push).await?
+        {
+            let cancellation = push_permit.insert(admit_push(commands).await?).cancellation();
+            return tokio::select! {
+                biased;
+                refusal = cancellation => Err(refusal),
+                () = to_host.run(held) => Ok(()),
             };
-            let mut sender = Upward { far: far_writer, ends: &ends, hasher: None, push };
-            sender.run(self.link, opening, reader, digest, &mut push_permit).await?;
-            if ends.input.load(Relaxed) && ends.output.load(Relaxed) { pending().await } else { Ok(Ending::ClientLeft) }
-        };
-        let left = async {
-            self.departure.cancelled().await;
-            if ends.output.load(Relaxed) { pending().await } else { Ok(Ending::ClientLeft) }
-        };
-        let downward = Downward { near: writer, session, ends: &ends, has_status };
-        let ended = tokio::select! {
-            biased;
-            refusal = permit.cancellation() => Err(refusal),
-            ended = left => ended,
-            ended = up => ended,
-            ended = downward.run(&mut far_reader, permit.masks(), &mut result) => ended.map(|()| Ending::HostClosed),
-        };
-        for permit in push_permit.iter_mut().chain([&mut *permit]) {
-            permit.set_result(result.clone().unwrap_or(Outcome::CLOSED));
         }
-        if let Some((_, lease)) = running.0.take_if(|_| matches!(ended, Ok(Ending::HostClosed))) {
-            lease.give_back();
+        to_host.run(Default::default()).await;
+        Ok(())
+    };
+    // A client closes a channel once both directions have ended. It has not left then: its last input is still due
+    // to the host, and a command that has closed its output runs on.
+    let client_left = async {
+        client.closed.cancelled().await;
+        if ends.output() {
+            pending::<()>().await;
         }
-        ended.map(drop).map_err(|refusal| if refusal.operation.is_some() { refusal } else { permit.fail(refusal) })
+    };
+    let ended = tokio::select! {
+        biased;
+        refusal = permit.cancellation() => Err(refusal),
+        () = client_left => Ok(EndedBy::Client),
+        result = upload => result.map(|()| EndedBy::Client),
+        result = to_client.run(&mut from_host) => result.map(|()| EndedBy::Host),
+    };
+
+    let result = to_client.result.unwrap_or(Outcome::CLOSED);
+    permit.set_result(result.clone());
+    if let Some(push_permit) = &mut push_permit {
+        push_permit.set_result(result);
+    }
+    match ended {
+        Ok(EndedBy::Host) => command.ended(&permit),
+        Ok(EndedBy::Client) => {}
+        // The gate has refused the push, and has logged that itself.
+        Err(refusal) if refusal.operation.is_some() => return Err(refusal),
+        Err(refusal) => {
+            if let Some(push_permit) = &mut push_permit {
+                push_permit.fail(refusal.clone());
+            }
+            return Err(permit.fail(refusal));
+        }
+    }
+    Ok(())
+}
+
+impl RemoteCommand {
+    fn ended(mut self, permit: &Permit) {
+        if let Some((_, connection)) = self.0.take() {
+            connection.keep_warm(permit);
+        }
     }
 }
 
-impl Drop for Running {
+impl Drop for RemoteCommand {
     fn drop(&mut self) {
-        if let Some((far, lease)) = self.0.take() {
-            // Without a terminal, a server lets a command run on after its connection has closed.
-            tokio::spawn(tokio::time::timeout(Duration::from_secs(5), async move {
-                let _ = (far.signal(Sig::HUP).await, far.signal(Sig::TERM).await, far.close().await);
-                lease.hang_up().await;
-            }));
-        }
+        let Some((channel, connection)) = self.0.take() else { return };
+        // Without a terminal, a server lets a command run on after its connection has closed.
+        tokio::spawn(tokio::time::timeout(HANG_UP_TIMEOUT, async move {
+            let _ = channel.signal(Sig::HUP).await;
+            let _ = channel.signal(Sig::TERM).await;
+            let _ = channel.close().await;
+            connection.hang_up().await;
+        }));
     }
-}
-
-fn lost(error: russh::Error) -> Refusal {
-    Code::Upstream.because(format!("The connection to the server was lost ({error}). The command may have run."))
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::State;
-use garita_gate::{Authority, Gate};
-use garita_policy::{Card, text};
+use garita_gate::{Authority, Card, Gate};
+use garita_policy::text;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
@@ -25,27 +25,27 @@ pub(super) async fn poll_state(
     Json(known_stamp): Json<String>,
 ) -> ApiResult {
     let gate = &state.gate;
-    let mut changes = gate.changes();
+    let mut changes = gate.journal.changes();
     if current_stamp(gate) == known_stamp {
         let _ = tokio::time::timeout(MAX_POLL_TIME, changes.changed()).await;
     }
     // The change may have been a lock.
-    gate.check(&authority).or(Err(ApiError::SignedOut))?;
+    gate.secrets.check(&authority).or(Err(ApiError::SignedOut))?;
 
     let stamp = current_stamp(gate);
     // Cards can be large, so they are sent only when they have changed.
     let cards: Option<Vec<Value>> = (stamp != known_stamp).then(|| gate.cards().iter().map(card_json).collect());
-    let mut sessions = gate.sessions();
+    let mut sessions = gate.list_sessions();
     for session in &mut sessions {
         session.caller = text::visible(&session.caller).into();
     }
-    Ok(Json(json!({"stamp": stamp, "cards": cards, "sessions": sessions, "records": gate.log_length()})))
+    Ok(Json(json!({"stamp": stamp, "cards": cards, "sessions": sessions, "records": gate.journal.length()})))
 }
 
 fn current_stamp(gate: &Gate) -> String {
     let mut hasher = DefaultHasher::new();
     gate.card_ids().hash(&mut hasher);
-    for session in gate.sessions() {
+    for session in gate.list_sessions() {
         (session.id, session.approved).hash(&mut hasher);
     }
     hasher.finish().to_string()
@@ -71,7 +71,7 @@ pub(super) async fn deny(State(state): State<Arc<PageState>>, Json(card_id): Jso
 
 /// Revokes one session, or with no id all of them. Returns how many.
 pub(super) async fn revoke(State(state): State<Arc<PageState>>, Json(session_id): Json<Option<String>>) -> ApiResult {
-    let count = spawn_blocking(move || state.gate.revoke(session_id.as_deref())).await??;
+    let count = spawn_blocking(move || state.gate.sessions.revoke(session_id.as_deref())).await??;
     Ok(Json(json!(count)))
 }
 

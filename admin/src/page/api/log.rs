@@ -47,7 +47,7 @@ pub(super) async fn search(
     Extension(authority): Extension<Authority>,
     Json(query): Json<Query>,
 ) -> Result<Response, ApiError> {
-    let reader = spawn_blocking(move || state.gate.read_log(&authority)).await??;
+    let reader = spawn_blocking(move || state.gate.secrets.read_log(&authority)).await??;
     let (sender, mut batches) = mpsc::channel(BATCHES_IN_FLIGHT);
     spawn_blocking(move || match (query.decisions, query.format) {
         (false, Format::Page) => send_rows(reader.activity_newest_first(), &query, &sender),
@@ -84,7 +84,7 @@ pub(super) async fn verify(
     State(state): State<Arc<PageState>>,
     Extension(authority): Extension<Authority>,
 ) -> ApiResult {
-    let answer = match spawn_blocking(move || state.gate.verify_log(&authority)).await?? {
+    let answer = match spawn_blocking(move || state.gate.secrets.verify_log(&authority)).await?? {
         Ok(verdict) => json!({"whole": verdict.known_loss.is_none(), "text": verdict.to_string()}),
         Err(broken) => json!({"whole": false, "text": format!("The log is NOT whole: {broken}.")}),
     };
@@ -96,8 +96,9 @@ pub(super) async fn last_use(
     State(state): State<Arc<PageState>>,
     Extension(authority): Extension<Authority>,
 ) -> ApiResult {
-    let credentials = state.gate.snapshot().or(Err(Failure::Locked))?.policy.credentials().count();
-    spawn_blocking(move || Ok(Json(json!(times_of_last_use(&state.gate.read_log(&authority)?, credentials))))).await?
+    let credentials = state.gate.secrets.snapshot().or(Err(Failure::Locked))?.policy.credentials().count();
+    spawn_blocking(move || Ok(Json(json!(times_of_last_use(&state.gate.secrets.read_log(&authority)?, credentials)))))
+        .await?
 }
 
 fn times_of_last_use(reader: &Reader, credentials: usize) -> HashMap<String, String> {

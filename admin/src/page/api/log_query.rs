@@ -110,17 +110,20 @@ impl Row for ActivityRow {
         let result = &filter.result;
         filter.session.is_in(self.session.as_deref())
             && filter.credential.is_in(self.credential.as_deref())
-            && (filter.host.is_empty() || filter.host.is_in(destination(&self.action)))
+            && (filter.host.is_empty() || filter.host.is_in(destination(self).as_deref()))
             && (result.is_empty() || result.0 == self.verdict().as_str() || result.0 == self.result.to_string())
             && searched.into_iter().any(|field| filter.search.is_in(field))
     }
 }
 
-/// The host in an action such as `GET https://HOST/path`, or the account in `ssh USER@HOST command`.
-fn destination(action: &str) -> Option<&str> {
-    let target = action.split(' ').nth(1)?;
+fn destination(row: &ActivityRow) -> Option<String> {
+    if let Some(parts) = &row.parts {
+        return Some(parts.target()?.to_string());
+    }
+    // Release 0.2 wrote only a sentence, such as `GET https://HOST/path` or `ssh USER@HOST command`.
+    let target = row.action.split(' ').nth(1)?;
     let without_scheme = target.split_once("://").map_or(target, |(_, rest)| rest);
-    without_scheme.split('/').next()
+    without_scheme.split('/').next().map(Into::into)
 }
 
 impl Row for SessionRow {

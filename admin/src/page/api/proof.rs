@@ -41,9 +41,9 @@ pub(super) async fn passkey_request(State(state): State<Arc<PageState>>) -> ApiR
 pub(super) fn check(state: &PageState, proof: Proof) -> Result<Authority, ApiError> {
     let _permit = state.proofs.try_acquire().or(Err(ApiError::TooManyTries))?;
     let result = match proof {
-        Proof::Passphrase(passphrase) => state.gate.unlock(&Secret::new(passphrase.as_bytes())),
+        Proof::Passphrase(passphrase) => state.gate.secrets.unlock(&Secret::new(passphrase.as_bytes())),
         Proof::Passkey(assertion) => {
-            state.gate.by_passkey(|stored| state.passkeys.finish_authentication(&assertion, stored).is_ok())
+            state.gate.secrets.by_passkey(|stored| state.passkeys.finish_authentication(&assertion, stored).is_ok())
         }
     };
     result.map_err(|error| match Failure::from(error) {

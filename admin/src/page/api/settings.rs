@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::State;
-use garita_gate::{Authority, Change, CredentialInfo, Gate, Snapshot};
+use garita_gate::{Authority, Change, CredentialInfo, Gate, PolicyChange, Snapshot};
 use garita_policy::edit::{self, NewCredential};
 use garita_policy::presets::SERVICES;
-use garita_policy::{Action, Claim, Name, Policy, text};
+use garita_policy::{ActionParts, Claim, HttpAction, Name, Policy, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -24,7 +24,7 @@ use crate::protocol::{CredentialEdit, NewSecret};
 
 pub(super) async fn show(State(state): State<Arc<PageState>>, Extension(authority): Extension<Authority>) -> ApiResult {
     let snapshot = snapshot(&state.gate)?;
-    let stored = spawn_blocking(move || state.gate.passkeys(&authority)).await??;
+    let stored = spawn_blocking(move || state.gate.secrets.passkeys(&authority)).await??;
     let passkeys: Vec<Value> = StoredPasskeys::parse(&stored)
         .0
         .iter()
@@ -52,13 +52,13 @@ pub(super) async fn difference(State(state): State<Arc<PageState>>, Json(draft):
 /// A request that was refused, as its row in the log has it.
 #[derive(Deserialize)]
 pub(super) struct RefusedRequest {
-    action: String,
+    parts: ActionParts<'static>,
     credential: Option<Name>,
 }
 
 /// Drafts the smallest change to the policy that would let a request pass.
 pub(super) async fn propose(State(state): State<Arc<PageState>>, Json(refused): Json<RefusedRequest>) -> ApiResult {
-    let action = refused.action.split_once(' ').and_then(|(method, url)| Action::of_request(method, url).ok());
+    let action = HttpAction::from_parts(&refused.parts);
     let mut action = action.ok_or_else(|| ApiError::failed("Only an HTTP request has a proposal."))?;
     action.claim = refused.credential.map_or(Claim::None, Claim::Placed);
     let snapshot = snapshot(&state.gate)?;
@@ -128,21 +128,22 @@ fn apply(state: &PageState, edit: Edit, authority: &Authority) -> Result<Option<
         }
         Edit::Remove(name) => edits::edit_credential(gate, CredentialEdit::Remove { name }, authority),
         Edit::Policy { text, based_on } => {
-            gate.change(Change { policy: Some((text, based_on)), ..Change::default() }, authority)?;
+            gate.secrets
+                .change(Change { policy: Some(PolicyChange { text, based_on }), ..Change::default() }, authority)?;
             Ok(None)
         }
         Edit::AddPasskey(registration) => {
             let passkey = state.passkeys.finish_registration(registration);
             let passkey = passkey.map_err(|error| Failure::Other(format!("That passkey cannot be used: {error}.")))?;
-            let mut stored = StoredPasskeys::parse(&gate.passkeys(authority)?);
+            let mut stored = StoredPasskeys::parse(&gate.secrets.passkeys(authority)?);
             stored.0.push(passkey);
-            gate.set_passkeys(&stored.to_json(), "added a passkey", authority)?;
+            gate.secrets.set_passkeys(&stored.to_json(), "added a passkey", authority)?;
             Ok(None)
         }
         Edit::RemovePasskey(id) => {
-            let mut stored = StoredPasskeys::parse(&gate.passkeys(authority)?);
+            let mut stored = StoredPasskeys::parse(&gate.secrets.passkeys(authority)?);
             stored.0.retain(|passkey| passkey.id != id);
-            gate.set_passkeys(&stored.to_json(), "removed a passkey", authority)?;
+            gate.secrets.set_passkeys(&stored.to_json(), "removed a passkey", authority)?;
             Ok(None)
         }
     }
@@ -158,5 +159,5 @@ fn new_secret(field: &str, is_ssh: bool) -> NewSecret {
 }
 
 fn snapshot(gate: &Gate) -> Result<Arc<Snapshot>, Failure> {
-    gate.snapshot().or(Err(Failure::Locked))
+    gate.secrets.snapshot().or(Err(Failure::Locked))
 }

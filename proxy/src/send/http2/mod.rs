@@ -24,12 +24,12 @@ use tokio_util::io::InspectReader;
 pub(super) use stream::Download;
 pub(super) use window::Window;
 
-use super::connect::Stream;
 use super::failure::SendFailure;
-use super::pool::Lease;
+use crate::batched_io::BatchedIo;
 use crate::body::OutgoingBody;
-use crate::io::BatchedIo;
 use crate::message::MAX_HEAD_BYTES;
+use garita_egress::Lease;
+use garita_egress::Stream;
 use stream::Exchange;
 
 /// The largest there is, so that a stream whose client has stopped reading never stalls the others.

@@ -18,9 +18,9 @@ use tokio::task::AbortHandle;
 
 use super::window::Window;
 use crate::body::OutgoingBody;
-use crate::io::BATCH_BYTES;
 use crate::send::failure::SendFailure;
-use crate::send::pool::Lease;
+use garita_egress::BATCH_BYTES;
+use garita_egress::Lease;
 
 /// About what a piece of a body costs in memory, however short it is.
 const MIN_PIECE_COST: usize = 1 << 10;

@@ -4,8 +4,8 @@ use http_body_util::BodyExt;
 use tokio::io::{AsyncWriteExt, DuplexStream};
 
 use super::*;
-use crate::io::HttpVersion;
-use crate::send::pool::{Poolable, Pooled};
+use crate::batched_io::HttpVersion;
+use garita_egress::{Poolable, Pooled};
 
 type Host = h2::server::Connection<DuplexStream, Bytes>;
 
@@ -18,6 +18,8 @@ async fn connect() -> (Sender, Host) {
 struct Unpooled;
 
 impl Poolable for Unpooled {
+    const IDLE_TIMEOUT: std::time::Duration = std::time::Duration::MAX;
+
     fn is_closed(&mut self) -> bool {
         false
     }

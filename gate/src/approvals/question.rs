@@ -1,0 +1,69 @@
+//! A card that no request waits for: Garita's own question about a changed file.
+
+use std::sync::Arc;
+
+use garita_policy::Signature;
+use tokio::sync::oneshot;
+
+use super::store::Approvals;
+use super::waiting::{Answer, Asker, WaitingCard};
+use crate::card::{Card, CardKind};
+use crate::ids::new_id;
+use crate::sessions::SessionHandle;
+
+pub struct Question {
+    /// What the title names, such as a file's path.
+    pub subject: String,
+    /// One line that says what has happened. It goes into the log too.
+    pub summary: String,
+    /// One fact a line.
+    pub detail: Vec<String>,
+}
+
+/// The card stays, through locks and revocations, until it is answered or this is dropped.
+pub struct PendingAnswer {
+    approvals: Arc<Approvals>,
+    card: String,
+    receiver: oneshot::Receiver<Answer>,
+}
+
+impl Approvals {
+    /// The question's text must already be safe to show.
+    pub(crate) fn ask(self: &Arc<Self>, session: &SessionHandle, question: Question) -> PendingAnswer {
+        let agent = session.0.clone();
+        let card = Card {
+            id: new_id('c'),
+            kind: CardKind::Review,
+            operation: String::new(),
+            session: agent.session_id(),
+            caller: agent.label(),
+            signature: Signature::Unsigned,
+            changed: false,
+            confined: agent.options.confined,
+            destination: question.subject,
+            action: question.summary,
+            credential: None,
+            detail: question.detail.join("\n"),
+            reason: None,
+            earlier: None,
+            scope: None,
+            opens: None,
+        };
+        let (sender, receiver) = oneshot::channel();
+        let pending = PendingAnswer { approvals: self.clone(), card: card.id.clone(), receiver };
+        self.lock().add_card(WaitingCard { card, agent, asker: Asker::Garita(sender) });
+        pending
+    }
+}
+
+impl PendingAnswer {
+    pub async fn answer(mut self) -> Answer {
+        (&mut self.receiver).await.expect("only an answer or this value's drop removes the card")
+    }
+}
+
+impl Drop for PendingAnswer {
+    fn drop(&mut self) {
+        self.approvals.lock().withdraw(|waiting| waiting.card.id == self.card, "it no longer applies");
+    }
+}

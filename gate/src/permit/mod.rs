@@ -1,0 +1,15 @@
+//! Permission to carry out one action. It is the only way to a secret and to a connection.
+
+mod authorization;
+mod cancellation;
+mod command;
+mod handle;
+mod renew;
+mod route;
+mod secret;
+
+pub use cancellation::Cancellation;
+pub use handle::{BodyDigest, Permit};
+pub use renew::{Minted, TokenRequest};
+pub use route::Route;
+pub use secret::WireSecret;

@@ -1,0 +1,50 @@
+//! Permission to connect to one host. `garita_egress` opens a connection for nothing else.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use garita_policy::{Refusal, Target};
+use zeroize::Zeroizing;
+
+use super::authorization::Authorization;
+use super::cancellation::Cancellation;
+use crate::scrub::encode_basic;
+use crate::secrets::Snapshot;
+
+/// Only a permit, or the token request that it makes, can build one. It cannot outlive them, or name another host.
+#[derive(Clone, Copy)]
+pub struct Route<'a> {
+    pub(super) target: &'a Target,
+    pub(super) authorization: &'a Arc<Authorization>,
+}
+
+impl<'a> Route<'a> {
+    pub fn target(self) -> &'a Target {
+        self.target
+    }
+
+    /// The policy and the roots under which the action was admitted.
+    pub fn snapshot(self) -> &'a Snapshot {
+        &self.authorization.evaluation.snapshot
+    }
+
+    /// Fails once the action is no longer allowed. Call it just before anything is sent.
+    pub fn check(self) -> Result<(), Refusal> {
+        self.authorization.check()
+    }
+
+    pub fn cancellation(self) -> Cancellation {
+        Cancellation::new(self.authorization.clone())
+    }
+
+    /// Fails for one of Garita's own listeners.
+    pub fn check_not_own(self, address: SocketAddr) -> Result<(), Refusal> {
+        self.authorization.gate.own_ports.check(address)
+    }
+
+    /// The value of `Proxy-Authorization` for the corporate proxy, if it has a login.
+    pub fn proxy_authorization(self) -> Option<Zeroizing<Vec<u8>>> {
+        let (user, password) = self.snapshot().proxy_login()?;
+        Some(encode_basic(&user, password.expose()))
+    }
+}

@@ -1,0 +1,95 @@
+//! What the vault holds beside the policy and the secrets: passkeys, the log's keys, and approved programs.
+//! Every call here blocks.
+
+use garita_audit::{Broken, Happening, Note, Reader, Verdict};
+use garita_policy::{Name, Program, Secret};
+use sha2::{Digest, Sha256};
+
+use super::state::{Authority, record};
+use super::store::Secrets;
+use crate::error::Error;
+
+impl Secrets {
+    /// Gives an authority if `verify` accepts a signature by one of the stored passkeys. A passkey unlocks nothing.
+    pub fn by_passkey(&self, verify: impl FnOnce(&str) -> bool) -> Result<Authority, Error> {
+        let mut state = self.state.lock();
+        let (_, unlocked) = state.open()?;
+        if !verify(&unlocked.text(record::PASSKEYS)) {
+            return Err(Error::Invalid("that passkey was not accepted".into()));
+        }
+        Ok(state.authority("a passkey"))
+    }
+
+    /// The stored passkeys, in whatever form the admin page keeps them.
+    pub fn passkeys(&self, authority: &Authority) -> Result<String, Error> {
+        let mut state = self.state.lock();
+        let (_, unlocked) = state.open_with(authority)?;
+        Ok(unlocked.text(record::PASSKEYS))
+    }
+
+    /// `description` says what has changed, for the log.
+    pub fn set_passkeys(&self, passkeys: &str, description: &str, authority: &Authority) -> Result<(), Error> {
+        let mut state = self.state.lock();
+        let (vault, unlocked) = state.open_with(authority)?;
+        unlocked.store(vault, record::PASSKEYS, passkeys.as_bytes())?;
+        self.journal.note(Note::new(Happening::VaultChanged, description));
+        Ok(())
+    }
+
+    /// The vault's file, between two changes. It is as sealed as the original.
+    pub fn copy_vault(&self, authority: &Authority) -> Result<Vec<u8>, Error> {
+        let mut state = self.state.lock();
+        let (vault, _) = state.open_with(authority)?;
+        self.journal.note(Note::new(Happening::BackedUp, ""));
+        Ok(vault.bytes()?)
+    }
+
+    /// The credential whose stored secret this is.
+    pub fn owner_of(&self, secret: &Secret, authority: &Authority) -> Result<Option<Name>, Error> {
+        let mut state = self.state.lock();
+        let (_, unlocked) = state.open_with(authority)?;
+        let holds_it = |name: &&Name| {
+            let stored = unlocked.slots[*name].stored.load();
+            stored.as_ref().is_some_and(|stored| stored.expose() == secret.expose())
+        };
+        Ok(unlocked.policy.credentials().map(|credential| &credential.name).find(holds_it).cloned())
+    }
+
+    pub fn read_log(&self, authority: &Authority) -> Result<Reader, Error> {
+        let keys = self.state.lock().open_with(authority)?.1.audit_keys.clone();
+        self.journal.log.reader(keys).map_err(Error::Log)
+    }
+
+    /// Verifies the log against the head that the vault keeps.
+    pub fn verify_log(&self, authority: &Authority) -> Result<Result<Verdict, Broken>, Error> {
+        let head = self.state.lock().open_with(authority)?.1.audit_head;
+        Ok(garita_audit::verify(self.journal.log.dir(), head))
+    }
+
+    pub(crate) fn store_audit_head(&self) {
+        if let Ok((vault, unlocked)) = self.state.lock().open() {
+            // Only a synced head is kept, so that a power cut is not taken for a cut tail.
+            unlocked.store_audit_head(vault, self.journal.log.synced_head());
+        }
+    }
+
+    /// Whether the program differs from the one that was last approved under its path.
+    pub(crate) fn has_changed(&self, program: &Program) -> bool {
+        let mut state = self.state.lock();
+        let Ok((_, unlocked)) = state.open() else { return false };
+        let approved = unlocked.text(&program_record(program));
+        !approved.is_empty() && approved != program.fingerprint()
+    }
+
+    pub(crate) fn store_approved(&self, program: &Program) -> Result<(), Error> {
+        let mut state = self.state.lock();
+        let (vault, unlocked) = state.open()?;
+        unlocked.store(vault, &program_record(program), program.fingerprint().as_bytes())
+    }
+}
+
+/// A record's name is in the clear, so the path is hashed.
+fn program_record(program: &Program) -> String {
+    let digest = Sha256::digest(program.main_file().path.as_os_str().as_encoded_bytes());
+    format!("{}{}", record::PROGRAM_PREFIX, hex::encode(&digest[..16]))
+}

@@ -1,0 +1,151 @@
+//! An agent's process, and its session.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use arc_swap::ArcSwap;
+use garita_audit::{Happening, Note};
+use garita_caller::Process;
+use garita_policy::presets::agent_at;
+use garita_policy::{Caller, Code, Name, Policy, Refusal, Signature};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::ids::new_id;
+use crate::journal::LogBudget;
+
+/// One agent's process and all that it starts. A lock gives it a new session, but a revocation sticks to it.
+pub(crate) struct AgentProcess {
+    pub root: Process,
+    pub options: SessionOptions,
+    /// Its code. This is read at its first connection, when it has long finished starting through `env` or a shell.
+    pub caller: OnceLock<Caller>,
+    pub session: ArcSwap<Session>,
+    pub revoked: AtomicBool,
+    pub ended: CancellationToken,
+    pub connections: AtomicUsize,
+    pub log_budget: LogBudget,
+    pub held_bytes: Arc<HeldBytes>,
+}
+
+/// How an agent was started.
+#[derive(Default)]
+pub(crate) struct SessionOptions {
+    /// What it is called until it has been identified.
+    pub name: String,
+    /// `garita run` started it.
+    pub is_launched: bool,
+    pub confined: bool,
+    /// It is confined, and no agent outside could have started it in order to press its notifications' buttons.
+    pub cannot_click: bool,
+    /// The credentials that it may use, where that is not all of them.
+    pub scope: Option<Vec<Name>>,
+}
+
+/// What approvals belong to. It lasts until its process ends or the vault locks.
+pub(crate) struct Session {
+    pub id: String,
+    /// How often it has used each credential.
+    pub uses: Mutex<BTreeMap<Name, u64>>,
+}
+
+/// The bytes of one session's held bodies, counted so that it cannot starve the others.
+#[derive(Default)]
+pub struct HeldBytes {
+    pub in_memory: AtomicU64,
+    pub on_disk: AtomicU64,
+}
+
+/// A session under `garita run`, as its launcher's connection knows it.
+#[derive(Clone)]
+pub struct SessionHandle(pub(crate) Arc<AgentProcess>);
+
+impl AgentProcess {
+    pub fn new(root: Process, options: SessionOptions) -> Self {
+        Self {
+            root,
+            options,
+            caller: OnceLock::new(),
+            session: ArcSwap::new(Session::new()),
+            revoked: AtomicBool::new(false),
+            ended: CancellationToken::new(),
+            connections: AtomicUsize::new(0),
+            log_budget: LogBudget::default(),
+            held_bytes: Arc::default(),
+        }
+    }
+
+    pub fn session_id(&self) -> String {
+        self.session.load().id.clone()
+    }
+
+    pub fn label(&self) -> String {
+        let pid = self.root.pid;
+        let Some(caller) = self.caller.get() else { return format!("{} (pid {pid})", self.options.name) };
+        let path = &caller.program.main_file().path;
+        match agent_at(path) {
+            Some(agent) => format!("{} at {} (pid {pid})", agent.name, path.display()),
+            None => format!("{} (pid {pid})", path.display()),
+        }
+    }
+
+    pub fn signature(&self, policy: &Policy) -> Signature {
+        self.caller.get().map_or(Signature::Unsigned, |caller| policy.signature_of(&caller.program))
+    }
+
+    /// Whether its program differs from the one last approved under that path.
+    pub fn has_changed(&self) -> bool {
+        self.caller.get().is_some_and(|caller| caller.changed)
+    }
+
+    /// A note for the log about this session.
+    pub fn note(&self, event: Happening, detail: impl Into<String>) -> Note {
+        Note { session: Some(self.session_id()), caller: Some(self.label()), ..Note::new(event, detail) }
+    }
+
+    pub fn is_revoked(&self) -> bool {
+        self.revoked.load(Ordering::SeqCst)
+    }
+
+    /// Whether it is over only because its process has exited.
+    pub fn has_exited(&self) -> bool {
+        self.ended.is_cancelled() && !self.is_revoked()
+    }
+
+    pub fn check_active(&self) -> Result<(), Refusal> {
+        if self.is_revoked() {
+            return Err(Code::Revoked.because("The user revoked this session. Do not try again."));
+        }
+        if self.ended.is_cancelled() {
+            return Err(Code::Revoked.because("The process that this session belonged to has ended."));
+        }
+        Ok(())
+    }
+}
+
+impl Session {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self { id: new_id('s'), uses: Mutex::default() })
+    }
+
+    pub fn count_use(&self, credential: &Name) {
+        *self.uses.lock().entry(credential.clone()).or_default() += 1;
+    }
+}
+
+impl SessionHandle {
+    pub fn id(&self) -> String {
+        self.0.session_id()
+    }
+
+    /// Resolves when the session's process has ended, or the daemon stops.
+    pub async fn ended(&self) {
+        self.0.ended.cancelled().await;
+    }
+
+    /// A note for the log about this session.
+    pub fn note(&self, event: Happening, detail: impl Into<String>) -> Note {
+        self.0.note(event, detail)
+    }
+}

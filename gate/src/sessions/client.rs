@@ -1,0 +1,118 @@
+//! The two ends of a connection to Garita: the listener that it came to, and whoever opened it.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, LazyLock};
+
+use garita_caller::{Owners, Process, Relative};
+use garita_policy::presets::Agent;
+use garita_policy::{Code, Name, Refusal};
+use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
+
+use super::agent::{AgentProcess, HeldBytes, SessionHandle};
+
+/// For one session. Each may need a second descriptor upstream, and the rest are for other sessions and for `lock`.
+static MAX_CONNECTIONS: LazyLock<usize> = LazyLock::new(|| {
+    const CEILING: u64 = 8192;
+    getrlimit(Resource::Nofile).current.map_or(CEILING, |descriptors| CEILING.min(descriptors / 3)) as usize
+});
+
+/// One listener: the daemon's own, or that of a session under `garita run`.
+pub struct Entrypoint {
+    pub(super) owners: Owners,
+    pub(super) agent: Option<Arc<AgentProcess>>,
+    /// A confined process cannot leave its session, so what was learnt of the last one still holds.
+    pub(super) last_opener: Mutex<Option<(Process, Opener)>>,
+}
+
+/// Whoever is at the other end of one connection.
+pub struct Client {
+    /// Or else why every request on the connection is refused.
+    pub(crate) agent: Result<Arc<AgentProcess>, Refusal>,
+    pub(crate) opener: Opener,
+}
+
+/// The process within a session that opened a connection.
+#[derive(Clone)]
+pub(crate) struct Opener {
+    /// Names the agent, and the child of it that connected.
+    pub label: Arc<str>,
+    /// The coding agent that it is, or runs under.
+    pub known_agent: Option<&'static Agent>,
+}
+
+impl Entrypoint {
+    /// For the daemon's own listener, to which any process may come.
+    pub fn shared() -> std::io::Result<Self> {
+        Ok(Self { owners: Owners::here()?, agent: None, last_opener: Mutex::new(None) })
+    }
+
+    /// The daemon's own listener has none.
+    pub fn session(&self) -> Option<SessionHandle> {
+        self.agent.clone().map(SessionHandle)
+    }
+}
+
+impl Client {
+    pub(crate) fn of(agent: Arc<AgentProcess>, opener: Opener) -> Self {
+        if agent.connections.fetch_add(1, Ordering::Relaxed) >= *MAX_CONNECTIONS {
+            agent.connections.fetch_sub(1, Ordering::Relaxed);
+            let message = format!("This session has {} connections open already.", *MAX_CONNECTIONS);
+            return Self { agent: Err(Code::RateLimited.because(message)), opener };
+        }
+        Self { agent: Ok(agent), opener }
+    }
+
+    pub(crate) fn unidentified(problem: &str) -> Self {
+        Self {
+            agent: Err(Code::Unidentified.because(format!("Garita cannot tell who is calling: {problem}."))),
+            opener: Opener { label: "unidentified".into(), known_agent: None },
+        }
+    }
+
+    pub fn is_identified(&self) -> bool {
+        self.agent.is_ok()
+    }
+
+    /// What the session's waiting requests take up.
+    pub fn held_bytes(&self) -> Arc<HeldBytes> {
+        self.agent.as_ref().map(|agent| agent.held_bytes.clone()).unwrap_or_default()
+    }
+
+    /// Whether the session was started with this credential.
+    pub fn may_use(&self, credential: &Name) -> bool {
+        self.scope().is_none_or(|scope| scope.contains(credential))
+    }
+
+    pub(crate) fn scope(&self) -> Option<&[Name]> {
+        self.agent.as_ref().ok()?.options.scope.as_deref()
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        if let Ok(agent) = &self.agent {
+            agent.connections.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Opener {
+    /// `ancestors` runs upward from the process that opened the connection.
+    pub(super) fn new(agent: &AgentProcess, ancestors: &[Relative]) -> Self {
+        let root_index = ancestors.iter().position(|relative| relative.process == agent.root);
+        let in_session = root_index.map_or(ancestors, |index| &ancestors[..=index]);
+        let outermost = in_session.iter().rev().find_map(|relative| Some((relative.agent()?, relative.process)));
+        let mut label = agent.label();
+        if let Some((known, process)) = outermost
+            && process != agent.root
+        {
+            label = format!("{} under {label}", known.name);
+        }
+        if let Some(child) = in_session.first().filter(|child| child.process != agent.root) {
+            let name = child.path.as_deref().and_then(|path| path.file_name()).unwrap_or("unknown".as_ref());
+            label += &format!(" via {} (pid {})", name.display(), child.process.pid);
+        }
+        Self { label: label.into(), known_agent: outermost.map(|(known, _)| known) }
+    }
+}

@@ -1,0 +1,15 @@
+//! The running agents, the session that each has at present, and which of them a connection belongs to.
+
+mod agent;
+mod client;
+mod identify;
+mod registry;
+mod revocations;
+
+pub(crate) use agent::{AgentProcess, Session};
+pub use agent::{HeldBytes, SessionHandle};
+#[cfg(test)]
+pub(crate) use client::Opener;
+pub use client::{Client, Entrypoint};
+pub use identify::Launch;
+pub use registry::{SessionInfo, Sessions};

@@ -1,0 +1,102 @@
+//! One credential of a policy, merged with its preset and checked.
+
+mod http;
+#[cfg(test)]
+mod tests;
+
+use std::sync::LazyLock;
+
+pub use http::HttpCredential;
+
+use crate::file::{CredentialEntry, Mint};
+use crate::host::Target;
+use crate::keywords::Approve;
+use crate::placeholder::{Placeholder, Salt};
+use crate::presets::{SERVICES, Service};
+use crate::values::{Name, Rate, SshAccount};
+
+pub struct Credential {
+    pub name: Name,
+    pub placeholder: Placeholder,
+    pub approve: Approve,
+    pub rate: Option<Rate>,
+    /// A command that prints the secret.
+    pub from: Option<Vec<String>>,
+    pub kind: CredentialKind,
+}
+
+pub enum CredentialKind {
+    /// A token that goes into HTTPS requests.
+    Http(Box<HttpCredential>),
+    /// A private key, with the accounts that it logs in to.
+    Ssh(Vec<SshAccount>),
+}
+
+impl Credential {
+    pub(crate) fn new(name: Name, mut entry: CredentialEntry, salt: &Salt) -> Result<Self, String> {
+        let preset = preset_of(&entry)?;
+        check(&entry)?;
+        let placeholder = Placeholder::new(salt, &name, &preset.shape, entry.prefix.as_deref());
+        let approve = entry.approve;
+        let rate = entry.rate;
+        let from = entry.from.take();
+        let (kind, usual_approve) = if entry.ssh.is_empty() {
+            (CredentialKind::Http(Box::new(HttpCredential::new(entry, preset)?)), Approve::Writes)
+        } else if entry.has_http_keys() {
+            return Err("an `ssh` credential takes only `approve`, `rate` and `from` besides".into());
+        } else {
+            (CredentialKind::Ssh(entry.ssh.0), Approve::Call)
+        };
+        Ok(Self { name, placeholder, approve: approve.unwrap_or(usual_approve), rate, from, kind })
+    }
+
+    pub fn http(&self) -> Option<&HttpCredential> {
+        match &self.kind {
+            CredentialKind::Http(http) => Some(http),
+            _ => None,
+        }
+    }
+
+    /// Empty for any other kind of credential.
+    pub fn ssh_accounts(&self) -> &[SshAccount] {
+        match &self.kind {
+            CredentialKind::Ssh(accounts) => accounts,
+            _ => &[],
+        }
+    }
+
+    pub fn mint(&self) -> Option<&Mint> {
+        self.http()?.mint.as_ref()
+    }
+
+    pub fn logs_in_as(&self, user: &str, target: &Target) -> bool {
+        self.ssh_accounts().iter().any(|account| account.user == user && account.host.matches(target, 22))
+    }
+
+    /// Its hosts or SSH accounts, for a person to read.
+    pub fn destinations(&self) -> Vec<String> {
+        match &self.kind {
+            CredentialKind::Http(http) => http.hosts.iter().map(ToString::to_string).collect(),
+            CredentialKind::Ssh(accounts) => accounts.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
+/// An empty preset where the entry names no service.
+fn preset_of(entry: &CredentialEntry) -> Result<&'static Service, String> {
+    static NO_PRESET: LazyLock<Service> = LazyLock::new(Service::default);
+    let Some(service) = &entry.service else { return Ok(&NO_PRESET) };
+    SERVICES.get(service.as_str()).ok_or_else(|| format!("there is no preset `{service}`; `garita presets` lists them"))
+}
+
+/// Checks the keys that are read before the credential's kind is known.
+fn check(entry: &CredentialEntry) -> Result<(), String> {
+    if entry.from.as_ref().is_some_and(Vec::is_empty) {
+        return Err("`from` needs a command".into());
+    }
+    let is_prefix_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if entry.prefix.as_ref().is_some_and(|prefix| prefix.len() > 32 || !prefix.bytes().all(is_prefix_byte)) {
+        return Err("`prefix` takes up to 32 letters, digits, dots, dashes and underscores".into());
+    }
+    Ok(())
+}

@@ -1,0 +1,211 @@
+//! The verdict on an HTTP request, with a credential or without.
+
+use std::cell::OnceCell;
+
+use super::requirements::{ApprovalKind, Requester, Requirements, wrong_host};
+use crate::action::{Claim, Effect, HttpAction, Scheme};
+use crate::credential::{Credential, HttpCredential};
+use crate::host::{HostPattern, Target};
+use crate::keywords::Other;
+use crate::path::{Reading, readings};
+use crate::policy::{HostClass, Policy};
+use crate::refusal::{Code, Refusal};
+use crate::rules::{Match, Rules};
+use crate::values::Name;
+
+/// Whether a path is a GraphQL endpoint.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GraphQl {
+    No,
+    /// Only as some servers read the path. Its mutations are then checked, but its queries do not count as reads.
+    Perhaps,
+    Yes,
+}
+
+impl Policy {
+    pub(super) fn judge_http(&self, action: &HttpAction, requester: Requester) -> Result<Requirements, Refusal> {
+        let request = Request { action, readings: OnceCell::new() };
+        let Some(name) = action.claim.name() else { return self.judge_without_credential(&request, requester) };
+        let credential = self.existing_credential(name)?;
+        let http = check_claim(credential, action)?;
+        requester.check_scope(name)?;
+        self.class_unless_denied(&action.target)?;
+
+        request.check_denies(name, http)?;
+        request.check_only(name, http)?;
+        if request.must_ask(http)? {
+            return Ok(Requirements::card(ApprovalKind::Call));
+        }
+        Ok(Requirements::of_use(credential, action.effect == Effect::Read || request.is_harmless(http)))
+    }
+
+    pub fn is_graphql(&self, action: &HttpAction) -> GraphQl {
+        let readings = readings(action.path());
+        let host = &action.target.host;
+        let credentials = self.http_credentials_of(host).filter_map(|credential| credential.http());
+        let mut by_presets = credentials.map(|http| http.graphql.find("POST", host, || &readings));
+        let by_preset = by_presets.find(|found| !matches!(found, Match::No));
+        let named = readings.iter().filter(|reading| is_named_graphql(reading)).count();
+        match by_preset {
+            Some(Match::Yes(_)) => GraphQl::Yes,
+            None if named == 0 => GraphQl::No,
+            _ if named == readings.len() && action.path().ends_with("/graphql") => GraphQl::Yes,
+            _ => GraphQl::Perhaps,
+        }
+    }
+
+    /// Whether a rule could refuse a request to this host for its method.
+    pub fn limits_methods(&self, target: &Target) -> bool {
+        let mut credentials = self.http_credentials_of(&target.host).filter_map(|credential| credential.http());
+        credentials.any(|http| http.only.is_some() || !http.deny.is_empty())
+    }
+
+    fn judge_without_credential(&self, request: &Request, requester: Requester) -> Result<Requirements, Refusal> {
+        let target = &request.action.target;
+        let class = self.http_class(target)?;
+        if class == HostClass::Allowed {
+            return Ok(Requirements::NONE);
+        }
+        let mut is_read = request.action.effect == Effect::Read;
+        // Denies hold at every port of the host, or plain HTTP would be a way round them.
+        for credential in self.http_credentials_of(&target.host) {
+            let Some(http) = credential.http() else { continue };
+            request.check_denies(&credential.name, http)?;
+            is_read |= request.is_harmless(http);
+        }
+        if self.other == Other::Allow {
+            return Ok(Requirements::NONE);
+        }
+
+        let is_among = |hosts: &[HostPattern]| hosts.iter().any(|host| host.matches(target, 443));
+        let is_side_host = requester.agent.is_some_and(|agent| is_among(&agent.side_hosts));
+        let is_telemetry = requester.agent.is_some_and(|agent| is_among(&agent.telemetry));
+        if is_read && class == HostClass::Credentialed {
+            let is_public = is_side_host || self.is_on_allow_list(target);
+            Ok(if is_public { Requirements::NONE } else { Requirements::SESSION })
+        } else if self.other == Other::Deny {
+            Err(Code::Policy.because(format!(
+                "The policy allows requests without a credential only to listed hosts, and not this one to {target}."
+            )))
+        } else if is_read && is_side_host {
+            Ok(Requirements::NONE)
+        } else if is_telemetry {
+            let message = format!("Telemetry to {} is off. List the host in hosts.allow to send it.", target.host);
+            Err(Code::Policy.because(message))
+        } else if is_read {
+            Ok(Requirements::card(ApprovalKind::HostReads(target.clone())))
+        } else {
+            Ok(Requirements::card(ApprovalKind::HostWrites(target.clone())))
+        }
+    }
+
+    /// Port 80 is no way round the questions that the same host raises over TLS.
+    fn http_class(&self, target: &Target) -> Result<HostClass, Refusal> {
+        let class = self.class_unless_denied(target)?;
+        if class == HostClass::Allowed && target.port == 80 {
+            let over_tls = self.host_class(&Target { port: 443, ..target.clone() });
+            if matches!(over_tls, HostClass::Denied | HostClass::Credentialed) {
+                return Ok(HostClass::Credentialed);
+            }
+        }
+        Ok(class)
+    }
+}
+
+/// Checks that the placeholder goes to its own host, over TLS, and stands in its place.
+fn check_claim<'a>(credential: &'a Credential, action: &HttpAction) -> Result<&'a HttpCredential, Refusal> {
+    let name = &credential.name;
+    if action.scheme == Scheme::Http {
+        return Err(Code::WrongHost.because(format!("The credential `{name}` is never sent over plain HTTP.")));
+    }
+    let Some(http) = credential.http().filter(|http| http.is_bound_to(&action.target)) else {
+        return Err(wrong_host(credential, &action.target));
+    };
+    if let Claim::Misplaced { found_in, .. } = &action.claim {
+        let places = http.inject.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
+        let message = format!("The placeholder of `{name}` is in {found_in}. Send it whole and once, as {places}.");
+        return Err(Code::Misplaced.because(message));
+    }
+    Ok(http)
+}
+
+fn is_named_graphql(reading: &Reading) -> bool {
+    // Rails takes `graphql.json` for the same route.
+    let stem = reading.last().and_then(|last| last.split(|byte| *byte == b'.').next());
+    stem.is_some_and(|stem| stem.eq_ignore_ascii_case(b"graphql"))
+}
+
+/// A request as rules see it. The readings of its path are worked out only if some rule looks at them.
+struct Request<'a> {
+    action: &'a HttpAction,
+    readings: OnceCell<Vec<Reading>>,
+}
+
+impl Request<'_> {
+    fn check_denies(&self, name: &Name, http: &HttpCredential) -> Result<(), Refusal> {
+        let denied_calls = &http.preset.deny_calls;
+        let denied = if let Match::Yes(rule) | Match::Perhaps(rule) = self.find(&http.deny) {
+            format!("`{rule}`")
+        } else if self.action.effect == Effect::Unreadable && !denied_calls.is_empty() {
+            "calls whose names cannot be read".into()
+        } else if let Some(call) = self.calls().iter().find(|call| is_listed(call, denied_calls)) {
+            format!("`{call}`")
+        } else {
+            return Ok(());
+        };
+        Err(Code::Policy.because(format!("The policy of `{name}` denies {denied}. No approval can override that.")))
+    }
+
+    fn check_only(&self, name: &Name, http: &HttpCredential) -> Result<(), Refusal> {
+        match http.only.as_ref().map(|only| self.find(only)) {
+            None | Some(Match::Yes(_)) => Ok(()),
+            Some(Match::Perhaps(rule)) => Err(ambiguous(rule)),
+            Some(Match::No) => {
+                let message = format!("The credential `{name}` is limited to other requests by its `only` list.");
+                Err(Code::Policy.because(message))
+            }
+        }
+    }
+
+    /// Whether the policy's `ask` or the preset's wants a card, whatever `approve` says.
+    fn must_ask(&self, http: &HttpCredential) -> Result<bool, Refusal> {
+        match self.find(&http.ask) {
+            Match::Yes(_) => Ok(true),
+            Match::Perhaps(rule) => Err(ambiguous(rule)),
+            Match::No => {
+                let reads_secret_field = self.calls().iter().any(|field| http.preset.ask_fields.contains(field));
+                Ok(reads_secret_field || !matches!(self.find(&http.preset_ask), Match::No))
+            }
+        }
+    }
+
+    fn is_harmless(&self, http: &HttpCredential) -> bool {
+        let calls = self.calls();
+        matches!(self.find(&http.harmless), Match::Yes(_))
+            || (!calls.is_empty() && calls.iter().all(|call| is_listed(call, &http.preset.harmless_calls)))
+    }
+
+    fn calls(&self) -> &[String] {
+        match &self.action.effect {
+            Effect::Calls(calls) => calls,
+            _ => &[],
+        }
+    }
+
+    fn find<'r>(&self, rules: &'r Rules) -> Match<'r> {
+        let readings = || self.readings.get_or_init(|| readings(self.action.path())).as_slice();
+        rules.find(&self.action.method, &self.action.target.host, readings)
+    }
+}
+
+/// A name that ends in `*` stands for any ending.
+fn is_listed(call: &str, names: &[String]) -> bool {
+    names.iter().any(|name| match name.strip_suffix('*') {
+        Some(beginning) => call.get(..beginning.len()).is_some_and(|own| own.eq_ignore_ascii_case(beginning)),
+        None => call.eq_ignore_ascii_case(name),
+    })
+}
+
+fn ambiguous(rule: &str) -> Refusal {
+    Code::Policy.because(format!("Servers read this path in different ways, and only some match the rule `{rule}`."))
+}

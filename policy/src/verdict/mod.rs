@@ -1,0 +1,41 @@
+//! The policy's verdict on an action: a refusal, or the approvals that it needs.
+
+mod http;
+mod requirements;
+mod ssh;
+#[cfg(test)]
+mod tests;
+
+pub use http::GraphQl;
+pub use requirements::{ApprovalKind, Requester, Requirements};
+
+use crate::action::Action;
+use crate::caller::Signature;
+use crate::host::Target;
+use crate::keywords::Unsigned;
+use crate::policy::{HostClass, Policy};
+use crate::refusal::{Code, Refusal};
+
+impl Policy {
+    pub fn judge(&self, action: &Action, requester: Requester) -> Result<Requirements, Refusal> {
+        let is_trusted = requester.signature != Signature::Unsigned;
+        if !is_trusted && self.callers.unsigned == Some(Unsigned::Deny) {
+            return Err(Code::Policy.because("The policy refuses programs that are neither pinned nor signed."));
+        }
+        let requirements = match action {
+            Action::Http(action) => self.judge_http(action, requester)?,
+            Action::Tunnel(target) => self.judge_tunnel(target)?,
+            Action::Ssh(action) => self.judge_ssh(action, requester)?,
+            Action::PinHostKey(action) => self.judge_host_key(action, requester)?,
+        };
+        // Trust takes the place of the session's card, and of no other.
+        Ok(Requirements { session: requirements.session && !is_trusted, ..requirements })
+    }
+
+    fn judge_tunnel(&self, target: &Target) -> Result<Requirements, Refusal> {
+        if self.class_unless_denied(target)? != HostClass::Allowed {
+            return Err(Code::Policy.because("Only allowed hosts are tunnelled."));
+        }
+        Ok(Requirements::NONE)
+    }
+}

@@ -1,0 +1,135 @@
+//! What a card shows of a channel, and what its approval is bound to.
+
+use std::time::Duration;
+
+use garita_gate::ApprovalDetails;
+use russh::{ChannelMsg, ChannelReadHalf};
+use sha2::{Digest, Sha256};
+
+use crate::connection::ClientConnection;
+use crate::push::PushCommands;
+use crate::request::{GitCommand, SessionRequest};
+
+/// Input that ends this soon, and is this short, is shown on the card and bound to it.
+const INPUT_WAIT: Duration = Duration::from_millis(100);
+const SHOWN_INPUT_BYTES: usize = 64 << 10;
+
+/// For a command, a shell or a subsystem. It reads the input that comes at once into `request`.
+pub(crate) async fn for_session(request: &mut SessionRequest, channel: &mut ChannelReadHalf) -> ApprovalDetails {
+    let read_input = async {
+        let mut bytes = 0;
+        while !request.input_has_ended && bytes <= SHOWN_INPUT_BYTES {
+            let Some(message) = channel.wait().await else { break };
+            bytes += request.add_input(message);
+        }
+    };
+    // Input that is still open after this makes the card open-ended.
+    let _ = tokio::time::timeout(INPUT_WAIT, read_input).await;
+    with_input_so_far(request)
+}
+
+pub(crate) fn for_forward(description: &str) -> ApprovalDetails {
+    details(description, vec!["OPEN-ENDED: whatever goes through it is not shown.".into()])
+}
+
+pub(crate) fn for_push(command: &str, push: PushCommands) -> ApprovalDetails {
+    let summary = Some(push.lines.join("; "));
+    ApprovalDetails { summary, ..details([command.as_bytes(), &push.bytes].concat(), push.lines) }
+}
+
+pub(crate) fn for_host_key(known_hosts_line: &str) -> ApprovalDetails {
+    details(known_hosts_line, vec!["This host is new. Approve only if that is its fingerprint.".into()])
+}
+
+/// Binds the approval to this account and to this way to the host, too.
+pub(crate) fn bind_to(connection: &ClientConnection, mut details: ApprovalDetails) -> ApprovalDetails {
+    let jump_hosts = connection.jump_hosts();
+    let login = format!("{:?}", (&connection.user, &jump_hosts));
+    details.digest = Sha256::new().chain_update(details.digest).chain_update(login).finalize().into();
+    if let Some(jump_hosts) = jump_hosts {
+        details.lines.push(format!("Through {jump_hosts}."));
+    }
+    details
+}
+
+fn with_input_so_far(request: &mut SessionRequest) -> ApprovalDetails {
+    let whole_input = if request.input_has_ended { String::from_utf8(request.input.concat()).ok() } else { None };
+    let shown_input = whole_input.as_ref().filter(|input| !input.is_empty());
+    let mut lines = describe_input(request, whole_input.as_deref());
+    if request.has_terminal {
+        lines.push("With a terminal.".into());
+    }
+    if !request.environment.is_empty() {
+        let variables: Vec<String> =
+            request.environment.iter().map(|(name, value)| format!("{name}={value:?}")).collect();
+        lines.push(format!("Environment: {}", variables.join(" ")));
+    }
+
+    let mut modes = Vec::new();
+    for message in &mut request.messages {
+        if let ChannelMsg::RequestPty { terminal_modes, .. } = message {
+            // Modes can make any character erase what came before, and then the input is not what the card shows.
+            if shown_input.is_some() {
+                terminal_modes.clear();
+            }
+            modes.push(terminal_modes.clone());
+        }
+    }
+    let body_sha256 = shown_input.map(|input| Sha256::digest(input).into());
+    let covered = format!("{:?}", (&request.command, request.is_exec, &request.environment, modes, &whole_input));
+    ApprovalDetails { body_sha256, ..details(covered, lines) }
+}
+
+fn describe_input(request: &SessionRequest, whole_input: Option<&str>) -> Vec<String> {
+    match (request.git_command(), whole_input) {
+        (Some(GitCommand::Fetch), _) => vec!["A git fetch. Under `approve: writes` it would need no card.".into()],
+        (Some(GitCommand::Push { .. }), _) => vec!["The start of a git push, which only lists the refs.".into()],
+        (None, Some("")) => Vec::new(),
+        (None, Some(input)) => {
+            let mut lines = vec!["With this input:".into()];
+            lines.extend(input.split_terminator('\n').map(|line| format!("│ {line}")));
+            lines
+        }
+        (None, None) => vec!["OPEN-ENDED: whatever it goes on to send as input is not shown.".into()],
+    }
+}
+
+/// `covered` is everything that the approval covers, beside the account and the host.
+fn details(covered: impl AsRef<[u8]>, lines: Vec<String>) -> ApprovalDetails {
+    ApprovalDetails { digest: Sha256::digest(covered).into(), lines, ..ApprovalDetails::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use russh::Pty;
+
+    use super::*;
+
+    fn with_kill_character(kill: u8, input_has_ended: bool) -> SessionRequest {
+        let terminal = ChannelMsg::RequestPty {
+            want_reply: false,
+            term: "xterm".into(),
+            col_width: 0,
+            row_height: 0,
+            pix_width: 0,
+            pix_height: 0,
+            terminal_modes: vec![(Pty::VKILL, kill.into())],
+        };
+        let input = vec!["# a %rm b\n".into()];
+        SessionRequest { messages: vec![terminal], input, input_has_ended, ..SessionRequest::default() }
+    }
+
+    #[test]
+    fn terminal_modes_cannot_rewrite_the_input_that_a_card_shows() {
+        let mut request = with_kill_character(b'%', true);
+        assert!(with_input_so_far(&mut request).lines.contains(&"│ # a %rm b".into()));
+        let ChannelMsg::RequestPty { terminal_modes, .. } = &request.messages[0] else { panic!("it is kept") };
+        assert!(terminal_modes.is_empty());
+    }
+
+    #[test]
+    fn an_open_ended_approval_is_bound_to_the_modes() {
+        let digest = |kill| with_input_so_far(&mut with_kill_character(kill, false)).digest;
+        assert_ne!(digest(b'%'), digest(21));
+    }
+}

@@ -1,0 +1,160 @@
+//! The way of one channel: read the request, admit it, connect, and relay.
+
+use std::sync::Arc;
+
+use garita_gate::{ApprovalDetails, Outcome, Permit};
+use garita_policy::{Action, HostKeyAction, Refusal, SshPurpose, Target, text};
+use garita_sshkeys::name_of;
+use russh::ChannelReadHalf;
+use russh::keys::HashAlg;
+
+use crate::card;
+use crate::connection::{ClientConnection, Jump};
+use crate::relay::{self, ClientChannel};
+use crate::request::SessionRequest;
+use crate::upstream::{self, ChannelKind, HostChannel, OpenError, UnknownHostKey};
+
+const SHOWN_HOST_CHARACTERS: usize = 300;
+
+/// A channel that the gate has admitted and the host has opened.
+pub(crate) struct OpenChannel {
+    request: SessionRequest,
+    host: HostChannel,
+    permit: Permit,
+}
+
+pub(crate) enum Forward {
+    Direct(Box<OpenChannel>),
+    /// It leads to a host for which the vault has a key, so Garita answers for that host too.
+    Jump(Box<ClientConnection>),
+}
+
+/// A command, a shell or a subsystem. It is `None` where the client leaves before it has asked for anything.
+pub(crate) async fn open_session(
+    connection: &Arc<ClientConnection>,
+    channel: &mut ChannelReadHalf,
+) -> Result<Option<OpenChannel>, Refusal> {
+    let mut request = match SessionRequest::read(channel).await {
+        Ok(Some(request)) => request,
+        Ok(None) => return Ok(None),
+        Err(refusal) => return Err(refuse(connection, "unreadable", refusal).await),
+    };
+    let action = connection.action(&request.command, request.purpose());
+    let mut permit = admit(connection, action, card::for_session(&mut request, channel)).await?;
+    let host = connect(connection, &mut permit, ChannelKind::Session).await?;
+    Ok(Some(OpenChannel { request, host, permit }))
+}
+
+/// `ssh -L`, `-W` or `-J`.
+pub(crate) async fn open_forward(
+    connection: &Arc<ClientConnection>,
+    host: &str,
+    port: u32,
+) -> Result<Forward, Refusal> {
+    let next_hop = next_hop(connection, host, port);
+    let (noun, purpose) = match next_hop {
+        Some(_) => ("jump", SshPurpose::Preparation),
+        None => ("forward", SshPurpose::Write),
+    };
+    let description = format!("[a {noun} to {}:{port}]", text::clipped(host, SHOWN_HOST_CHARACTERS));
+    let details =
+        async { if next_hop.is_some() { ApprovalDetails::default() } else { card::for_forward(&description) } };
+    let mut permit = admit(connection, connection.action(&description, purpose), details).await?;
+    let Some(target) = next_hop else {
+        let host = connect(connection, &mut permit, ChannelKind::Forward { host, port }).await?;
+        return Ok(Forward::Direct(Box::new(OpenChannel { request: SessionRequest::default(), host, permit })));
+    };
+    permit.set_result(Outcome::CLOSED);
+    Ok(Forward::Jump(Box::new(ClientConnection {
+        gate: connection.gate.clone(),
+        client: connection.client.clone(),
+        target,
+        user: String::new(),
+        jump: Some(Jump { connection: connection.clone(), permit }),
+    })))
+}
+
+/// Carries the channel until one side ends it. A push comes to the gate once more, when its refs are known.
+pub(crate) async fn carry(
+    connection: &ClientConnection,
+    client: &mut ClientChannel,
+    channel: OpenChannel,
+) -> Result<(), Refusal> {
+    let command = channel.request.command.clone();
+    let admit_push = |push| {
+        let details = card::for_push(&command, push);
+        admit(connection, connection.action(&command, SshPurpose::Write), async { details })
+    };
+    relay::run(client, channel.request, channel.host, channel.permit, admit_push).await
+}
+
+/// Logs something that never becomes an action, and gives what to tell the client.
+pub(crate) async fn refuse(connection: &ClientConnection, what: &str, refusal: Refusal) -> Refusal {
+    let description = connection.action(&format!("[{what}]"), SshPurpose::Write).to_string();
+    connection.gate.refuse(&connection.client, &description, refusal).await
+}
+
+async fn admit(
+    connection: &ClientConnection,
+    action: Action,
+    details: impl Future<Output = ApprovalDetails>,
+) -> Result<Permit, Refusal> {
+    let details = async { Ok(card::bind_to(connection, details.await)) };
+    connection.gate.admit(&connection.client, action, details).await
+}
+
+/// Opens the host's channel. A host key that is new, the host's or a jump host's, goes on a card first.
+async fn connect(
+    connection: &Arc<ClientConnection>,
+    permit: &mut Permit,
+    kind: ChannelKind<'_>,
+) -> Result<HostChannel, Refusal> {
+    let connect = async {
+        let mut asked: Vec<Target> = Vec::new();
+        loop {
+            match upstream::open(connection, permit, kind).await {
+                Ok(channel) => return Ok(channel),
+                Err(OpenError::Refused(refusal)) => return Err(refusal),
+                Err(OpenError::UnknownHostKey(unknown)) if asked.contains(&unknown.connection.target) => {
+                    return Err(unknown.refusal());
+                }
+                // The connection is closed while the person decides, since no server would wait for that.
+                Err(OpenError::UnknownHostKey(unknown)) => {
+                    asked.push(unknown.connection.target.clone());
+                    pin_host_key(&unknown).await?;
+                }
+            }
+        }
+    };
+    let connected = tokio::select! {
+        biased;
+        refusal = permit.cancellation() => Err(refusal),
+        connected = connect => connected,
+    };
+    connected.map_err(|refusal| permit.fail(refusal))
+}
+
+async fn pin_host_key(unknown: &UnknownHostKey) -> Result<(), Refusal> {
+    let UnknownHostKey { connection, credential, key } = unknown;
+    let known_hosts_line = format!("{} {}", name_of(&connection.target), key.to_string());
+    let details = card::for_host_key(&known_hosts_line);
+    let action = Action::PinHostKey(HostKeyAction {
+        host: connection.target.clone(),
+        credential: credential.clone(),
+        fingerprint: format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256)),
+        known_hosts_line,
+    });
+    // Another channel may wait on the same card, and only one of the two gets its approval.
+    tokio::select! {
+        biased;
+        () = unknown.until_pinned() => Ok(()),
+        permit = admit(connection, action, async { details }) => permit?.pin_host_key().await,
+    }
+}
+
+fn next_hop(connection: &ClientConnection, host: &str, port: u32) -> Option<Target> {
+    let target = Target { host: host.parse().ok()?, port: port.try_into().ok()? };
+    let snapshot = connection.gate.secrets.snapshot().ok()?;
+    let has_key = snapshot.policy.ssh_credentials_at(&target).next().is_some();
+    has_key.then_some(target)
+}

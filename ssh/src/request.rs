@@ -1,0 +1,135 @@
+//! Reads what a client wants started on a session channel.
+
+use bytes::Bytes;
+use garita_policy::{Code, Refusal, SshPurpose};
+use russh::{ChannelMsg, ChannelReadHalf};
+
+/// The limit of a request's head, as over HTTP.
+const MAX_BYTES: usize = 256 << 10;
+/// What each kept message counts beside its text, so that their number has a bound too.
+const MESSAGE_BYTES: usize = 256;
+
+/// Everything that a client says on a session channel, up to and including the command.
+#[derive(Default)]
+pub(crate) struct SessionRequest {
+    /// As they came, to be sent on unchanged.
+    pub messages: Vec<ChannelMsg>,
+    /// The command, or in brackets the shell or subsystem. A forward has none.
+    pub command: String,
+    pub is_exec: bool,
+    pub has_terminal: bool,
+    pub environment: Vec<(String, String)>,
+    /// What was read before the host was ready.
+    pub input: Vec<Bytes>,
+    pub input_has_ended: bool,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum GitCommand<'a> {
+    Fetch,
+    Push { repository: &'a str },
+}
+
+impl SessionRequest {
+    /// `None` where the client leaves first.
+    pub async fn read(channel: &mut ChannelReadHalf) -> Result<Option<Self>, Refusal> {
+        let mut request = Self::default();
+        let mut bytes = 0;
+        while request.command.is_empty() {
+            let Some(message) = channel.wait().await else { return Ok(None) };
+            bytes += request.add(message)?;
+            if bytes > MAX_BYTES {
+                return Err(Code::TooLarge.because("The command and its environment exceed 256 KiB."));
+            }
+        }
+        Ok(Some(request))
+    }
+
+    pub fn purpose(&self) -> SshPurpose {
+        match self.git_command() {
+            Some(GitCommand::Fetch) => SshPurpose::Read,
+            // The push comes to the gate a second time, once it has said what it changes.
+            Some(GitCommand::Push { .. }) => SshPurpose::Preparation,
+            None => SshPurpose::Write,
+        }
+    }
+
+    /// The one kind of command that is judged by its text. It must be exactly as git spells it, with nothing that a
+    /// shell would act on.
+    pub fn git_command(&self) -> Option<GitCommand<'_>> {
+        let (program, quoted) = self.command.split_once(' ')?;
+        let repository = quoted.strip_prefix('\'')?.strip_suffix('\'')?;
+        let has_usual_environment = self.environment.iter().all(|(name, value)| is_usual_for_git(name, value));
+        let is_as_git_sends_it = self.is_exec && !self.has_terminal && has_usual_environment;
+        if !is_as_git_sends_it || !is_plain(repository) || repository.starts_with('-') {
+            return None;
+        }
+        match program {
+            "git-upload-pack" => Some(GitCommand::Fetch),
+            "git-receive-pack" => Some(GitCommand::Push { repository }),
+            _ => None,
+        }
+    }
+
+    /// Keeps input and its end, and drops any other message. Gives how many bytes that counts for.
+    pub fn add_input(&mut self, message: ChannelMsg) -> usize {
+        match message {
+            // Nothing may follow the end of what a card has shown as the whole input.
+            ChannelMsg::Data { data } if !self.input_has_ended => self.input.push_mut(data).len() + 1,
+            ChannelMsg::Eof => {
+                self.input_has_ended = true;
+                1
+            }
+            _ => 1,
+        }
+    }
+
+    /// Gives how many bytes the message counts for.
+    fn add(&mut self, message: ChannelMsg) -> Result<usize, Refusal> {
+        let text_bytes = match &message {
+            ChannelMsg::RequestPty { term, .. } => {
+                self.has_terminal = true;
+                self.add_variable("TERM", term)
+            }
+            ChannelMsg::SetEnv { variable_name, variable_value, .. } => {
+                self.add_variable(variable_name, variable_value)
+            }
+            ChannelMsg::RequestShell { .. } => self.set_command("[a shell]".into()),
+            ChannelMsg::RequestSubsystem { name, .. } => self.set_command(format!("[the subsystem {name}]")),
+            ChannelMsg::Exec { command, .. } => {
+                self.is_exec = true;
+                self.set_command(as_text(command)?)
+            }
+            ChannelMsg::WindowChange { .. } => 0,
+            _ => return Ok(self.add_input(message)),
+        };
+        self.messages.push(message);
+        Ok(MESSAGE_BYTES + text_bytes)
+    }
+
+    fn add_variable(&mut self, name: &str, value: &str) -> usize {
+        self.environment.push((name.into(), value.into()));
+        name.len() + value.len()
+    }
+
+    fn set_command(&mut self, command: String) -> usize {
+        self.command = command;
+        self.command.len()
+    }
+}
+
+fn as_text(command: &[u8]) -> Result<String, Refusal> {
+    match str::from_utf8(command) {
+        Ok(text) if !text.is_empty() && !text.contains('\0') => Ok(text.into()),
+        _ => Err(Code::BadRequest.because("The command is empty or not text, so no card could show it.")),
+    }
+}
+
+fn is_usual_for_git(name: &str, value: &str) -> bool {
+    let is_locale = name == "LANG" || name == "LANGUAGE" || name.starts_with("LC_");
+    (name == "GIT_PROTOCOL" || is_locale) && is_plain(value) && !value.contains('/')
+}
+
+fn is_plain(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-~@+=".contains(&byte))
+}

@@ -1,0 +1,67 @@
+//! Every refusal is in the log, and nobody is asked about what would be refused anyway.
+
+use crate::rig::*;
+
+/// Sends a placeholder to the wrong host 20 times, and hangs up on each without reading its answer.
+const IMPATIENT: &str = r#"
+import os, socket, ssl
+host, port = os.environ["GARITA_PROXY"].split(":")
+context = ssl.create_default_context()
+for number in range(20):
+    tcp = socket.create_connection((host, int(port)))
+    tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    tcp.sendall(b"CONNECT other.example:443 HTTP/1.1\r\n\r\n")
+    tcp.recv(999)
+    tls = context.wrap_socket(tcp, server_hostname="other.example")
+    tls.sendall(f"GET /{number} HTTP/1.1\r\nHost: other.example\r\nAuthorization: Bearer {os.environ['TOKEN']}\r\n\r\n".encode())
+    tls.shutdown(socket.SHUT_WR)
+    while tls.recv(999):
+        pass
+"#;
+
+#[test]
+fn after_a_flood_a_refused_request_is_recorded_even_if_its_client_leaves_at_once() {
+    let rig = Rig::new("credentials: {deploy: {hosts: api.example, env: TOKEN, deny: ['* /no/**']}}\n");
+    rig.write("project/impatient.py", IMPATIENT);
+    let flood = format!("{CURL} -Z 'https://api.example/no/[1-400]' >/dev/null 2>&1");
+    rig.agent(&format!("{flood}; python3 impatient.py")).ok();
+    let results = rig.results();
+    assert_eq!(results.iter().filter(|result| *result == "policy").count(), 400);
+    assert_eq!(results.iter().filter(|result| *result == "wrong_host").count(), 20);
+}
+
+#[test]
+fn an_address_that_would_be_refused_raises_no_card() {
+    let rig = Rig::new("");
+    let admin = text(&rig.status()["admin"]).to_owned();
+    let port = admin.rsplit(':').next().unwrap();
+    rig.apply(&format!("credentials: {{deploy: {{hosts: ['{admin}', 'localhost:{port}'], env: TOKEN}}}}\n"));
+    let script = format!(
+        "call --noproxy '' -d x https://{admin}/
+        call --noproxy '' -d x https://localhost:{port}/
+        TOKEN=none
+        call --noproxy '' http://127.0.0.2:$PLAIN/
+        call --noproxy '' http://app.localhost:$PLAIN/"
+    );
+    assert_eq!(rig.agent(&script).words(), ["policy"; 4]);
+    assert_eq!(rig.cards_raised(), [""; 0]);
+
+    let job = rig.start_agent("TOKEN=none call https://other.example/");
+    rig.approve();
+    assert_eq!(job.finish().ok(), "200");
+    assert_eq!(rig.cards_raised().len(), 1);
+}
+
+#[test]
+fn a_record_holds_the_parts_of_its_action_with_no_secret_in_them() {
+    let rig = Rig::new(FREE);
+    rig.set_secret("deploy", "found-elsewhere");
+    rig.agent("call -d x 'https://api.example/a/found-elsewhere?b=c'; call https://other.example/found-elsewhere").ok();
+    let rows = rig.activity();
+    let expected = serde_json::json!({
+        "kind": "https", "host": "api.example", "port": 443, "method": "POST", "path": "/a/***************",
+    });
+    assert_eq!(rows[0]["parts"], expected);
+    assert_eq!(rows[1]["result"], "wrong_host");
+    assert_eq!(rows[1]["parts"]["path"], "/***************");
+}
