@@ -11,11 +11,13 @@ use sha2::{Digest, Sha256};
 type Input = (Option<Vec<u8>>, Vec<(u8, Vec<u8>)>, Vec<u8>);
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
-    let ((opening, records, tail), keys) = (input, PrivateKeys::from_seed(&Secret::new(&[7; 64])).unwrap());
+    let (opening, records, tail) = input;
+    let keys = PrivateKeys::from_seed(&Secret::new(&[7; 64])).unwrap();
     let mut opening = opening.unwrap_or_default();
     opening.resize(40, 0);
     let start = [&b"garita-audit\0\0\0\x01"[..], &opening, &keys.public().to_bytes()].concat();
-    let (mut file, mut link) = (Vec::new(), opening[8..].to_vec());
+    let mut file = Vec::new();
+    let mut link = opening[8..].to_vec();
     for (kind, body) in [(1, start)].into_iter().chain(records) {
         let word = u32::from(kind % 6) << 24 | body.len() as u32;
         let record = [&word.to_be_bytes()[..], &(!word).to_be_bytes(), &body].concat();
@@ -26,7 +28,9 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     std::fs::write(folder.path().join("0000000000000001.log"), [file, tail.clone()].concat()).unwrap();
     let head = garita_audit::head(folder.path());
     // A torn end makes the verifier wait for a daemon that may be writing.
-    if let Some(verdict) = tail.is_empty().then(|| garita_audit::verify(folder.path(), None)).and_then(Result::ok) {
+    if tail.is_empty()
+        && let Ok(verdict) = garita_audit::verify(folder.path(), None)
+    {
         assert_eq!(head.unwrap(), verdict.head);
         assert_eq!(verdict.signed, 0, "nothing here has the key");
         verdict.to_string();

@@ -18,9 +18,25 @@ fn a_multipart_card_shows_a_name_that_servers_could_read_otherwise() {
             "printf -- '--b\\r\\n{head}\\r\\n\\r\\nyes\\r\\n--b--\\r\\n' | call https://api.example/ -H 'Content-Type: multipart/form-data; boundary=b' --data-binary @-\n"
         )
     };
-    let named = |name: &str| format!("Content-Disposition: form-data; {name}");
-    let twice = format!("{}\\r\\n{}", named("name=\"admin\""), named("name=\"comment\""));
-    let _job = rig.start_agent(&(send(&named("x=\" name=comment \"; name=\"admin\"")) + &send(&twice)));
+    let disposition = |name: &str| format!("Content-Disposition: form-data; {name}");
+    let twice = format!("{}\\r\\n{}", disposition("name=\"admin\""), disposition("name=\"comment\""));
+    let _job = rig.start_agent(&(send(&disposition("x=\" name=comment \"; name=\"admin\"")) + &send(&twice)));
     assert_has(text(&rig.deny()["detail"]), &["name=\"admin\"]: yes"]);
     assert_has(text(&rig.deny()["detail"]), &["Content-Disposition is repeated"]);
+}
+
+#[test]
+fn a_graphql_card_is_the_same_whether_or_not_the_body_is_compressed() {
+    let rig = Rig::new(DEPLOY);
+    rig.write("home/project/body", r#"{"query": "mutation M($id: ID) { close(id: $id) }", "variables": {"id": 7}}"#);
+    let _job = rig.start_agent(
+        "call https://api.example/graphql --json @body
+         gzip <body | call https://api.example/graphql --json @- -H 'Content-Encoding: gzip'",
+    );
+    for _ in ["plain", "compressed"] {
+        assert_has(
+            text(&rig.deny()["detail"]),
+            &["GraphQL mutation close\nid: 7\n│ mutation M($id: ID) { close(id: $id) }"],
+        );
+    }
 }

@@ -8,7 +8,8 @@ use crate::rig::*;
 #[test]
 fn a_compressed_reply_is_decoded_and_scrubbed_in_each_coding() {
     let rig = Rig::serving(FREE, |seen| {
-        let (coding, text) = (seen.path.trim_start_matches('/'), format!("'a'.repeat(200000) + '{SECRET}'"));
+        let coding = seen.path.trim_start_matches('/');
+        let text = format!("'a'.repeat(200000) + '{SECRET}'");
         match coding {
             "twice" => reply(
                 200,
@@ -43,7 +44,7 @@ fn a_stored_compressed_object_keeps_its_bytes_unless_it_holds_the_secret() {
     assert_eq!(rig.agent(&format!("{CURL} https://api.example/clean | sha256sum")).words()[0], digest);
     for range in ["", "-r 0-"] {
         let script = format!("{CURL} {range} https://api.example/secret -o out; echo $(($? > 0)) $(cat out | wc -c)");
-        assert_eq!(rig.agent(&script).ok(), "1 0");
+        assert_eq!(rig.agent(&script).ok(), "1 0", "curl fails, and has got no byte");
     }
 }
 
@@ -66,7 +67,7 @@ fn a_stream_is_decoded_as_it_comes_though_it_says_no_transform() {
     let rig = Rig::serving(FREE, move |_| {
         let coded = coded.clone();
         chunked(&[("content-encoding", "zstd"), ("cache-control", "no-transform")], move |frames| {
-            drop(frames.blocking_send(Ok(Frame::data(coded.clone().into()))));
+            frames.blocking_send(Ok(Frame::data(coded.into()))).unwrap();
         })
     });
     assert_eq!(rig.agent(&format!("{CURL} -H 'Accept-Encoding: zstd' https://api.example/")).ok(), "first line");
@@ -74,12 +75,20 @@ fn a_stream_is_decoded_as_it_comes_though_it_says_no_transform() {
 
 #[test]
 fn no_part_of_a_stored_zstd_block_leaves_before_all_of_it_is_checked() {
-    let coded = compressed("zstd", &format!("'{SECRET}' + require('crypto').randomBytes(40000).toString('hex')"));
-    let rig = Rig::serving(FREE, move |_| {
-        let coded = coded.clone();
+    let block =
+        |start: &str| compressed("zstd", &format!("'{start}' + require('crypto').randomBytes(40000).toString('hex')"));
+    let clean = block("harmless");
+    let clean_length = clean.len().to_string();
+    let with_secret = block(SECRET);
+    let rig = Rig::serving(FREE, move |seen| {
+        let coded = if seen.path == "/clean" { clean.clone() } else { with_secret.clone() };
         chunked(&[("content-encoding", "zstd"), ("etag", "\"1\"")], move |frames| {
-            coded.chunks(4000).for_each(|piece| drop(frames.blocking_send(Ok(Frame::data(piece.to_vec().into())))));
+            for piece in coded.chunks(4000) {
+                // This fails once the reply has been cut.
+                let _ = frames.blocking_send(Ok(Frame::data(piece.to_vec().into())));
+            }
         })
     });
-    assert_eq!(rig.agent(&format!("{CURL} https://api.example/ | wc -c")).ok(), "0");
+    let script = format!("for path in clean secret; do {CURL} https://api.example/$path | wc -c; done");
+    assert_eq!(rig.agent(&script).words(), [&clean_length, "0"]);
 }

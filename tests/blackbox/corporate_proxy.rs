@@ -1,6 +1,6 @@
 //! Reaching hosts through `upstream.proxy`.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc;
 
@@ -8,47 +8,61 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::rig::*;
 
-/// A proxy that wants a login, leads everything to the origin, and gives each request's first line.
-fn corporate_proxy(tls_port: u16, plain_port: u16) -> (u16, mpsc::Receiver<String>) {
-    let (listener, (told, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
-    let port = listener.local_addr().unwrap().port();
-    let serve = move |mut client: TcpStream, told: mpsc::Sender<String>| {
-        let head: Vec<String> =
-            BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+/// A proxy that wants a login, and leads everything to the origin.
+#[derive(Clone)]
+struct CorporateProxy {
+    tls_port: u16,
+    plain_port: u16,
+    request_lines: mpsc::Sender<String>,
+}
+
+impl CorporateProxy {
+    /// Gives its port, and the first line of each request that it passes on.
+    fn start(origin: &Origin) -> (u16, mpsc::Receiver<String>) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let (request_lines, receiver) = mpsc::channel();
+        let proxy = Self { tls_port: origin.port, plain_port: origin.plain_port, request_lines };
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let proxy = proxy.clone();
+                std::thread::spawn(move || proxy.serve(client));
+            }
+        });
+        (port, receiver)
+    }
+
+    fn serve(&self, mut client: TcpStream) -> io::Result<()> {
+        let lines = BufReader::new(&client).lines().map_while(Result::ok);
+        let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
         if !head.iter().any(|line| line.ends_with(&BASE64_STANDARD.encode("worker:pass/word"))) {
             return client.write_all(b"HTTP/1.1 407 Login\r\ncontent-length: 0\r\n\r\n");
         }
         if head[0].contains("/error") {
-            // As squid's error page does.
+            // squid's error page repeats the request like this.
             let page = head.join("%0D%0A").replace('/', "%2F");
             return write!(client, "HTTP/1.1 503 No\r\ncontent-length: {}\r\n\r\n{page}", page.len());
         }
+        self.request_lines.send(head[0].clone()).unwrap();
         let is_tunnel = head[0].starts_with("CONNECT");
-        let mut origin = TcpStream::connect(("127.0.0.1", if is_tunnel { tls_port } else { plain_port }))?;
-        told.send(head[0].clone()).unwrap();
+        let mut origin = TcpStream::connect(("127.0.0.1", if is_tunnel { self.tls_port } else { self.plain_port }))?;
         if is_tunnel {
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
         } else {
-            write!(origin, "{}\r\n\r\n", head[..2].join("\r\n"))
-        }?;
-        let (mut from, mut to) = (client.try_clone()?, origin.try_clone()?);
-        std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-        std::io::copy(&mut origin, &mut client).map(drop)
-    };
-    std::thread::spawn(move || {
-        listener
-            .incoming()
-            .flatten()
-            .map(|client| (client, told.clone()))
-            .for_each(|(client, told)| drop(std::thread::spawn(move || serve(client, told))))
-    });
-    (port, requests)
+            write!(origin, "{}\r\n\r\n", head[..2].join("\r\n"))?;
+        }
+        let mut from_client = client.try_clone()?;
+        let mut to_origin = origin.try_clone()?;
+        std::thread::spawn(move || io::copy(&mut from_client, &mut to_origin));
+        io::copy(&mut origin, &mut client)?;
+        Ok(())
+    }
 }
 
 #[test]
 fn a_corporate_proxy_gets_its_login_and_the_policy_does_not_show_it() {
-    let rig = Rig::bare(|_| reply(200, &[], ""));
-    let (port, requests) = corporate_proxy(rig.origin.port, rig.origin.plain_port);
+    let rig = Rig::idle();
+    let (port, requests) = CorporateProxy::start(&rig.origin);
     let policy = |password: &str| {
         format!(
             "{DEPLOY}hosts: {{allow: [other.example]}}\nupstream: {{ca_files: [origin-ca.pem], proxy: 'http://worker:{password}@127.0.0.1:{port}'}}"
@@ -67,7 +81,9 @@ fn a_corporate_proxy_gets_its_login_and_the_policy_does_not_show_it() {
         "GET http://other.example/x HTTP/1.1",
     ];
     assert_eq!(requests.try_iter().collect::<Vec<_>>(), expected);
-    assert!(!rig.sh("garita policy show").ok().contains("word"));
+    let shown = rig.sh("garita policy show");
+    assert_has(shown.ok(), &[&format!("127.0.0.1:{port}")]);
+    assert!(!shown.ok().contains("word"));
     rig.apply(&policy("mistaken"));
     assert_has(rig.agent("OUT=/tmp/o call https://api.example/; cat /tmp/o").ok(), &["407", "not sent"]);
 }

@@ -48,8 +48,14 @@ fn each_place_gets_the_secret_over_both_versions_and_nothing_echoes_it() {
     for form in [SECRET, ENCODED, &basic("me")[12..40], &basic("robot")[16..40]] {
         assert!(!output.ok().contains(form), "{form} came back");
     }
-    assert_has(output.ok(), &[&format!("x-echo: Bearer {}", "*".repeat(SECRET.len()))]);
-    rig.sh(&format!("grep -rF -e '{SECRET}' -e api.example ~/.local/share/garita $ROOT/daemon.log")).failed();
+    assert_has(output.ok(), &[&format!("x-echo: Bearer {}", mask())]);
+    let grep =
+        format!("grep -rlF -e '{SECRET}' -e api.example ~/.local/share/garita $ROOT/daemon.log $ROOT/policy.yaml");
+    assert_eq!(
+        rig.sh(&grep).words(),
+        [rig.root.join("policy.yaml").to_str().unwrap()],
+        "only the test's own file has either"
+    );
 }
 
 #[test]
@@ -87,7 +93,7 @@ fn a_secret_is_masked_across_chunks_and_in_trailers() {
             frames.blocking_send(Ok(Frame::trailers(trailers))).unwrap();
         })
     });
-    let mask = "*".repeat(SECRET.len());
+    let mask = mask();
     for version in ["--http1.1", "--http2"] {
         let output = rig
             .agent(&format!("curl -sS {version} -D /tmp/head -H 'TE: trailers' https://api.example/; cat /tmp/head"));
@@ -99,10 +105,7 @@ fn a_secret_is_masked_across_chunks_and_in_trailers() {
 fn a_rotated_secret_takes_over_and_the_old_one_is_still_masked() {
     let rig = Rig::serving(DEPLOY, |_| reply(200, &[], SECRET));
     rig.set_secret("deploy", "the-new-secret-0123456789");
-    assert_eq!(
-        rig.agent("OUT=/tmp/o call https://api.example/; cat /tmp/o").words(),
-        ["200", &"*".repeat(SECRET.len())]
-    );
+    assert_eq!(rig.agent("OUT=/tmp/o call https://api.example/; cat /tmp/o").words(), ["200", &mask()]);
     assert_eq!(rig.origin.seen()[0].header("authorization"), "Bearer the-new-secret-0123456789");
 }
 
@@ -115,7 +118,11 @@ fn a_stored_secret_is_taken_out_of_the_environment_and_kept_off_cards_and_the_lo
         assert_has(&output.stderr, &["INNOCENT"]);
     }
     let job = rig.start_agent(&format!("call https://api.example/{SECRET} -d 'note={SECRET}'"));
-    assert!(!rig.deny().to_string().contains(SECRET));
+    let card = rig.deny().to_string();
+    assert_has(&card, &[&format!("api.example/{}", mask()), "note: "]);
+    assert!(!card.contains(SECRET));
     job.finish();
-    assert!(!rig.sh("garita $KEY audit activity; garita $KEY audit sessions").ok().contains(SECRET));
+    let log = rig.sh("garita $KEY audit activity --json; garita $KEY audit sessions --json");
+    assert_has(log.ok(), &[&format!("api.example/{}", mask())]);
+    assert!(!log.ok().contains(SECRET));
 }

@@ -10,10 +10,12 @@ fn slow_heads_and_a_flood_of_resets_starve_no_other_session() {
     rig.add_client("rude.py");
     let mut slow = rig.start_agent("python rude.py slow");
     assert_eq!(slow.line(), "holding");
-    let resets = rig.start_agent("python rude.py resets");
+    let mut resets = rig.start_agent("python rude.py resets");
+    assert_eq!(resets.line(), "dropped");
     assert_eq!(rig.agent("call https://api.example/").ok(), "200");
-    assert_eq!(resets.finish().ok(), "dropped");
-    assert_eq!(slow.line(), "200", "each is closed when its time is up");
+    assert!(!resets.has_ended(), "the flood went on meanwhile");
+    assert!(resets.finish().words().iter().all(|word| *word == "dropped"));
+    assert_eq!(slow.line(), "200", "all 200 connections are closed when their time is up");
     assert!(peak_megabytes(&rig) < 200);
 }
 

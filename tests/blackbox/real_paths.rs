@@ -12,19 +12,25 @@ const READERS: [&str; 4] = [
     r#"sed 's/;[^/]*//g' | python -c 'import sys, posixpath, urllib.parse as u; [print(posixpath.normpath(u.unquote(p.strip())).replace("//", "/")) for p in sys.stdin]'"#,
 ];
 
+const POLICY: &str = "credentials: {a: {hosts: h.example, only: 'GET /v1/**', deny: '* /v1/admin/**'}}";
+const PATH_PARTS: &[&str] = &[
+    "/", "/", "/", "/", "/v1", "v1", "/admin", "%61dmin", "/x", "/..", "/.", "/%2e%2e", "/.%2E", "%2f", "%5c", "\\",
+    ";a", "..;",
+];
+
+fn random_path(random: &mut fastrand::Rng) -> String {
+    let mut path = "/v1".to_owned();
+    for _ in 0..random.usize(1..7) {
+        path.push_str(PATH_PARTS[random.usize(..PATH_PARTS.len())]);
+    }
+    path
+}
+
 #[test]
 fn no_server_reads_a_path_that_passes_as_denied_or_as_outside_only() {
-    let (rig, mut random) = (Rig::bare(|_| reply(200, &[], "")), fastrand::Rng::with_seed(5));
-    let parts = [
-        "/", "/", "/", "/", "/v1", "v1", "/admin", "%61dmin", "/x", "/..", "/.", "/%2e%2e", "/.%2E", "%2f", "%5c",
-        "\\", ";a", "..;",
-    ];
-    let path = |random: &mut fastrand::Rng| {
-        (0..random.usize(1..7)).map(|_| parts[random.usize(..parts.len())]).collect::<String>()
-    };
-    let policy =
-        Policy::parse("credentials: {a: {hosts: h.example, only: 'GET /v1/**', deny: '* /v1/admin/**'}}", &[0; 32])
-            .unwrap();
+    let rig = Rig::idle();
+    let mut random = fastrand::Rng::with_seed(5);
+    let policy = Policy::parse(POLICY, &[0; 32]).unwrap();
     let passes = |path: &String| {
         let action = HttpAction {
             claim: Claim::Placed("a".parse().unwrap()),
@@ -34,7 +40,7 @@ fn no_server_reads_a_path_that_passes_as_denied_or_as_outside_only() {
             .judge(&Action::Http(action), Requester { signature: Signature::Pinned, agent: None, scope: None })
             .is_ok()
     };
-    let passed: Vec<String> = (0..6000).map(|_| format!("/v1{}", path(&mut random))).filter(passes).collect();
+    let passed: Vec<String> = (0..6000).map(|_| random_path(&mut random)).filter(passes).collect();
     assert!(passed.len() > 1000);
     for reader in READERS {
         let output = rig.shell(reader).input(&(passed.join("\n") + "\n"));

@@ -8,7 +8,7 @@ use crate::rig::*;
 
 #[test]
 fn each_event_arrives_before_the_next_is_sent() {
-    let (next, turns) = mpsc::channel::<()>();
+    let (next, turns) = mpsc::channel();
     let turns = Arc::new(Mutex::new(turns));
     let rig = Rig::serving(FREE, move |_| {
         let turns = turns.clone();
@@ -29,15 +29,16 @@ fn each_event_arrives_before_the_next_is_sent() {
     }
 }
 
-fn sockets(protocol: &str) -> (Rig, Job) {
-    let rig = Rig::bare(|_| reply(404, &[], ""));
+/// A server for this protocol stands for `api.example`.
+fn rig_with_server(protocol: &str) -> (Rig, Job) {
+    let rig = Rig::idle();
     rig.add_client("sockets.py");
     rig.with_api_server(&format!("python sockets.py {protocol} serve $PEM $AT"), DEPLOY)
 }
 
 #[test]
 fn a_websocket_is_approved_as_open_ended_and_its_messages_are_scrubbed() {
-    let (rig, _server) = sockets("websocket");
+    let (rig, _server) = rig_with_server("websocket");
     let job = rig.start_agent("python sockets.py websocket call api.example && cat");
     assert_has(text(&rig.approve()["detail"]), &["OPEN-ENDED: a switch to websocket"]);
     wait_until("it has closed", || rig.results() == ["101"]);
@@ -46,7 +47,7 @@ fn a_websocket_is_approved_as_open_ended_and_its_messages_are_scrubbed() {
 
 #[test]
 fn grpc_streams_both_ways_with_scrubbed_trailers_and_shows_a_refusal() {
-    let (rig, _server) = sockets("grpc");
+    let (rig, _server) = rig_with_server("grpc");
     let job = rig.start_agent("python sockets.py grpc call api.example");
     assert_has(text(&rig.approve()["detail"]), &["OPEN-ENDED: a gRPC call"]);
     assert_eq!(job.finish().ok(), format!("1 Bearer {0} sk\n2 Bearer {0} sk\n[] OK Bearer {0}", mask()));
@@ -60,7 +61,7 @@ fn what_only_looks_like_grpc_passes_in_neither_direction() {
     let rig = Rig::serving(FREE, |seen| match &*seen.path {
         "/web" => reply(200, &[("content-type", "application/grpc-web"), ("grpc-encoding", "gzip")], "opaque"),
         _ => chunked(&[("content-type", "application/grpc")], |frames| {
-            drop(frames.blocking_send(Ok(Frame::data(b"\0\0\0".to_vec().into()))));
+            frames.blocking_send(Ok(Frame::data("\0\0\0".into()))).unwrap();
         }),
     });
     let script = format!(

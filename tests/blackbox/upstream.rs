@@ -2,40 +2,74 @@
 
 use crate::rig::*;
 
-fn with_origin(policy: &str, command: &str) -> (Rig, Job) {
-    let rig = Rig::bare(echo);
+/// With the Node server of `http2_origin.cjs` as `api.example`.
+fn with_http2_origin(policy: &str, streams_per_connection: usize) -> (Rig, Job) {
+    let rig = Rig::idle();
     rig.add_client("http2_origin.cjs");
-    rig.with_api_server(command, policy)
+    rig.with_api_server(&format!("node http2_origin.cjs $PEM $AT {streams_per_connection}"), policy)
 }
 
 #[test]
-fn a_session_that_holds_every_stream_of_a_connection_stalls_no_other() {
-    let (rig, mut origin) = with_origin(FREE, "node http2_origin.cjs $PEM $AT");
-    let _holders = [(); 2].map(|()| (rig.start_agent("call https://api.example/hold"), origin.line()));
-    assert_eq!(rig.agent("call -m 20 https://api.example/").ok(), "200");
+fn a_session_that_holds_every_stream_of_a_connection_stalls_no_other_request() {
+    // The host allows two streams, or lowers its limit to the one that is open.
+    for held_paths in [&["/hold", "/hold"][..], &["/last"]] {
+        let (rig, mut origin) = with_http2_origin(FREE, 2);
+        let mut agent = rig.start_agent(SHELL);
+        for path in held_paths {
+            agent.ask(&format!("call https://api.example{path} >/dev/null & echo"));
+            assert_eq!(origin.line().trim(), *path);
+        }
+        assert_eq!(agent.ask("call https://api.example/"), "200");
+        assert_eq!(rig.agent("call https://api.example/").ok(), "200");
+    }
+}
 
-    let (rig, mut origin) = with_origin(FREE, "node http2_origin.cjs $PEM $AT");
-    let _holder = (rig.start_agent("call https://api.example/last"), origin.line());
-    assert_eq!(rig.agent("call -m 20 https://api.example/").ok(), "200");
+#[test]
+fn the_cancelled_streams_of_one_session_do_not_cut_the_stream_of_another() {
+    let (rig, mut origin) = with_http2_origin(FREE, 100);
+    rig.add_client("http2_cancels.cjs");
+    let holder = rig.start_agent(&format!("{CURL} https://api.example/hold"));
+    assert_eq!(origin.line(), "/hold ");
+    let canceller = rig.start_agent("exec node http2_cancels.cjs");
+    assert_eq!(origin.line(), "closed after cancels");
+    canceller.finish().ok();
+    assert_eq!(rig.agent("call https://api.example/release").ok(), "200");
+    assert_eq!(holder.finish().ok(), "released");
+}
+
+#[test]
+fn an_idle_http2_connection_passes_to_another_session_unless_a_stream_was_cancelled_on_it() {
+    let rig = Rig::new(FREE);
+    for _ in 0..2 {
+        assert_eq!(rig.agent("call --http2 https://api.example/").ok(), "200");
+    }
+    assert_eq!(rig.origin.connections(), 1);
+    assert_eq!(rig.agent(&format!("{CURL} --http2 https://api.example/stream | head -1")).ok(), "tick");
+    wait_until("the stream has ended", || rig.results() == ["200"; 3]);
+    assert_eq!(rig.origin.connections(), 1);
+    assert_eq!(rig.agent("call --http2 https://api.example/").ok(), "200");
+    assert_eq!(rig.origin.connections(), 2);
 }
 
 #[test]
 fn only_some_replies_at_a_time_may_leave_much_in_memory() {
-    let (rig, mut origin) = with_origin(FREE, "env STREAMS=250 node http2_origin.cjs $PEM $AT");
+    let (rig, mut origin) = with_http2_origin(FREE, 250);
     let _job = rig.start_agent("for i in $(seq 60); do call https://api.example/window & done; wait");
-    let windows = Vec::from_iter((0..60).map(|_| origin.line()));
+    let windows: Vec<String> = (0..60).map(|_| origin.line()).collect();
     let count = |window: &str| windows.iter().filter(|line| *line == window).count();
-    assert_eq!((count("/window 16"), count("/window 1")), (48, 12));
+    assert_eq!(count("/window 16"), 48);
+    assert_eq!(count("/window 1"), 12);
 }
 
 #[test]
 fn a_stream_that_the_host_turns_away_is_sent_again_by_whoever_has_its_body() {
-    let (rig, mut origin) = with_origin(DEPLOY, "node http2_origin.cjs $PEM $AT");
+    let (rig, mut origin) = with_http2_origin(DEPLOY, 2);
     let job = rig.start_agent("call https://api.example/refuse -d held");
     rig.approve();
-    assert_eq!((job.finish().ok(), &*origin.line()), ("200", "/refuse held"));
+    assert_eq!(job.finish().ok(), "200");
+    assert_eq!(origin.line(), "/refuse held");
 
-    let (rig, mut origin) = with_origin(FREE, "node http2_origin.cjs $PEM $AT");
+    let (rig, mut origin) = with_http2_origin(FREE, 2);
     assert_eq!(rig.agent("call https://api.example/refuse -d streamed").ok(), "200");
     assert_eq!(origin.line(), "/refuse streamed");
     assert_eq!(rig.results(), ["upstream", "200"]);
@@ -45,7 +79,7 @@ fn a_stream_that_the_host_turns_away_is_sent_again_by_whoever_has_its_body() {
 #[test]
 fn a_host_without_post_quantum_keys_needs_no_second_hello() {
     let server = "stdbuf -oL /usr/bin/openssl s_server -accept 127.0.0.1:$AT -cert $PEM -groups P-384:X25519 -www -msg -naccept 1";
-    let (rig, mut origin) = with_origin(FREE, server);
+    let (rig, mut origin) = Rig::idle().with_api_server(server, FREE);
     while origin.line() != "ACCEPT" {}
     assert_eq!(rig.agent("call https://api.example/").ok(), "200");
     assert_eq!(origin.finish().stdout.matches("ClientHello").count(), 1);
@@ -66,32 +100,43 @@ fn a_reply_that_fails_at_once_does_not_make_curl_repeat_its_write() {
 fn a_get_keeps_a_body_of_unknown_length_on_its_way_to_an_http1_host() {
     let server = "node -e \"const pem = require('fs').readFileSync('$PEM');
         require('https').createServer({key: pem, cert: pem}, (request, reply) => request.pipe(reply)).listen($AT, '127.0.0.1', () => console.log('up'))\"";
-    let (rig, _origin) = with_origin(FREE, server);
+    let (rig, _origin) = Rig::idle().with_api_server(server, FREE);
     assert_eq!(rig.agent("echo body | curl -sS --http2 -X GET -T - https://api.example/").ok(), "body");
 }
 
 #[test]
 fn an_upload_that_an_http2_host_does_not_read_waits_at_its_client() {
-    let (rig, mut origin) = with_origin(FREE, "node http2_origin.cjs $PEM $AT");
-    let _job = rig.start_agent("head -c 300M /dev/zero | call -T - https://api.example/deaf; touch ended");
+    const TOTAL: u64 = 200 << 20;
+    let (rig, mut origin) = with_http2_origin(FREE, 2);
+    rig.add_client("blocked_writer.py");
+    let mut job = rig
+        .start_agent(&format!("exec 3>&1; python blocked_writer.py {TOTAL} 2>&3 | call -T - https://api.example/deaf"));
     assert_eq!(origin.line(), "/deaf");
-    // Checking the passphrase takes 64 of these.
-    assert!(peak_megabytes(&rig) < 140 && !rig.has("home/project/ended"));
+    let written_until_blocked: u64 = job.line().parse().unwrap();
+    assert!(written_until_blocked < 16 << 20, "{written_until_blocked} bytes were taken");
+
+    assert_eq!(rig.agent("call https://api.example/release").ok(), "200");
+    assert_eq!(job.line(), "200");
+    assert_eq!(origin.line(), format!("/deaf {TOTAL}"));
+    // Checking the passphrase takes 64 MB.
+    assert!(peak_megabytes(&rig) < 140);
 }
 
 #[test]
 fn an_upload_that_outlasts_its_reply_keeps_its_stream_until_its_client_leaves_or_is_revoked() {
     const CANCEL: u8 = 8;
-    let (rig, mut origin) = with_origin(DEPLOY, "env STREAMS=1 node http2_origin.cjs $PEM $AT");
+    let (rig, mut origin) = with_http2_origin(DEPLOY, 1);
     let mut agent = rig.start_agent(SHELL);
     for path in ["/begun", "/answered"] {
         agent.ask(&format!("truncate -s 8M large; call -T large https://api.example{path} >/dev/null & echo"));
         rig.approve();
         assert_eq!(origin.line(), path);
-        assert_eq!((rig.agent("call https://api.example/other").ok(), &*origin.line()), ("200", "/other "));
-        match path {
-            "/begun" => drop(agent.ask("pkill -P $!; echo")),
-            _ => assert_has(rig.sh("garita revoke --all").ok(), &["evoked"]),
+        assert_eq!(agent.ask("call https://api.example/other"), "200");
+        assert_eq!(origin.line(), "/other ");
+        if path == "/begun" {
+            agent.ask("pkill -P $!; echo");
+        } else {
+            rig.sh("garita revoke --all").ok();
         }
         assert_eq!(origin.line(), format!("{path} {CANCEL}"));
     }
@@ -99,7 +144,7 @@ fn an_upload_that_outlasts_its_reply_keeps_its_stream_until_its_client_leaves_or
 
 #[test]
 fn a_client_that_reads_only_after_its_upload_hears_why_the_host_was_not_reached() {
-    let rig = Rig::bare(echo).with_api_at(free_port(), FREE);
+    let rig = Rig::idle().with_api_at(free_port(), FREE);
     let upload = "import os, urllib.error, urllib.request as u
 try: u.urlopen(u.Request('https://api.example/', bytes(6 << 20), {'Authorization': 'Bearer ' + os.environ['TOKEN']}))
 except urllib.error.HTTPError as refusal: print(refusal.headers['garita-error'])";

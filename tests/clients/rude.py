@@ -1,12 +1,15 @@
 """Clients that misbehave. Each prints what it is answered.
 
 rude.py raw       sends its input inside TLS
+rude.py many      sends its input at once, and reads replies until the connection closes
 rude.py slow      never finishes a head, on 200 connections
-rude.py resets    opens and resets HTTP/2 streams as fast as it can
+rude.py resets    opens and resets HTTP/2 streams as fast as it can, on one connection after another, until its input ends
 """
 
 import contextlib
 import os
+import re
+import select
 import socket
 import ssl
 import sys
@@ -26,11 +29,27 @@ def frame(kind, flags, stream, payload):
     return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
 
 
+def flood_with_resets():
+    head = b"\x82\x87\x84\x01\x0bapi.example"
+    with connect("h2") as connection:
+        connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b""))
+        try:
+            for stream in range(1, 2_000_000, 2):
+                connection.sendall(frame(1, 5, stream, head) + frame(3, 0, stream, (8).to_bytes(4)))
+        except OSError:
+            return "dropped"
+    return "endured"
+
+
 if sys.argv[1] == "raw":
     connection = connect("http/1.1")
     with contextlib.suppress(OSError):
         connection.sendall(sys.stdin.buffer.read())
     print(connection.recv(12).decode()[9:])
+elif sys.argv[1] == "many":
+    connection = connect("http/1.1")
+    connection.sendall(sys.stdin.buffer.read())
+    print(*re.findall(r"HTTP/1.1 (\d+)", connection.makefile().read()))
 elif sys.argv[1] == "slow":
     connections = [connect("http/1.1") for _ in range(200)]
     for connection in connections:
@@ -38,12 +57,5 @@ elif sys.argv[1] == "slow":
     print("holding", flush=True)
     print(len([connection for connection in connections if b"200" not in connection.recv(100)]))
 else:
-    connection = connect("h2")
-    connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b""))
-    head = b"\x82\x87\x84\x01\x0bapi.example"
-    try:
-        for stream in range(1, 2_000_000, 2):
-            connection.sendall(frame(1, 5, stream, head) + frame(3, 0, stream, (8).to_bytes(4)))
-        print("endured")
-    except OSError:
-        print("dropped")
+    while not select.select([sys.stdin], [], [], 0)[0]:
+        print(flood_with_resets(), flush=True)
