@@ -1,4 +1,4 @@
-//! A reply's codings, gRPC messages and WebSocket frames, and the scrubber.
+//! A reply's codings, gRPC messages, WebSocket frames and JSON fields, and the scrubber.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -124,6 +124,9 @@ gitlab:
       at: ["* /api/v4/projects*", "* /api/v4/projects/*", "* /api/v4/groups*", "* /api/v4/groups/*",
         "* /api/v4/*/*/projects*/**", "* /api/v4/users/*/*", "* /api/v4/projects/*/fork*/**",
         "POST|PUT /api/v4/projects/**", "POST|PUT /api/v4/groups/**"]
+    # A token for the repository's large files. git-lfs sends the placeholder too, which Garita uses instead.
+    - fields: Authorization
+      at: POST /**/info/lfs/objects/batch*
   ask_fields: [ciVariables, manualVariables, variables, pipelineTriggers, ephemeralAuthenticationToken]
   deny:
     - DELETE /api/v4/projects/*

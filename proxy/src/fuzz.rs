@@ -12,8 +12,10 @@ use http::{HeaderMap, Request, Response};
 use crate::body::HeldBody;
 use crate::card;
 use crate::classify::{self, ParsedBody, RequestInfo, aws, claim, disguise, graphql};
+use crate::message::json::JsonScanner;
 use crate::message::{Coding, Origin};
 use crate::reply::encodings;
+use crate::reply::fields::FieldMasker;
 use crate::reply::grpc::GrpcMessages;
 use crate::reply::websocket::FrameScrubber;
 
@@ -44,6 +46,7 @@ pub fn request(input: &[u8]) -> Option<()> {
     let body = &body[2..];
     disguise::count_in_form(body);
     disguise::count_in_multipart(body);
+    disguise::is_in_json(&mut JsonScanner::default(), body);
     aws::actions_in_form(body);
     graphql::Calls::in_documents(str::from_utf8(body), &["secret"]);
     // Only a coded or a large body leaves this thread, and the decoders have their own way in below.
@@ -77,23 +80,41 @@ pub fn reply(input: &[u8]) -> Option<()> {
     assert_eq!(scrubbed, MASKS.mask(&body).unwrap_or(body.clone()));
     assert!(memchr::memmem::find(&scrubbed, SECRET).is_none());
 
-    let as_websocket = |size: usize| {
-        let mut frames = FrameScrubber::new(Scrubber::new(LiveMasks::fixed(MASKS.clone())), true);
-        body.chunks(size).map(|piece| frames.push(piece).ok()).collect::<Option<Vec<_>>>().map(|parts| parts.concat())
-    };
-    assert_eq!(as_websocket(size), as_websocket(usize::MAX));
-    let as_grpc = |size: usize| {
-        let mut messages = GrpcMessages::of(&reply.headers)?;
-        let mut plain = Vec::new();
-        for mut piece in body.chunks(size).map(Bytes::copy_from_slice) {
-            while !piece.is_empty() {
-                plain.extend(messages.next(&mut piece).ok()?.bytes);
-            }
-        }
-        Some(plain)
-    };
-    assert_eq!(as_grpc(size), as_grpc(usize::MAX));
+    assert_eq!(as_websocket(&body, size, &MASKS), as_websocket(&body, usize::MAX, &MASKS));
+    assert_eq!(as_grpc(&body, size, &reply.headers), as_grpc(&body, usize::MAX, &reply.headers));
+    assert_eq!(as_json(&body, size), as_json(&body, usize::MAX));
     Some(())
+}
+
+fn as_websocket(body: &[u8], size: usize, masks: &Arc<Masks>) -> Option<Vec<u8>> {
+    let mut frames = FrameScrubber::new(Scrubber::new(LiveMasks::fixed(masks.clone())), true);
+    let mut scrubbed = Vec::new();
+    for piece in body.chunks(size) {
+        scrubbed.extend(frames.push(piece).ok()?);
+    }
+    Some(scrubbed)
+}
+
+fn as_grpc(body: &[u8], size: usize, headers: &HeaderMap) -> Option<Vec<u8>> {
+    let mut messages = GrpcMessages::of(headers)?;
+    let mut plain = Vec::new();
+    for mut piece in body.chunks(size).map(Bytes::copy_from_slice) {
+        while !piece.is_empty() {
+            plain.extend(messages.next(&mut piece).ok()?.bytes);
+        }
+    }
+    Some(plain)
+}
+
+fn as_json(body: &[u8], size: usize) -> Option<Vec<u8>> {
+    let mut masker = FieldMasker::new(vec!["token"]);
+    let mut masked = Vec::new();
+    for piece in body.chunks(size) {
+        masked.extend(masker.push(piece, false).ok()?);
+    }
+    masked.extend(masker.push(&[], true).ok()?);
+    assert_eq!(masked.len(), body.len());
+    Some(masked)
 }
 
 fn headers(lines: &str) -> HeaderMap {

@@ -17,18 +17,31 @@ fn ambiguous_framing_and_oversized_heads_are_refused() {
         "Content-Length: +5",
         "Transfer-Encoding: gzip, chunked",
         "Transfer-Encoding : chunked",
+        "Content-Length: 3\nTransfer-Encoding: chunked",
+        "Transfer-Encoding: chunked\nContent-Length: 3",
         "Host: other.example",
         "X: a\n folded",
     ] {
         assert_eq!(send(&format!("POST / HTTP/1.1\nHost: api.example\n{headers}\n\n0\n\n")), "400", "{headers}");
     }
     assert_eq!(send(&format!("GET / HTTP/1.1\nX: {}\n\n", "a".repeat(257 << 10))), "431");
-    assert!(rig.origin.seen().is_empty());
-    // hyper reads these as chunked and drops the length, so only one framing goes on.
-    send("POST / HTTP/1.1\nContent-Length: 3\nTransfer-Encoding: chunked\n\n0\n\n");
-    send("POST / HTTP/1.1\nTransfer-Encoding: chunked\nContent-Length: 3\n\n0\n\n");
-    assert!(rig.origin.seen().iter().all(|seen| seen.body.is_empty() && seen.header("content-length") != "3"));
-    assert_eq!(send(&format!("GET / HTTP/1.1\nX: {}\n\n", "a".repeat(250 << 10))), "200");
+    assert_eq!(send(&format!("GET /long HTTP/1.1\nX: {}\n\n", "a".repeat(250 << 10))), "200");
+    assert_eq!(rig.origin.requests(), ["GET /long"]);
+}
+
+#[test]
+fn a_request_with_both_framings_is_refused_behind_others_and_one_in_a_body_is_not() {
+    let rig = Rig::new(&format!("{DEPLOY}hosts: {{other: allow}}"));
+    rig.add_client("rude.py");
+    let both = "POST /both HTTP/1.1\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n";
+    let length = both.len();
+    let sized = format!("POST /sized HTTP/1.1\r\nContent-Length: {length}\r\n\r\n{both}");
+    let chunked =
+        format!("POST /chunked HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n{length:x}\r\n{both}\r\n0\r\n\r\n");
+    let output = rig.session("$KEY", "python rude.py many").input(&format!("{sized}{chunked}{both}"));
+    assert_eq!(output.words(), ["200", "200", "400"]);
+    assert_eq!(rig.origin.requests(), ["POST /sized", "POST /chunked"]);
+    assert_has(text(&rig.activity()[2]["message"]), &["framing is ambiguous"]);
 }
 
 #[test]
@@ -47,9 +60,11 @@ fn lengths_ranges_and_expect_pass_as_they_are() {
     let upload = "call --http1.1 -H 'Expect: 100-continue' --expect100-timeout 100 -T large";
     let job = rig.start_agent(&format!("head -c 3000000 /dev/urandom >large; sha256sum large; {upload} https://api.example/; {upload} https://other.example/"));
     let card = rig.approve();
-    let (output, seen) = (job.finish(), rig.origin.seen().pop().unwrap());
+    let output = job.finish();
+    let seen = rig.origin.seen().pop().unwrap();
     assert_eq!(output.words(), [&*hex::encode(Sha256::digest(&seen.body)), "large", "200", "wrong_host"]);
-    assert_eq!((seen.header("content-length"), seen.header("transfer-encoding")), ("3000000", ""));
+    assert_eq!(seen.header("content-length"), "3000000");
+    assert_eq!(seen.header("transfer-encoding"), "");
     assert_has(text(&card["detail"]), &["Body NOT SHOWN: 3000 kB", &output.words()[0][..16]]);
 }
 
@@ -58,7 +73,9 @@ fn a_reply_and_a_held_body_larger_than_its_memory_pass_through_the_daemon() {
     let rig = Rig::serving(DEPLOY, |_| {
         chunked(&[], |frames| {
             let block = Bytes::from(vec![b'x'; 1 << 20]);
-            (0..300).try_for_each(|_| frames.blocking_send(Ok(Frame::data(block.clone())))).unwrap_or_default();
+            for _ in 0..300 {
+                frames.blocking_send(Ok(Frame::data(block.clone()))).unwrap();
+            }
         })
     });
     let mut job = rig.start_agent(&format!(
@@ -67,6 +84,6 @@ fn a_reply_and_a_held_body_larger_than_its_memory_pass_through_the_daemon() {
     assert_eq!(job.line(), (300 << 20).to_string());
     rig.deny();
     job.finish().ok();
-    // Checking the passphrase takes 64 of these.
+    // Checking the passphrase takes 64 MB.
     assert!(peak_megabytes(&rig) < 140);
 }

@@ -2,11 +2,11 @@
 
 use crate::rig::*;
 
-const GUARDED: &str = "credentials:\n  deploy: {hosts: [api.example], env: TOKEN, deny: ['* /v1/admin/**']}\nhosts: {deny: [git.example], allow: [other.example]}\napprovals: {hold: 200ms}";
+const WITH_DENIES: &str = "credentials:\n  deploy: {hosts: [api.example], env: TOKEN, deny: ['* /v1/admin/**']}\nhosts: {deny: [git.example], allow: [other.example]}\napprovals: {hold: 200ms}";
 
 #[test]
 fn connect_target_server_name_and_host_must_agree() {
-    let rig = Rig::new(GUARDED);
+    let rig = Rig::new(WITH_DENIES);
     let output = rig.agent(
         r#"call --http1.1 https://api.example/ -H 'Host: other.example'; call --http2 https://api.example/ -H 'Host: other.example'
            call -k https://api.example/ --connect-to ::other.example:; call -k https://git.example/ --connect-to ::other.example:
@@ -14,12 +14,14 @@ fn connect_target_server_name_and_host_must_agree() {
            TOKEN=none call http://other.example/ -H 'Host: git.example'"#,
     );
     assert_eq!(output.words(), ["bad_request"; 6]);
-    assert_eq!(rig.origin.connections(), 0);
+    assert_eq!(rig.agent("call https://api.example/allowed").ok(), "200");
+    assert_eq!(rig.origin.requests(), ["GET /allowed"]);
+    assert_eq!(rig.origin.connections(), 1);
 }
 
 #[test]
 fn no_spelling_of_a_path_or_host_gets_round_a_deny() {
-    let rig = Rig::new(GUARDED);
+    let rig = Rig::new(WITH_DENIES);
     let paths =
         "/v1/x/../admin/a /v1//admin/a /v1/%61dmin/a /v1/admin%2Fa /v1/ADMIN/a /v1/x/%2e%2e/admin/a '/v1/admin;x/a'";
     let output = rig.agent(&format!(
@@ -37,20 +39,23 @@ fn no_spelling_of_a_path_or_host_gets_round_a_deny() {
         assert_has(rig.agent(&raw(line)).ok(), &["400"]);
     }
     assert_has(rig.agent(&raw("CONNECT api.example:443 HTTP/1.1")).ok(), &["200"]);
-    assert_eq!(rig.origin.connections(), 0);
+    assert_eq!(rig.agent("call https://api.example/allowed").ok(), "200");
+    assert_eq!(rig.origin.requests(), ["GET /allowed"]);
+    assert_eq!(rig.origin.connections(), 1);
 }
 
 #[test]
 fn a_path_goes_upstream_as_it_came() {
-    let rig = Rig::new(GUARDED);
+    let rig = Rig::new(WITH_DENIES);
     assert_eq!(rig.agent("call --path-as-is 'https://api.example/@scope%2Fname//a/../b?x=%2f'").ok(), "200");
     let seen = rig.origin.seen().remove(0);
-    assert_eq!((&*seen.path, &*seen.query), ("/@scope%2Fname//a/../b", "x=%2f"));
+    assert_eq!(seen.path, "/@scope%2Fname//a/../b");
+    assert_eq!(seen.query, "x=%2f");
 }
 
 #[test]
 fn method_overrides_and_trace_are_refused() {
-    let rig = Rig::new(GUARDED);
+    let rig = Rig::new(WITH_DENIES);
     let output = rig.agent(
         "u=https://api.example/; for h in X-HTTP-Method-Override X-HTTP-Method X-Method-Override X_HTTP_Method_Override X-Original-URL
          do call $u -H \"$h: DELETE\"; done; call $u?_method=DELETE; call $u -X TRACE; call $u --http1.1 -X delete
@@ -70,15 +75,32 @@ fn method_overrides_and_trace_are_refused() {
 }
 
 #[test]
+fn a_method_key_in_json_is_refused_at_the_top_level_only() {
+    let rig =
+        Rig::new("credentials:\n  deploy: {hosts: [api.example], env: TOKEN, approve: session, deny: ['DELETE /**']}");
+    let padding = "x".repeat(33 << 20);
+    rig.write("home/project/large", format!(r#"{{"a": "{padding}", "_method": "DELETE"}}"#));
+    let output = rig.agent(
+        r#"u=https://api.example/refused; body='{"a": [1], "_method": "DELETE"}'
+           call $u --json "$body"; call $u -d "$body" -H 'Content-Type: application/vnd.api+json'
+           call $u --json '{"\u005fmethod": "DELETE"}'; call $u --json @large
+           echo "$body" | gzip | call $u --json @- -H 'Content-Encoding: gzip'
+           call https://api.example/nested --json '{"a": {"_method": "DELETE"}, "payment_method": "_method"}'"#,
+    );
+    assert_eq!(output.words(), [&["bad_request"; 5][..], &["200"]].concat());
+    assert_eq!(rig.origin.requests(), ["POST /nested"]);
+}
+
+#[test]
 fn a_redirect_is_handed_to_the_client() {
-    let rig = Rig::serving(GUARDED, |_| reply(302, &[("location", "https://other.example/")], ""));
+    let rig = Rig::serving(WITH_DENIES, |_| reply(302, &[("location", "https://other.example/")], ""));
     assert_eq!(rig.agent("call https://api.example/").ok(), "302");
     assert_eq!(rig.origin.seen().len(), 1);
 }
 
 #[test]
 fn only_graphql_that_is_surely_a_query_is_a_read() {
-    let rig = Rig::new(GUARDED);
+    let rig = Rig::new(WITH_DENIES);
     let read = r#"{"query":"query A { a }","variables":{"x":1}}"#;
     assert_eq!(
         rig.agent(&format!(
@@ -130,7 +152,8 @@ fn private_addresses_need_naming_and_garitas_own_ports_are_never_reached() {
     let script = "TOKEN=none; for host in 127.0.0.1 localhost '[::ffff:127.0.0.1]' 0.0.0.0; do call --noproxy '' http://$host:$PLAIN/; done";
     assert_eq!(rig.agent(script).words(), ["policy"; 4]);
     let status = rig.status();
-    let [proxy, admin] = ["proxy", "admin"].map(|name| text(&status[name]).to_owned());
+    let proxy = text(&status["proxy"]);
+    let admin = text(&status["admin"]);
     rig.apply(&format!("hosts: {{allow: ['127.0.0.1:$PLAIN', '{proxy}', '{admin}']}}"));
     let script =
         format!("TOKEN=none; for at in 127.0.0.1:$PLAIN {proxy} {admin}; do call --noproxy '' http://$at/; done");
@@ -140,7 +163,7 @@ fn private_addresses_need_naming_and_garitas_own_ports_are_never_reached() {
 #[test]
 fn a_host_whose_certificate_does_not_verify_gets_nothing() {
     let policy = "credentials:\n  deploy: {hosts: [api.example, unnamed.example], env: TOKEN}\nupstream:\n  connect_to: {api.example: '127.0.0.1:$PORT', unnamed.example: '127.0.0.1:$PORT'}";
-    let rig = Rig::bare(|_| reply(200, &[], ""));
+    let rig = Rig::idle();
     rig.start_daemon_under("SSL_CERT_FILE=$ROOT/origin-ca.pem");
     rig.apply(policy);
     rig.set_secret("deploy", SECRET);
@@ -158,7 +181,7 @@ fn plain_http_to_a_built_in_registry_is_no_way_round_its_denies() {
 
 #[test]
 fn a_name_that_resolves_to_a_private_address_is_refused_and_none_is_resolved_unadmitted() {
-    let rig = Rig::bare(|_| reply(200, &[], ""));
+    let rig = Rig::idle();
     rig.add_client("resolver.py");
     rig.write("resolv.conf", "nameserver 127.0.0.1\noptions timeout:1 attempts:1\n");
     rig.write(

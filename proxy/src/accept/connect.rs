@@ -19,6 +19,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::server::StartHandshake;
 
+use super::framing::WatchedIo;
 use super::tunnel::Tunnel;
 use super::{client_hello, own, server};
 use crate::batched_io::{BatchedIo, HttpVersion};
@@ -70,8 +71,8 @@ async fn take_over(upgrade: OnUpgrade, proxy: Arc<Proxy>, client: Arc<Client>, t
 
 /// The socket, and what hyper had already read from it. That is copied, so that hyper's large buffer is freed.
 async fn into_socket(upgrade: OnUpgrade) -> Option<(BytesMut, TcpStream)> {
-    let parts = upgrade.await.ok()?.downcast::<TokioIo<TcpStream>>().ok()?;
-    Some((BytesMut::from(&parts.read_buf[..]), parts.io.into_inner()))
+    let parts = upgrade.await.ok()?.downcast::<TokioIo<WatchedIo<TcpStream>>>().ok()?;
+    Some((BytesMut::from(&parts.read_buf[..]), parts.io.into_inner().io))
 }
 
 async fn serve(

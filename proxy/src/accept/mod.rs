@@ -2,6 +2,7 @@
 
 mod client_hello;
 mod connect;
+mod framing;
 pub mod own;
 mod server;
 mod tunnel;

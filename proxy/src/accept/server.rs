@@ -13,6 +13,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 
+use super::framing::{FramingReport, WatchedIo};
 use crate::context::ClientConnection;
 use crate::error::RequestError;
 use crate::message::{HEAD_TIMEOUT, MAX_HEAD_BYTES};
@@ -32,7 +33,12 @@ pub(super) async fn serve_http1<F: Future<Output = Answer>>(
     answer: impl Fn(Arc<ClientConnection>, Request<Incoming>) -> F,
 ) {
     let connection = Arc::new(connection);
-    let service = service_fn(|request| answer(connection.clone(), request));
+    let framing = Arc::new(FramingReport::default());
+    let io = WatchedIo::new(io, &framing);
+    let service = service_fn(|mut request: Request<Incoming>| {
+        framing.restore_length(request.headers_mut());
+        answer(connection.clone(), request)
+    });
     let served = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)

@@ -41,7 +41,7 @@ impl HeldBody {
         Self { length, sha256, contents: Arc::new(contents) }
     }
 
-    #[cfg(feature = "fuzz")]
+    #[cfg(any(test, feature = "fuzz"))]
     pub fn in_memory(tail: Bytes) -> Self {
         let sha256 = <sha2::Sha256 as sha2::Digest>::digest(&tail).into();
         Self::new(Contents { file: None, blocks: 0, tail, reservation: Reservation::default() }, sha256)
@@ -73,7 +73,11 @@ impl HeldBody {
     }
 
     /// Adds up what `count` finds in each block, as it came and with the `overlap` bytes before it.
-    pub async fn count_in_blocks(&self, overlap: usize, count: fn(&[u8]) -> usize) -> Result<usize, Refusal> {
+    pub async fn count_in_blocks(
+        &self,
+        overlap: usize,
+        mut count: impl FnMut(&[u8]) -> usize,
+    ) -> Result<usize, Refusal> {
         let mut blocks = self.stream();
         let mut window = Vec::new();
         let mut found = 0;

@@ -29,8 +29,9 @@ impl Scope {
         (key == placeholder).then(|| Self { region: region.into(), service: service.into(), signed_headers })
     }
 
+    /// Whether it is signed as S3 is. S3 Tables, S3 Vectors and S3 Files are signed like any other service.
     pub fn is_s3(&self) -> bool {
-        self.service.starts_with("s3")
+        matches!(self.service.as_str(), "s3" | "s3express" | "s3-object-lambda" | "s3-outposts")
     }
 
     pub fn covers_header(&self, name: &str) -> bool {
@@ -111,7 +112,7 @@ fn s3_write(scope: &Scope, head: &Parts) -> Option<String> {
     let mut keys: Vec<String> = query.map(|(name, _)| name.into_owned()).filter(|name| name != "x-id").collect();
     keys.sort();
     let is_copy = head.headers.contains_key("x-amz-copy-source");
-    // S3's sister services sign alike, but ignore these keys.
+    // The APIs that manage S3 can be signed for under its name, but ignore these keys.
     let stores_objects = matches!(&*scope.service, "s3" | "s3express")
         && !head.uri.host().is_some_and(|host| host.contains("-control") || host.contains("s3tables"));
     let operation = match (head.method.as_str(), keys.join(" ").as_str()) {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use garita_policy::{Claim, Code, Credential, Inject, Policy, Refusal, Target};
-use http::HeaderName;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 
 use super::aws;
@@ -68,6 +68,21 @@ pub(crate) fn find(head: &Parts, policy: &Policy, target: &Target) -> Result<(Cl
         found_in.push_str(", and not alone");
     }
     Ok((Claim::Misplaced { name, found_in }, None))
+}
+
+/// Where some `Authorization` headers hold a placeholder, removes those that do not.
+pub(super) fn drop_logins_beside_placeholder(headers: &mut HeaderMap, policy: &Policy) {
+    let has_placeholder = |value: &&HeaderValue| {
+        let login = decode_basic(value.as_bytes());
+        policy.placeholders_in(login.as_deref().unwrap_or(value.as_bytes())).next().is_some()
+    };
+    let kept: Vec<HeaderValue> = headers.get_all(AUTHORIZATION).iter().filter(has_placeholder).cloned().collect();
+    if !kept.is_empty() {
+        headers.remove(AUTHORIZATION);
+    }
+    for value in kept {
+        headers.append(AUTHORIZATION, value);
+    }
 }
 
 /// At most two for each header and for the URL, which is enough to refuse the request.
@@ -162,4 +177,120 @@ fn place_in_url(credential: &Credential, resource: &str) -> Option<Place> {
         _ => false,
     };
     credential.http()?.inject.iter().any(is_declared).then_some(Place::Url(span))
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::BASE64_STANDARD;
+
+    use super::*;
+
+    const POLICY: &str = "credentials:
+  bearer: {hosts: a.example}
+  robot: {hosts: a.example, inject: 'basic:robot'}
+  header: {hosts: a.example, inject: 'header:X-Key'}
+  query: {hosts: a.example, inject: 'query:key'}
+  path: {hosts: a.example, inject: path}
+  aws: {hosts: a.example, inject: aws}
+  elsewhere: {hosts: b.example}";
+
+    /// Says in words what is found in a request to a.example, which is given as its URL and its headers, with `|`
+    /// between them. `<name>` stands for a placeholder, and what follows `Basic ` gets encoded.
+    fn found_in(request: &str) -> String {
+        let policy = Policy::parse(POLICY, &[0; 32]).unwrap();
+        let mut request = request.to_owned();
+        for credential in policy.credentials() {
+            request = request.replace(&format!("<{}>", credential.name), credential.placeholder.as_str());
+        }
+        let mut lines = request.split('|');
+        let mut builder = http::Request::get(lines.next().unwrap());
+        for line in lines {
+            let (name, value) = line.split_once(": ").unwrap();
+            builder = match value.strip_prefix("Basic ") {
+                Some(login) => builder.header(name, format!("Basic {}", BASE64_STANDARD.encode(login))),
+                None => builder.header(name, value),
+            };
+        }
+        let (head, ()) = builder.body(()).unwrap().into_parts();
+        match find(&head, &policy, &Target::parse("a.example", 443).unwrap()) {
+            Ok((Claim::None, None)) => "nothing".to_owned(),
+            Ok((Claim::Placed(name), Some(place))) => format!("{name} {}", describe(&place)),
+            Ok((Claim::Misplaced { name, found_in }, None)) => format!("{name} misplaced in {found_in}"),
+            Ok(other) => panic!("the claim and the place disagree: {other:?}"),
+            Err(refusal) => format!("refused as {}", refusal.code),
+        }
+    }
+
+    fn describe(place: &Place) -> String {
+        match place {
+            Place::Header(name, span) => format!("at byte {} of {name}", span.start),
+            Place::Url(span) => format!("at byte {} of the URL", span.start),
+            Place::Basic(Login::User(user)) => format!("as the password of '{}'", user.escape_ascii()),
+            Place::Basic(Login::Password(password)) => format!("as the user with '{}'", password.escape_ascii()),
+            Place::Aws(scope) => format!("for {} in {}", scope.service, scope.region),
+        }
+    }
+
+    #[track_caller]
+    fn check(cases: &[(&str, &str)]) {
+        for (request, expected) in cases {
+            assert_eq!(found_in(request), *expected, "{request}");
+        }
+    }
+
+    #[test]
+    fn a_placeholder_in_its_declared_place_is_placed() {
+        check(&[
+            ("/|Authorization: Bearer own-token", "nothing"),
+            ("/|Authorization: Bearer <bearer>", "bearer at byte 7 of authorization"),
+            ("/|Authorization: token <bearer>", "bearer at byte 6 of authorization"),
+            ("/|Authorization: <bearer>", "bearer at byte 0 of authorization"),
+            ("/|Authorization: Bearer <bearer>|Authorization: Bearer <bearer>", "bearer at byte 7 of authorization"),
+            ("/|Authorization: Basic me:<bearer>", "bearer as the password of 'me'"),
+            ("/|Authorization: Basic <bearer>:x", "bearer as the user with 'x'"),
+            ("/|Authorization: Basic <bearer>", "bearer as the user with ''"),
+            ("/|Authorization: Basic me:<robot>", "robot as the password of 'robot'"),
+            ("/|Authorization: Bearer <robot>", "robot as the password of 'robot'"),
+            ("/|X-KEY: Key <header>", "header at byte 4 of x-key"),
+            ("/?a=b&key=<query>&c", "query at byte 10 of the URL"),
+            ("/bot<path>/send", "path at byte 4 of the URL"),
+            (
+                "/|Authorization: AWS4-HMAC-SHA256 Credential=<aws>/20260101/eu-west-1/sts/aws4_request, SignedHeaders=host",
+                "aws for sts in eu-west-1",
+            ),
+        ]);
+    }
+
+    #[test]
+    fn a_placeholder_anywhere_else_is_misplaced() {
+        check(&[
+            ("/|X-Debug: <bearer>", "bearer misplaced in the header x-debug"),
+            ("/|Authorization: Bearer <bearer>,x", "bearer misplaced in the header authorization"),
+            ("/|Authorization: Bearer x<bearer>", "bearer misplaced in the header authorization"),
+            ("/|Authorization: Bearer a <bearer>", "bearer misplaced in the header authorization"),
+            ("/|Authorization: Basic me:<bearer>x", "bearer misplaced in the header authorization"),
+            ("/|X-Authorization: Basic me:<bearer>", "bearer misplaced in the header x-authorization"),
+            ("/|Authorization: Bearer <header>", "header misplaced in the header authorization"),
+            ("/|Authorization: Bearer <aws>", "aws misplaced in the header authorization"),
+            ("/?key=<bearer>", "bearer misplaced in the URL"),
+            ("/?monkey=<query>", "query misplaced in the URL"),
+            ("/?key=<query>x", "query misplaced in the URL"),
+            ("/<query>", "query misplaced in the URL"),
+            ("/?a=<path>", "path misplaced in the URL"),
+            ("/%4<path>", "path misplaced in the URL"),
+        ]);
+    }
+
+    #[test]
+    fn of_several_placeholders_the_most_wrong_is_reported() {
+        check(&[
+            ("/?q=<bearer>|Authorization: Bearer <bearer>", "bearer misplaced in the URL, and not alone"),
+            ("/|X-Key: <header>|X-Key: other", "header misplaced in the header x-key, and not alone"),
+            ("/|Authorization: Bearer <bearer>|X-Key: <header>", "refused as misplaced"),
+            (
+                "/|Authorization: Bearer <elsewhere>|X-Key: <header>",
+                "elsewhere misplaced in the header authorization, and not alone",
+            ),
+        ]);
+    }
 }

@@ -1,6 +1,7 @@
-//! Knows the POST requests of git and git-lfs that only read.
+//! Knows the requests of git and git-lfs, and which of their POSTs only read.
 
 use garita_policy::{HttpAction, Refusal};
+use http::header::USER_AGENT;
 use http::request::Parts;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -11,6 +12,10 @@ use crate::message::headers::media_type;
 
 /// What git sends before a large push, to learn whether it is logged in.
 const EMPTY_PUSH: &[u8] = b"0000";
+
+pub(super) fn is_from_lfs(head: &Parts) -> bool {
+    head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git-lfs/"))
+}
 
 /// A fetch, a push's empty probe, or an LFS download or listing of locks: each by its path, type and body.
 pub(super) async fn is_read(

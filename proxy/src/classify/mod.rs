@@ -11,7 +11,7 @@ mod info;
 
 use std::sync::Arc;
 
-use garita_policy::{Effect, HttpAction, Refusal};
+use garita_policy::{Claim, Effect, HttpAction, Policy, Refusal, Target};
 use http::Method;
 use http::request::Parts;
 use http::uri::PathAndQuery;
@@ -40,9 +40,9 @@ pub(crate) async fn request(
     let origin = origin_of(connection, head)?;
     head::check(head, &origin)?;
     let is_upgrade = head::normalise(head, &origin)?;
-    let (claim, place) = claim::find(head, policy, &origin.target)?;
+    let (claim, place) = find_claim(head, policy, &origin.target)?;
     if head.method == Method::POST && !body.is_empty() && policy.limits_methods(&origin.target) {
-        Box::pin(disguise::check_body(connection, head, body)).await?;
+        Box::pin(disguise::check_body(connection, policy, &origin.target, head, body)).await?;
     }
 
     let resource = head.uri.path_and_query().map_or("/", PathAndQuery::as_str).to_owned();
@@ -59,6 +59,17 @@ pub(crate) async fn request(
     let (effect, parsed_body) = effect::of(connection, policy, &action, head, &info, body).await?;
     action.effect = effect;
     Ok(Classified { action, info, parsed_body })
+}
+
+fn find_claim(head: &mut Parts, policy: &Policy, target: &Target) -> Result<(Claim, Option<Place>), Refusal> {
+    match claim::find(head, policy, target)? {
+        (Claim::Misplaced { .. }, _) if git::is_from_lfs(head) => {
+            // git-lfs sends the login that a server's batch reply gave it, beside the one from git's settings.
+            claim::drop_logins_beside_placeholder(&mut head.headers, policy);
+            claim::find(head, policy, target)
+        }
+        found => Ok(found),
+    }
 }
 
 /// How the log names a request that has no action. The query is left out, since nothing has masked it.

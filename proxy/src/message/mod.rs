@@ -2,6 +2,7 @@
 
 mod coding;
 pub(crate) mod headers;
+pub(crate) mod json;
 mod origin;
 
 use std::time::Duration;

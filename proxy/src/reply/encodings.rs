@@ -20,6 +20,8 @@ pub(crate) enum Unscrubbable {
     ContentCoding(String),
     #[error("its messages are compressed one by one")]
     CompressedMessages,
+    #[error("it is only a part of the JSON whose fields must be masked")]
+    Partial,
 }
 
 impl AcceptedEncodings {

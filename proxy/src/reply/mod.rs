@@ -2,6 +2,7 @@
 
 mod body;
 pub(crate) mod encodings;
+pub(crate) mod fields;
 pub(crate) mod grpc;
 mod head;
 mod refusal;
@@ -11,17 +12,19 @@ mod upgrade;
 pub(crate) mod websocket;
 
 use garita_gate::{Permit, Scrubber};
-use garita_policy::{Code, Refusal};
-use http::header::{ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_LENGTH};
-use http::{HeaderMap, Method, Response, request};
+use garita_policy::{Action, Code, Refusal};
+use http::header::{ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_LENGTH, IF_RANGE, RANGE};
+use http::{HeaderMap, Method, Response, StatusCode, request, response};
 use http_body::Body;
 
 pub(crate) use body::ReplyBody;
 pub(crate) use refusal::RefusalFormat;
 pub(crate) use upgrade::switch_protocols;
 
+use crate::message::Coding;
 use crate::send::HostBody;
-use encodings::AcceptedEncodings;
+use encodings::{AcceptedEncodings, Unscrubbable};
+use fields::FieldMasker;
 use grpc::GrpcMessages;
 use relay::Relay;
 use scrubbing::Scrubbing;
@@ -30,14 +33,30 @@ use scrubbing::Scrubbing;
 pub(crate) struct ReplyOptions {
     is_head: bool,
     accepted: AcceptedEncodings,
+    /// The JSON fields that the credential's preset masks in the reply.
+    masked_fields: Vec<&'static str>,
 }
 
 impl ReplyOptions {
     /// Also narrows the request to replies that can be scrubbed.
     pub fn negotiate(head: &mut request::Parts, permit: &Permit) -> Self {
+        let masked_fields = masked_fields(permit);
+        // A range could hold a field's value without its name. Any server may answer with the whole instead.
+        if !masked_fields.is_empty() {
+            head.headers.remove(RANGE);
+            head.headers.remove(IF_RANGE);
+        }
         let has_secrets = permit.reply_may_hold_secrets();
         let accepted = if has_secrets { AcceptedEncodings::narrow(head) } else { AcceptedEncodings::default() };
-        Self { is_head: head.method == Method::HEAD, accepted }
+        Self { is_head: head.method == Method::HEAD, accepted, masked_fields }
+    }
+
+    /// The coding to undo.
+    fn coding_of(&self, reply: &response::Parts) -> Result<Option<Coding>, Unscrubbable> {
+        if reply.status == StatusCode::PARTIAL_CONTENT && !self.masked_fields.is_empty() {
+            return Err(Unscrubbable::Partial);
+        }
+        encodings::of_reply(reply)
     }
 }
 
@@ -52,13 +71,14 @@ pub(crate) fn scrubbed(
         head::scrub(&mut head, &mut scrubber);
         return Ok(Response::from_parts(head, ReplyBody::empty()));
     }
+    let masks_fields = !options.masked_fields.is_empty();
     let has_secrets = permit.reply_may_hold_secrets();
-    let coding = if has_secrets { encodings::of_reply(&head) } else { Ok(None) };
+    let coding = if has_secrets { options.coding_of(&head) } else { Ok(None) };
     let coding = coding.map_err(|problem| {
         let message = format!("The request arrived, but its reply cannot be scrubbed: {problem}.");
         permit.fail(Code::Upstream.because(message))
     })?;
-    let is_verbatim = coding.is_some() && options.accepted.needs_coded_bytes(&head);
+    let is_verbatim = coding.is_some() && !masks_fields && options.accepted.needs_coded_bytes(&head);
     head::scrub(&mut head, &mut scrubber);
     if coding.is_some() && !is_verbatim {
         for name in [CONTENT_ENCODING, CONTENT_LENGTH, ACCEPT_RANGES] {
@@ -67,8 +87,17 @@ pub(crate) fn scrubbed(
     } else if let Some(length) = body.declared_length() {
         declare_length(&mut head.headers, length);
     }
-    let scrubbing = has_secrets.then(|| Scrubbing::new(scrubber, coding, GrpcMessages::of(&head.headers), is_verbatim));
+    let fields = masks_fields.then(|| FieldMasker::new(options.masked_fields));
+    let scrubbing =
+        has_secrets.then(|| Scrubbing::new(scrubber, coding, GrpcMessages::of(&head.headers), fields, is_verbatim));
     Ok(Response::from_parts(head, ReplyBody::Relayed(Box::new(Relay::new(body, permit, scrubbing)))))
+}
+
+fn masked_fields(permit: &Permit) -> Vec<&'static str> {
+    match (permit.credential().and_then(|credential| credential.http()), permit.action()) {
+        (Some(credential), Action::Http(action)) => credential.masked_fields(action),
+        _ => Vec::new(),
+    }
 }
 
 /// hyper frames the reply by this header. A host may have written the length as a list of equal numbers.

@@ -1,4 +1,5 @@
-//! The steps that a reply's bytes go through: undo the content coding, follow gRPC's messages, and mask secrets.
+//! The steps that a reply's bytes go through: undo the content coding, follow gRPC's messages, mask the JSON fields
+//! that a preset names, and mask secrets.
 
 use std::collections::VecDeque;
 use std::io;
@@ -7,8 +8,10 @@ use bytes::Bytes;
 use garita_gate::Scrubber;
 use http::HeaderMap;
 
+use super::fields::FieldMasker;
 use super::grpc::{GrpcError, GrpcMessages};
 use super::head::scrub_fields;
+use crate::message::json::TooDeep;
 use crate::message::{Coding, Decoder};
 
 /// More pieces than any secret is spread over, unless the host means to give it away.
@@ -25,12 +28,15 @@ pub(super) enum ScrubError {
     SecretInCodedBytes,
     #[error(transparent)]
     Grpc(#[from] GrpcError),
+    #[error(transparent)]
+    Json(#[from] TooDeep),
 }
 
 pub(super) struct Scrubbing {
     scrubber: Scrubber,
     decoder: Option<Box<Decoder>>,
     grpc: Option<GrpcMessages>,
+    fields: Option<Box<FieldMasker>>,
     /// Where the coded bytes must pass unchanged, they wait here until their decoding has shown no secret.
     withheld: Option<Vec<Bytes>>,
     input_has_ended: bool,
@@ -38,9 +44,22 @@ pub(super) struct Scrubbing {
 
 impl Scrubbing {
     /// With `is_verbatim` the client gets the coded bytes, and a secret in them cuts the reply.
-    pub fn new(scrubber: Scrubber, coding: Option<Coding>, grpc: Option<GrpcMessages>, is_verbatim: bool) -> Self {
+    pub fn new(
+        scrubber: Scrubber,
+        coding: Option<Coding>,
+        grpc: Option<GrpcMessages>,
+        fields: Option<FieldMasker>,
+        is_verbatim: bool,
+    ) -> Self {
         let decoder = coding.map(|coding| Box::new(Decoder::new(coding)));
-        Self { scrubber, decoder, grpc, withheld: is_verbatim.then(Vec::new), input_has_ended: false }
+        Self {
+            scrubber,
+            decoder,
+            grpc,
+            fields: fields.map(Box::new),
+            withheld: is_verbatim.then(Vec::new),
+            input_has_ended: false,
+        }
     }
 
     pub fn is_decoding(&self) -> bool {
@@ -105,7 +124,10 @@ impl Scrubbing {
         self.mask(piece, is_last, output)
     }
 
-    fn mask(&mut self, piece: Bytes, is_last: bool, output: &mut Output) -> Result<(), ScrubError> {
+    fn mask(&mut self, mut piece: Bytes, is_last: bool, output: &mut Output) -> Result<(), ScrubError> {
+        if let Some(fields) = &mut self.fields {
+            piece = fields.push(&piece, is_last)?;
+        }
         let parts = self.scrubber.push_bytes(piece, is_last);
         if self.withheld.is_none() {
             output.extend(parts.into_iter().filter(|part| !part.is_empty()));

@@ -30,7 +30,10 @@ pub const HOSTS: &str = "api.example other.example git.example auth.example a.ci
     api.openai.com auth.openai.com chatgpt.com ab.chatgpt.com \
     generativelanguage.googleapis.com play.googleapis.com oauth2.googleapis.com cloudcode-pa.googleapis.com \
     bedrock-runtime.eu-west-1.amazonaws.com \
-    bucket.s3.eu-west-1.amazonaws.com sts.eu-west-1.amazonaws.com iam.amazonaws.com ec2.eu-west-1.amazonaws.com";
+    bucket.s3.eu-west-1.amazonaws.com sts.eu-west-1.amazonaws.com iam.amazonaws.com ec2.eu-west-1.amazonaws.com \
+    s3tables.eu-west-1.amazonaws.com s3vectors.eu-west-1.api.aws ebs.eu-west-1.amazonaws.com \
+    lambda.eu-west-1.api.aws runtime.sagemaker.eu-west-1.amazonaws.com streams.dynamodb.eu-west-1.amazonaws.com \
+    api.pricing.us-east-1.amazonaws.com 111122223333.s3-control.eu-west-1.amazonaws.com";
 
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
