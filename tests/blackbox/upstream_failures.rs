@@ -30,8 +30,10 @@ fn a_reply_that_is_cut_never_looks_whole() {
 #[test]
 fn a_stalled_origin_holds_up_nobody_else_and_is_dropped_with_its_client() {
     let rig = Rig::serving(FREE, |seen| {
-        while seen.path == "/stall" {
-            std::thread::park();
+        if seen.path == "/stall" {
+            loop {
+                std::thread::park();
+            }
         }
         reply(200, &[], "")
     });
