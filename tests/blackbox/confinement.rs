@@ -18,7 +18,9 @@ fn only_unconfined(rig: &Rig, probes: &[&str]) {
     for (mode, expected) in [("", "shut"), ("--unconfined", "open")] {
         let output = rig.session(&format!("$KEY {mode}"), &script).finish();
         assert_eq!(output.words().len(), probes.len());
-        probes.iter().zip(output.words()).for_each(|(probe, found)| assert_eq!(found, expected, "{mode} {probe}"));
+        for (probe, found) in probes.iter().zip(output.words()) {
+            assert_eq!(found, expected, "{mode} {probe}");
+        }
     }
 }
 
@@ -124,9 +126,9 @@ fn hidden_files_stay_hidden_by_every_road() {
 
         let mut agent = rig.start_agent(SHELL);
         agent.ask("echo up");
-        ["home/later/code", "home/.pgpass", "home/.config/rclone/rclone.conf"]
-            .iter()
-            .for_each(|file| rig.write(file, "canary"));
+        for file in ["home/later/code", "home/.pgpass", "home/.config/rclone/rclone.conf"] {
+            rig.write(file, "canary");
+        }
         assert_eq!(agent.ask("grep -rls canary ~/later ~/.pgpass ~/.config | wc -l"), "0");
     });
 }
@@ -134,9 +136,11 @@ fn hidden_files_stay_hidden_by_every_road() {
 #[test]
 fn only_the_project_is_really_written() {
     for_each_user(|rig| {
-        ["home/.bashrc", "home/.cargo/bin/tool", "home/.cache/pip/old", "home/library/code", "home/data/file"]
-            .iter()
-            .for_each(|file| rig.write(file, "real"));
+        for file in
+            ["home/.bashrc", "home/.cargo/bin/tool", "home/.cache/pip/old", "home/library/code", "home/data/file"]
+        {
+            rig.write(file, "real");
+        }
         let script = "set -e; echo new >file; echo new >~/data/file; echo new >/tmp/file; cat ~/library/code
              for f in .bashrc .cargo/bin/tool .cache/pip/old .cache/pip/new loose; do echo planted >~/$f; done; sed -i s/a/b/ ~/.gitconfig
              for f in ~/library/code /usr/planted /etc/planted /var/planted; do if touch $f; then echo wrote $f; fi; done 2>/dev/null
@@ -212,7 +216,9 @@ fn nothing_is_left_running_or_mounted_when_a_session_ends_or_is_killed() {
     let running = || rig.sh(&format!("pgrep -fc '^{marker}$'")).stdout.trim().to_owned();
     let mut sessions = [(); 3]
         .map(|()| rig.start_agent(&format!("setsid -f {marker} >/dev/null 2>&1; call https://api.example/; read")));
-    sessions.iter_mut().for_each(|session| assert_eq!(session.line(), "200"));
+    for session in &mut sessions {
+        assert_eq!(session.line(), "200");
+    }
     wait_until("all three run", || running() == "3");
     let [ends, killed, hung_up] = sessions;
     ends.finish();
@@ -230,7 +236,8 @@ fn nothing_is_left_running_or_mounted_when_a_session_ends_or_is_killed() {
 fn a_dev_server_appears_on_the_host_and_a_host_port_answers_inside() {
     let rig = Rig::new(DEPLOY);
     rig.apply(&format!("{DEPLOY}sandbox: {{host_ports: [$PLAIN]}}"));
-    let (port, admin) = (free_port(), text(&rig.status()["admin"]).rsplit(':').next().unwrap().to_owned());
+    let port = free_port();
+    let admin = text(&rig.status()["admin"]).rsplit(':').next().unwrap().to_owned();
     rig.write("home/project/index.html", "from inside");
     let mut job = rig.start_agent(&format!(
         "for p in {port} {admin}; do python -m http.server -b 127.0.0.1 $p >/dev/null 2>&1 & done
@@ -266,23 +273,17 @@ fn a_home_with_mounts_beneath_it_or_on_overlayfs_still_gives_a_safe_working_sess
     let beneath = "mount -t tmpfs none ~/.cache/mounted; mount -t tmpfs none ~/other; echo canary >~/other/code";
     let on_overlay = "cd $ROOT; for n in 1 2; do mkdir u$n w$n; mount -t overlay -o userxattr,lowerdir=home,upperdir=u$n,workdir=w$n none home; done; cd ~/project";
     for mounts in [beneath, &on_overlay.replace("1 2", "1"), on_overlay] {
-        let rig = Rig::bare(|_| reply(200, &[], ""));
-        ["home/.cache/mounted/x", "home/.config/tool/settings", "home/.cache/pip/old"]
-            .iter()
-            .for_each(|file| rig.write(file, "real"));
-        ["home/other/code", "home/.config/gh/hosts.yml", "home/.ssh/key"]
-            .iter()
-            .for_each(|file| rig.write(file, "canary"));
-        rig.write("inner.sh", "set -e; ! grep -rs canary ~/other ~/.config ~/.ssh; mkdir -p ~/.cache/pip; echo new >~/.cache/pip/old; echo new >~/.new; echo made >file; cat ~/.config/tool/settings");
+        let rig = Rig::idle();
+        for file in ["home/.cache/mounted/x", "home/.config/tool/settings", "home/.cache/pip/old"] {
+            rig.write(file, "real");
+        }
+        for file in ["home/other/code", "home/.config/gh/hosts.yml", "home/.ssh/key"] {
+            rig.write(file, "canary");
+        }
+        rig.write("inner.sh", "set -e; grep -rs canary ~/other ~/.config ~/.ssh || true; mkdir -p ~/.cache/pip; echo new >~/.cache/pip/old; echo new >~/.new; echo made >file; cat ~/.config/tool/settings");
         let session = "garita $KEY run -- bash -c \"$(cat $ROOT/inner.sh)\"";
-        let script = format!(
-            "set -e; {mounts}; trap 'garita stop >&2' EXIT; {session}; {session}; cat ~/.cache/pip/old file; test ! -e ~/.new"
-        );
-        assert_eq!(
-            rig.shell("unshare -Urm bash -c \"$1\"").args(["bash", &script]).finish().ok(),
-            "realrealrealmade",
-            "{mounts}"
-        );
+        let script = format!("{mounts}; {session}; {session}; cat ~/.cache/pip/old file; test ! -e ~/.new");
+        assert_eq!(rig.sh_with_own_mounts(&script).ok(), "realrealrealmade", "{mounts}");
     }
 }
 

@@ -5,7 +5,7 @@ use crate::rig::*;
 
 #[test]
 fn add_asks_for_a_new_passphrase_and_the_secret_and_shows_neither() {
-    let rig = Rig::bare(|_| reply(200, &[], ""));
+    let rig = Rig::idle();
     let terminal = Terminal::open(&rig);
     terminal.type_line("garita add deploy --host api.example --env TOKEN");
     terminal.shows("New passphrase:");

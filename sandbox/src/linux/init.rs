@@ -19,7 +19,7 @@ use super::new_folders::NewFolders;
 use super::protect::Protection;
 use super::restriction::explain_restriction;
 use super::tree::Tree;
-use super::{forbid_inspection, fork_into, ports, restrict, unshare_as_self};
+use super::{forbid_inspection, fork_into, listeners, ports, restrict, unshare_as_self};
 use crate::channel::Channel;
 use crate::{Doing, Plan, drop_stdio};
 
@@ -162,7 +162,7 @@ fn set_up<'a>(
     }
     forbid_inspection()?;
     drop_stdio()?;
-    warden.send_with_descriptors(&FromInit::Ready(None), &[listener.as_fd(), ports::netlink()?.as_fd()])?;
+    warden.send_with_descriptors(&FromInit::Ready(None), &[listener.as_fd(), listeners::netlink()?.as_fd()])?;
     Ok(Session { tree, command, start })
 }
 

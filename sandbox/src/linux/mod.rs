@@ -4,6 +4,7 @@ mod covers;
 mod home;
 mod init;
 mod layers;
+mod listeners;
 mod mounts;
 mod new_folders;
 mod ports;

@@ -3,23 +3,21 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
+use super::listeners::{LOOPBACKS, listening, netlink};
 use crate::{Doing, Plan};
 
 /// Soon enough for a browser that a dev server has just opened.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const MOST_PORTS: usize = 256;
-const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
-const SOCK_DIAG_BY_FAMILY: u16 = 20;
-const TCP_LISTEN: u32 = 10;
 
 pub(super) fn raise_loopback() -> io::Result<()> {
     let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
@@ -32,22 +30,18 @@ pub(super) fn raise_loopback() -> io::Result<()> {
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// A socket that answers questions about the sockets of the network in which it is opened.
-pub(super) fn netlink() -> io::Result<OwnedFd> {
-    Ok(rustix::net::socket_with(
-        AddressFamily::NETLINK,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        Some(netlink::SOCK_DIAG),
-    )?)
-}
-
 /// Dropping it frees the host's ports. That cannot be left to the warden's exit, for which `run` does not wait.
-pub(super) struct Forwarding(Sender<()>, Option<JoinHandle<()>>);
+pub(super) struct Forwarding {
+    stop: Sender<()>,
+    thread: Option<JoinHandle<()>>,
+}
 
 impl Drop for Forwarding {
     fn drop(&mut self) {
-        let _ = (self.0.send(()), self.1.take().map(JoinHandle::join));
+        let _ = self.stop.send(());
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }
 
@@ -66,39 +60,53 @@ impl Drop for Shown {
 /// Starts the threads that carry both kinds of port.
 pub(super) fn forward(plan: &Plan, network: OwnedFd) -> io::Result<Forwarding> {
     let network = Arc::new(File::from(network));
-    let (host_ports, within) = (plan.host_ports.clone(), network.clone());
-    let opened = thread::spawn(move || {
-        enter(&within)?;
-        let listeners =
-            host_ports.into_iter().map(|port| Ok((port, listen(port).doing(format_args!("cannot open port {port}"))?)));
-        io::Result::Ok((listeners.collect::<io::Result<Vec<_>>>()?, netlink()?))
-    });
-    let (inward, netlink) = opened.join().map_err(|_| io::ErrorKind::Other)??;
-    for (port, listeners) in inward {
-        listeners.into_iter().for_each(|listener| carry(listener, LOOPBACKS.map(|ip| (ip, port).into()).into(), None));
+    // A thread that has entered the session's network cannot come back, and its new threads start there too.
+    let opened = thread::scope(|scope| scope.spawn(|| open_inside(&network, &plan.host_ports)).join());
+    let inside = opened.map_err(|_| io::ErrorKind::Other)??;
+    for (port, listener) in inside.listeners {
+        carry(listener, LOOPBACKS.map(|ip| (ip, port).into()).into(), None);
     }
-    let never: HashSet<u16> =
-        plan.reserved_ports.iter().chain(&plan.host_ports).chain([&plan.proxy_port]).copied().collect();
-    let (end, ended) = channel();
-    let showing = thread::spawn(move || {
-        let mut shown: HashMap<u16, Shown> = HashMap::new();
-        while let Ok(inside) = listening(&netlink) {
-            shown.retain(|port, _| inside.contains_key(port));
-            for (port, addresses) in inside {
-                let is_due = !never.contains(&port) && !shown.contains_key(&port) && shown.len() < MOST_PORTS;
-                if let Some(listeners) = is_due.then(|| listen(port).ok()).flatten() {
-                    listeners
-                        .iter()
-                        .for_each(|listener| carry(listener.clone(), addresses.clone(), Some(network.clone())));
-                    shown.insert(port, Shown(listeners));
+    let never_shown = plan.reserved_ports.iter().chain(&plan.host_ports).chain([&plan.proxy_port]).copied().collect();
+    let (stop, stopped) = channel();
+    let thread = thread::spawn(move || show_on_host(&network, &inside.netlink, &never_shown, &stopped));
+    Ok(Forwarding { stop, thread: Some(thread) })
+}
+
+/// Sockets that belong to the session's network.
+struct Inside {
+    listeners: Vec<(u16, Arc<TcpListener>)>,
+    netlink: OwnedFd,
+}
+
+fn open_inside(network: &File, host_ports: &[u16]) -> io::Result<Inside> {
+    enter(network)?;
+    let mut listeners = Vec::new();
+    for &port in host_ports {
+        for listener in listen(port).doing(format_args!("cannot open port {port}"))? {
+            listeners.push((port, listener));
+        }
+    }
+    Ok(Inside { listeners, netlink: netlink()? })
+}
+
+/// Listens on the host at each port where the session listens, until told to stop.
+fn show_on_host(network: &Arc<File>, netlink: &OwnedFd, never_shown: &HashSet<u16>, stopped: &Receiver<()>) {
+    let mut shown: HashMap<u16, Shown> = HashMap::new();
+    while let Ok(inside) = listening(netlink) {
+        shown.retain(|port, _| inside.contains_key(port));
+        for (port, addresses) in inside {
+            let is_due = !never_shown.contains(&port) && !shown.contains_key(&port) && shown.len() < MOST_PORTS;
+            if is_due && let Ok(listeners) = listen(port) {
+                for listener in &listeners {
+                    carry(listener.clone(), addresses.clone(), Some(network.clone()));
                 }
-            }
-            if ended.recv_timeout(POLL_INTERVAL) != Err(RecvTimeoutError::Timeout) {
-                return;
+                shown.insert(port, Shown(listeners));
             }
         }
-    });
-    Ok(Forwarding(end, Some(showing)))
+        if stopped.recv_timeout(POLL_INTERVAL) != Err(RecvTimeoutError::Timeout) {
+            return;
+        }
+    }
 }
 
 /// Both loopback addresses or neither, so that a session cannot take half of another program's `localhost`.
@@ -114,12 +122,19 @@ fn listen(port: u16) -> io::Result<Vec<Arc<TcpListener>>> {
 fn carry(listener: Arc<TcpListener>, addresses: Vec<SocketAddr>, network: Option<Arc<File>>) {
     thread::spawn(move || {
         for near in listener.incoming() {
-            let (addresses, network) = (addresses.clone(), network.clone());
             match near {
-                Ok(near) => drop(thread::Builder::new().spawn(move || {
-                    network.map_or(Ok(()), |network| enter(&network))?;
-                    join(&near, &TcpStream::connect(&addresses[..])?)
-                })),
+                Ok(near) => {
+                    let addresses = addresses.clone();
+                    let network = network.clone();
+                    // If no thread can be started, the connection is closed.
+                    let _ = thread::Builder::new().spawn(move || {
+                        if let Some(network) = network {
+                            enter(&network)?;
+                        }
+                        join(&near, &TcpStream::connect(&addresses[..])?)
+                    });
+                }
+                // The listener has been shut down.
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
                 Err(_) => thread::sleep(POLL_INTERVAL),
             }
@@ -130,56 +145,18 @@ fn carry(listener: Arc<TcpListener>, addresses: Vec<SocketAddr>, network: Option
 fn join(near: &TcpStream, far: &TcpStream) -> io::Result<()> {
     near.set_nodelay(true)?;
     far.set_nodelay(true)?;
-    let pour = |mut from: &TcpStream, mut to: &TcpStream| {
+    let copy = |mut from: &TcpStream, mut to: &TcpStream| {
         let how = if io::copy(&mut from, &mut to).is_ok() { Shutdown::Write } else { Shutdown::Both };
         let _ = to.shutdown(how);
     };
-    thread::scope(|scope| thread::Builder::new().spawn_scoped(scope, || pour(near, far)).map(|_| pour(far, near)))
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, || copy(near, far))?;
+        copy(far, near);
+        Ok(())
+    })
 }
 
 /// Moves this one thread into the session's network.
 fn enter(network: &File) -> io::Result<()> {
     Ok(rustix::thread::move_into_link_name_space(network.as_fd(), Some(rustix::thread::LinkNameSpaceType::Network))?)
-}
-
-/// The addresses at which something listens, by port, as sock_diag(7) lists them.
-fn listening(netlink: &OwnedFd) -> io::Result<HashMap<u16, Vec<SocketAddr>>> {
-    let mut found: HashMap<u16, Vec<SocketAddr>> = HashMap::new();
-    let mut buffer = [0; 8 << 10];
-    for family in [libc::AF_INET, libc::AF_INET6] {
-        let flags = (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16;
-        let header =
-            [&72_u32.to_ne_bytes()[..], &SOCK_DIAG_BY_FAMILY.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8]].concat();
-        let request = [
-            &header[..],
-            &[family as u8, libc::IPPROTO_TCP as u8, 0, 0],
-            &(1_u32 << TCP_LISTEN).to_ne_bytes(),
-            &[0; 48],
-        ];
-        rustix::net::send(netlink, &request.concat(), SendFlags::empty())?;
-        'dump: loop {
-            let (length, _) = rustix::net::recv(netlink, &mut buffer, RecvFlags::empty())?;
-            let mut rest = &buffer[..length];
-            while let Some(message) = rest
-                .first_chunk()
-                .and_then(|size| rest.split_off(..u32::from_ne_bytes(*size).next_multiple_of(4) as usize))
-            {
-                let Some(socket) = message.get(20..40).filter(|_| message[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes())
-                else {
-                    break 'dump;
-                };
-                let (port, address) = (
-                    u16::from_be_bytes([socket[0], socket[1]]),
-                    u128::from_be_bytes(socket[4..].try_into().unwrap_or_default()),
-                );
-                let ips = match (address, family) {
-                    (0, _) => LOOPBACKS.into(),
-                    (_, libc::AF_INET) => vec![IpAddr::V4(((address >> 96) as u32).into())],
-                    _ => vec![IpAddr::V6(address.into())],
-                };
-                found.entry(port).or_default().extend(ips.into_iter().map(|ip| SocketAddr::new(ip, port)));
-            }
-        }
-    }
-    Ok(found)
 }

@@ -47,6 +47,13 @@ impl Rig {
         self.shell(script).finish()
     }
 
+    /// Runs the script as root of namespaces of its own, where it may mount. It stops at the first command that fails,
+    /// and then stops any daemon that it has started.
+    pub fn sh_with_own_mounts(&self, script: &str) -> Output {
+        let script = format!("set -e; trap 'garita stop >&2' EXIT; {script}");
+        self.shell("unshare -Urm bash -c \"$1\"").args(["bash", &script]).finish()
+    }
+
     /// Runs a script that prints one JSON value a line.
     pub fn rows(&self, script: &str) -> Vec<Value> {
         self.sh(script).ok().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
