@@ -17,11 +17,9 @@ use zeroize::Zeroizing;
 use crate::client::Client;
 use crate::console::{self, say};
 use crate::exports;
-use crate::findings::{self, Obstacle, Replacement, Token};
+use crate::findings::{self, MOST_TOKENS, Obstacle, Replacement, Token};
 
 const FILE_BYTES: usize = 16 << 20;
-/// Each one is checked against the whole policy, so the time grows with the square of their number.
-const MOST_TOKENS: usize = 200;
 
 /// A token, and the credential that it is to become.
 struct Import {
@@ -33,11 +31,12 @@ pub fn import(client: &Client, file: &Path, yes: bool) -> Result<()> {
     let content = Zeroizing::new(console::read_text(file, FILE_BYTES)?);
     ensure!(yes || console::terminal().is_some(), "with no terminal, give --yes to take what is recognised");
     let shown = file.display();
-    let imports = choose(findings::tokens(&content), yes)?;
+    let tokens = findings::tokens(&content);
+    ensure!(tokens.len() <= MOST_TOKENS, "{shown} holds more than the limit of {MOST_TOKENS} tokens; split it");
+    let imports = choose(tokens, yes)?;
     if imports.is_empty() {
         return Ok(say!("Nothing was imported from {shown}.")?);
     }
-    ensure!(imports.len() <= MOST_TOKENS, "{shown} holds more than the limit of {MOST_TOKENS} tokens; split it");
     // A folder that cannot be written stops the import before anything is sealed.
     let real_path = fs::canonicalize(file)?;
     draft_beside(&real_path)?.close()?;

@@ -206,6 +206,8 @@ fn ssh_agent() -> Option<Exposure> {
 fn power_of_token(token: &Token, file: &str) -> String {
     match token.target() {
         Some(target) => format!("acts as you at {}", target.authority(443)),
+        // A token for an unknown host may be for a private installation of its service.
+        None if token.obstacle == Some(Obstacle::UnknownHost) => power(None, file),
         None => power(token.service, file),
     }
 }

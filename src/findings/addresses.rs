@@ -2,7 +2,7 @@
 
 use garita_policy::Target;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum NamedHost {
     None,
     /// One of the hosts of the token's own preset.

@@ -1,8 +1,11 @@
 //! Which host a file names for a credential. That host always wins over what the token's shape suggests: a private
 //! registry may issue tokens that look like the public one's.
 
+use std::collections::HashSet;
+
 use garita_policy::Target;
 use garita_policy::presets::{SERVICES, Service};
+use garita_policy::sensitive::names_a_secret;
 use garita_policy::text::BOM;
 
 use super::addresses::{Address, NamedHost, normalized, parse_address};
@@ -31,26 +34,55 @@ const SECRET_WORDS: [&str; 16] = [
     "x",
 ];
 
+/// Each credential is compared with each address, so past this many of either, no host is looked for.
+pub const MOST_TOKENS: usize = 200;
+
 pub struct HostFinder<'a> {
     content: &'a str,
     scopes: Scopes,
+    is_past_limit: bool,
+    /// The hosts of all the file's URLs, and of its settings such as `host` and `server`.
+    mentioned: HashSet<NamedHost>,
 }
 
 /// A credential, with what its name and shape say of it.
-pub struct Subject<'a> {
-    pub setting: &'a Setting<'a>,
+struct Subject<'a> {
+    setting: &'a Setting<'a>,
     /// Its position among the file's credentials.
-    pub number: usize,
-    pub service: Option<&'static str>,
+    number: usize,
+    service: Option<&'static str>,
+    /// `work_gitlab` for `WORK_GITLAB_TOKEN`. It is empty for a generic name, such as `password` or any header's.
+    stem: String,
+    /// Whether it is named as a variable of a `.env` or a shell is.
+    is_variable: bool,
 }
 
 impl<'a> HostFinder<'a> {
     pub fn new(content: &'a str, settings: &[Setting], credentials: &[&Setting]) -> Self {
         let scopes = Scopes::of(content, settings, credentials, |name| Address::of(name, "").is_some());
-        Self { content, scopes }
+        let lines = content.split(['\r', '\n']).filter(|line| !line.trim_start().starts_with(['#', ';']));
+        let mut mentioned: HashSet<NamedHost> = lines.flat_map(urls_in).map(parse_address).collect();
+        let generic = scopes.all.iter().flat_map(addresses).filter(|address| address.stem.is_empty());
+        mentioned.extend(generic.map(|address| parse_address(address.value)));
+        let is_crowded = |scope: &Scope| scope.settings.len() > MOST_TOKENS;
+        let is_past_limit = credentials.len() > MOST_TOKENS || scopes.all.iter().any(is_crowded);
+        Self { content, scopes, is_past_limit, mentioned }
     }
 
-    pub fn host_of(&self, subject: &Subject) -> NamedHost {
+    /// `number` is the setting's position among the credentials.
+    pub fn host_of(&self, setting: &Setting, number: usize, service: Option<&'static str>) -> NamedHost {
+        if self.is_past_limit {
+            return NamedHost::Unclear;
+        }
+        let scope = self.scopes.innermost(number);
+        let is_header = scope.label.to_ascii_lowercase().ends_with("headers");
+        let is_upper_case = !setting.name.is_empty() && setting.name == setting.name.to_ascii_uppercase();
+        let is_variable = is_upper_case && !is_header && !scope.is_section;
+        // The word before a token that was known by its shape alone is no name.
+        let is_named = !is_header && (is_variable || names_a_secret(setting.name));
+        let stem = if is_named { stem_of(setting.name) } else { String::new() };
+        let subject = &Subject { setting, number, service, stem, is_variable };
+
         let named = self.in_own_entry(subject).or_else(|| self.in_scopes(subject));
         match named.unwrap_or_else(|| self.elsewhere(subject)) {
             NamedHost::Tls(target) if subject.is_usual(&target) => NamedHost::Usual,
@@ -74,7 +106,7 @@ impl<'a> HostFinder<'a> {
         if name.contains("://") {
             return Some(parse_address(name));
         }
-        let label = self.scopes.around(subject.number).next().map_or("", |scope| &scope.label);
+        let label = self.scopes.innermost(subject.number).label.as_str();
         if matches!(label, "github-oauth" | "gitlab-oauth" | "gitlab-token" | "bearer") {
             return Some(parse_address(name));
         }
@@ -87,7 +119,7 @@ impl<'a> HostFinder<'a> {
 
     /// In a setting beside the credential, or in the label of a scope that holds it. The innermost wins.
     fn in_scopes(&self, subject: &Subject) -> Option<NamedHost> {
-        let is_generic = subject.stem().is_empty();
+        let is_generic = subject.stem.is_empty();
         let scopes: Vec<&Scope> = self.scopes.around(subject.number).collect();
         for (at, scope) in scopes.iter().enumerate() {
             let hosts: Vec<NamedHost> = addresses(scope).filter_map(|address| subject.host_in(&address)).collect();
@@ -96,7 +128,7 @@ impl<'a> HostFinder<'a> {
             }
             // gh's file has a host as each top-level key, even one with no dot.
             let is_gh_host = subject.setting.name == "oauth_token" && at + 2 == scopes.len();
-            if is_gh_host {
+            if is_gh_host && (!scope.is_section || scope.label.contains('.')) {
                 return Some(parse_address(&scope.label));
             }
             if is_generic && let Some(host) = host_in_label(scope) {
@@ -108,15 +140,11 @@ impl<'a> HostFinder<'a> {
 
     /// A bare `token` may belong to an address in another part of the file, as it does in a kubeconfig.
     fn elsewhere(&self, subject: &Subject) -> NamedHost {
-        if !subject.stem().is_empty() {
-            return NamedHost::None;
+        let is_usual = |host: &NamedHost| matches!(host, NamedHost::Tls(target) if subject.is_usual(target));
+        if subject.stem.is_empty() && !self.mentioned.iter().all(is_usual) {
+            return NamedHost::Unclear;
         }
-        let mut all = self.scopes.all.iter().flat_map(addresses).filter(|address| address.stem.is_empty());
-        let is_usual = |address: Address| match parse_address(address.value) {
-            NamedHost::Tls(target) => subject.is_usual(&target),
-            _ => false,
-        };
-        if all.all(is_usual) { NamedHost::None } else { NamedHost::Unclear }
+        NamedHost::None
     }
 }
 
@@ -129,16 +157,6 @@ impl Subject<'_> {
         self.preset().is_some_and(|preset| preset.hosts.iter().any(|host| host.matches(target, 443)))
     }
 
-    /// `work_gitlab` for `WORK_GITLAB_TOKEN`, and nothing for a generic name such as `password`.
-    fn stem(&self) -> String {
-        let name = normalized(self.setting.name);
-        let mut words: Vec<&str> = name.split('_').collect();
-        while words.last().is_some_and(|last| last.is_empty() || SECRET_WORDS.contains(last)) {
-            words.pop();
-        }
-        words.join("_")
-    }
-
     /// The words with which the variables of the token's service begin: `github` and `gh`.
     fn service_words(&self) -> Vec<String> {
         let variables = self.preset().into_iter().flat_map(|preset| preset.env.iter());
@@ -148,22 +166,22 @@ impl Subject<'_> {
 
     /// What an address beside the credential says of its host, or `None` where it is about something else.
     fn host_in(&self, address: &Address) -> Option<NamedHost> {
-        let stem = self.stem();
+        let stem = &self.stem;
         let service_words = self.service_words();
         let is_of_service = service_words.contains(&address.stem);
-        if address.stem != stem && !is_of_service {
+        if address.stem != *stem && !is_of_service {
             return None;
         }
         let host = parse_address(address.value);
         if matches!(&host, NamedHost::Tls(target) if self.is_usual(target)) {
             return Some(host);
         }
-        let is_sure = if address.stem != stem {
+        let is_sure = if address.stem != *stem {
             // `GH_HOST` holds for `GITHUB_TOKEN`, but perhaps not for `WORK_GITHUB_TOKEN`.
-            service_words.contains(&stem) && (!address.is_vague || self.is_self_hosted())
+            service_words.contains(stem) && (!address.is_vague || self.is_self_hosted())
         } else if stem.is_empty() {
             // A tool's own file pairs `url` with `token`. In a `.env`, `URL` may be anything.
-            !self.is_variable()
+            !self.is_variable
         } else {
             let names_service = stem.split('_').any(|word| service_words.iter().any(|own| own == word));
             !address.is_vague || self.service.is_none() || (names_service && self.is_self_hosted())
@@ -181,12 +199,10 @@ impl Subject<'_> {
         let after = after.split(['\r', '\n', '#']).next().unwrap_or_default();
         let is_json = content.trim_start_matches(BOM).trim_start().starts_with('{');
         let is_keyed_by_url = before.contains("://") && before.trim_end_matches([' ', '"', '\'']).ends_with(':');
-        if is_json || !(self.stem().is_empty() || is_keyed_by_url) {
+        if is_json || !(self.stem.is_empty() || is_keyed_by_url) {
             return None;
         }
-        let words = [before, after].into_iter().flat_map(|part| part.split([' ', '\t', '"', '\'', '=', ',']));
-        let urls = words.filter(|word| word.contains("://"));
-        let hosts: Vec<NamedHost> = urls.map(|url| parse_address(url.trim_end_matches(':'))).collect();
+        let hosts: Vec<NamedHost> = urls_in(before).chain(urls_in(after)).map(parse_address).collect();
         (!hosts.is_empty()).then(|| self.one_of(hosts))
     }
 
@@ -201,10 +217,20 @@ impl Subject<'_> {
     fn is_self_hosted(&self) -> bool {
         self.service.is_some_and(|service| SELF_HOSTED.contains(&service))
     }
+}
 
-    fn is_variable(&self) -> bool {
-        !self.setting.name.contains(|letter: char| letter.is_ascii_lowercase())
+fn stem_of(name: &str) -> String {
+    let name = normalized(name);
+    let mut words: Vec<&str> = name.split('_').collect();
+    while words.last().is_some_and(|last| last.is_empty() || SECRET_WORDS.contains(last)) {
+        words.pop();
     }
+    words.join("_")
+}
+
+fn urls_in(line: &str) -> impl Iterator<Item = &str> {
+    let words = line.split([' ', '\t', '"', '\'', '=', ',']);
+    words.filter(|word| word.contains("://")).map(|url| url.trim_end_matches(':'))
 }
 
 fn addresses(scope: &Scope) -> impl Iterator<Item = Address<'_>> {
@@ -217,7 +243,7 @@ fn host_in_label(scope: &Scope) -> Option<NamedHost> {
     // `[http "https://host"]` and `credentials "host" {` quote it.
     let quoted = scope.label.split('"').nth(1);
     let label = quoted.unwrap_or(&scope.label);
-    match label {
+    match label.to_ascii_lowercase().as_str() {
         "pypi" => Some(parse_address("upload.pypi.org")),
         "testpypi" => Some(parse_address("test.pypi.org")),
         _ if label.contains("//") => Some(parse_address(label.trim_start_matches("//"))),

@@ -10,5 +10,6 @@ mod tests;
 mod tokens;
 
 pub use filter::without_credentials;
+pub use hosts::MOST_TOKENS;
 pub use settings::service_of;
 pub use tokens::{Obstacle, Replacement, Token, tokens};

@@ -37,10 +37,13 @@ impl Scopes {
         scopes
     }
 
+    pub fn innermost(&self, credential: usize) -> &Scope {
+        &self.all[self.innermost[credential]]
+    }
+
     /// From the innermost to the whole file.
     pub fn around(&self, credential: usize) -> impl Iterator<Item = &Scope> {
-        let innermost = &self.all[self.innermost[credential]];
-        std::iter::successors(Some(innermost), |scope| Some(&self.all[scope.parent?]))
+        std::iter::successors(Some(self.innermost(credential)), |scope| Some(&self.all[scope.parent?]))
     }
 
     fn add(&mut self, label: &str, parent: Option<usize>) -> usize {
@@ -122,8 +125,12 @@ fn marked_numbers(text: &str) -> impl Iterator<Item = usize> {
     text.split(MARKER).skip(1).filter_map(|rest| rest.split('-').next()?.parse().ok())
 }
 
-/// The label of `[label]`, or of HCL's `kind "label" {`.
+/// The label of `[label]`, of HCL's `kind "label" {`, or of a top-level `label:` in YAML that does not parse.
 fn heading(line: &str) -> Option<&str> {
+    let key = line.trim_end().strip_suffix(':').map(str::trim_end);
+    if key.is_some_and(|key| !key.contains(char::is_whitespace) && !key.contains(['=', '#'])) {
+        return key;
+    }
     let line = line.trim();
     if let Some(rest) = line.strip_prefix('[').filter(|rest| !rest.starts_with(' ')) {
         let (label, _) = rest.trim_start_matches('[').split_once(']')?;

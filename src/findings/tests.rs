@@ -138,6 +138,18 @@ fn a_variable_goes_to_the_address_that_belongs_to_it_and_to_no_other() {
 }
 
 #[test]
+fn a_file_that_does_not_parse_never_sends_a_token_to_the_public_host() {
+    check(&[
+        ("ghe.test:\n\toauth_token: <gh>", "ghe.test"),
+        ("ghe.test\u{a0}:\n  oauth_token: <gh>", "UnknownHost"),
+        ("[PYPI]\nPASSWORD = <pypi>\n[OWN]\nREPOSITORY = https://a.test\nPASSWORD = <pypi>2", "pypi a.test"),
+        ("{\n// mine\n\"url\": \"https://a.test\",\n\"headers\": {\"Authorization\": \"Bearer <gh>\"}}", "a.test"),
+        (r#"{"args": ["https://mcp.test/sse", "--header", "Authorization: Bearer <gh>"]}"#, "UnknownHost"),
+        (r#"{"url": "https://mcp.test", "headers": {"X-GitHub-Token": "<gh>"}}"#, "mcp.test"),
+    ]);
+}
+
+#[test]
 fn a_password_in_a_url_is_stored_as_it_is_sent() {
     assert_eq!(tokens("URL=https://me:pass%2Fword1@a.test/")[0].secret.as_str(), "pass/word1");
 }

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use zeroize::Zeroizing;
 
 use super::addresses::NamedHost;
-use super::hosts::{HostFinder, Subject};
+use super::hosts::HostFinder;
 use super::settings::{Setting, service_of, settings};
 
 pub struct Token {
@@ -70,12 +70,10 @@ pub fn tokens(content: &str) -> Vec<Token> {
     for (number, setting) in credentials.iter().enumerate() {
         let token = match aws_keys.remove(&setting.span.start) {
             Some(AwsPart::Other) => continue,
-            Some(AwsPart::KeyId(parts)) => {
-                aws_token(&parts, finder.host_of(&Subject { setting, number, service: Some("aws") }))
-            }
+            Some(AwsPart::KeyId(parts)) => aws_token(&parts, finder.host_of(setting, number, Some("aws"))),
             None => {
                 let service = service_of_setting(setting);
-                single_token(setting, service, finder.host_of(&Subject { setting, number, service }), is_login)
+                single_token(setting, service, finder.host_of(setting, number, service), is_login)
             }
         };
         found.push(token);

@@ -234,3 +234,13 @@ fn a_placeholder_has_its_tokens_prefix_and_works_after_the_prefix_has_changed() 
     rig.set_secret("stripe", &format!("sk_live_{OTHER}"));
     assert_eq!(placeholder(), live);
 }
+
+#[test]
+fn import_refuses_a_file_with_too_many_tokens_and_leaves_it_alone() {
+    let rig = Rig::idle();
+    let content: String =
+        (0..20_000).map(|n| format!("A{n}_TOKEN={GITHUB}{n}\nA{n}_URL=https://a.example\n")).collect();
+    rig.write("home/project/.env", &content);
+    assert_has(rig.sh("garita $KEY import --yes .env").failed(), &["limit of 200 tokens"]);
+    assert_eq!(rig.read("home/project/.env"), content);
+}
