@@ -131,6 +131,20 @@ fn a_session_cannot_make_the_history_vouch_for_its_own_content() {
 }
 
 #[test]
+fn a_file_that_an_earlier_session_left_elsewhere_vouches_for_nothing() {
+    let rig = Rig::with_repository();
+    rig.agent(&format!("{PLANT}\nhook stock/pre-commit; echo evil >stock/settings.json")).ok();
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask("git config core.hooksPath stock; echo");
+    rig.wait_for_reviews(&["private .git/config"]);
+    agent.ask(
+        "git init -q sub; cp stock/pre-commit sub/.git/hooks/; mkdir .claude; cp stock/settings.json .claude/; echo",
+    );
+    agent.finish().ok();
+    assert_eq!(rig.reviews(), ["changed .claude/settings.json", "private .git/config", "held sub/.git/hooks"]);
+}
+
+#[test]
 fn the_scripts_and_hooks_that_settings_name_are_guarded() {
     let rig = Rig::with_repository();
     rig.write(

@@ -14,6 +14,7 @@ use crate::files::{self, Time, Version};
 use crate::git::Git;
 use crate::git::history::History;
 use crate::git::refs::Refs;
+use crate::presets::GuardedFile;
 use crate::review::{Review, State};
 use crate::store::{self, Store};
 
@@ -82,11 +83,32 @@ impl Memory {
         self.baseline.git_dirs.insert(path.into(), git_dir);
     }
 
-    /// Whether this version is the person's own: another guarded file of the same name has it, as when a worktree is
-    /// made or a folder is moved, or it was in the repository's history and no session put it there.
+    /// Whether this version is the person's own: a file in the same place elsewhere has it, as when a worktree is made
+    /// or a folder is moved, or it was in the repository's history and no session put it there.
     pub fn vouches_for(&mut self, path: &Path, version: &Version) -> bool {
-        let is_twin = |(other, known): (&PathBuf, &Version)| known == version && other.file_name() == path.file_name();
+        let is_twin = |(other, known): (&PathBuf, &Version)| known == version && self.are_in_same_place(path, other);
         (version.content().is_some() && self.baseline.files.iter().any(is_twin)) || self.is_in_history(path, version)
+    }
+
+    /// Having the same name is not enough, since a session can bring any old file into the baseline by naming it.
+    fn are_in_same_place(&self, path: &Path, other: &Path) -> bool {
+        let project = &self.baseline.project;
+        let is_hook = |path: &Path| {
+            let hooks = path.parent().filter(|folder| folder.ends_with("hooks"));
+            hooks.and_then(Path::parent).is_some_and(|git_dir| self.baseline.git_dirs.contains_key(git_dir))
+        };
+        let are_both_under = |file: &GuardedFile| {
+            [path, other].iter().all(|path| path.ancestors().any(|part| part.ends_with(&file.path)))
+        };
+        let are_in_two_worktrees = || match (self.tracked(path), self.tracked(other)) {
+            (Some(one), Some(two)) => one.history.git_dir == two.history.git_dir && one.relative == two.relative,
+            _ => false,
+        };
+        path.file_name() == other.file_name()
+            && !project.is_in_package(other)
+            && ((is_hook(path) && is_hook(other))
+                || project.guarded_files().any(are_both_under)
+                || are_in_two_worktrees())
     }
 
     pub fn is_in_history(&mut self, path: &Path, version: &Version) -> bool {

@@ -34,8 +34,8 @@ use visit::Visitor;
 use walk::{Site, Walk};
 
 /// One step of the survey ends after this many folders, or sooner after this many sites. The first is before the launch.
-const STEP_FOLDERS: usize = 128;
-const STEP_SITES: usize = 16;
+const STEP_FOLDERS: usize = 64;
+const STEP_SITES: usize = 8;
 /// A last look that fails is tried by this many commands in all.
 const LAST_LOOKS: u32 = 3;
 
