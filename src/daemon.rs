@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use garita_admin::Page;
-use garita_admin::protocol::Exports;
-use garita_gate::{BootClock, Entrypoint, Gate, Home, Snapshot};
+use garita_admin::protocol::{Exports, ReviewScope};
+use garita_gate::{BootClock, Entrypoint, Gate, Home, SessionHandle, Snapshot};
 use garita_policy::{Name, Secret};
 use garita_proxy::Proxy;
 use rustix::process::{Resource, Rlimit};
@@ -23,6 +23,8 @@ use tokio::sync::Notify;
 use crate::cli::Serve;
 use crate::client::{Client, LOG_ALTERED_WARNING};
 use crate::daemon_ports::{Ports, Reservations};
+use crate::review_cards::ReviewCards;
+use crate::reviews::Reviews;
 use crate::{console, daemon_lock, exports, public};
 
 /// More would only cost memory: no agent's traffic fills these.
@@ -34,6 +36,7 @@ struct Daemon {
     home: Home,
     gate: Arc<Gate>,
     proxy: Arc<Proxy>,
+    review_cards: Arc<ReviewCards>,
     proxy_address: SocketAddr,
     admin_address: SocketAddr,
     runtime: Handle,
@@ -128,6 +131,7 @@ impl Daemon {
         tokio::spawn(release_memory_after_work(gate.clone()));
 
         let daemon = Arc::new(Self {
+            review_cards: ReviewCards::new(gate.clone(), Reviews::new(&home)),
             home,
             gate,
             proxy,
@@ -208,6 +212,18 @@ impl garita_admin::Daemon for Daemon {
             serving.await;
         });
         Ok(())
+    }
+
+    fn note_launcher(&self, launcher: u32, session: SessionHandle) {
+        self.review_cards.add_session(launcher, session);
+    }
+
+    fn update_review_cards(&self, caller: u32, scope: &ReviewScope) {
+        self.review_cards.update(caller, scope);
+    }
+
+    fn review_outcome(&self, card: &str) -> Option<Result<String, String>> {
+        self.review_cards.outcome(card)
     }
 
     fn stop(&self) {

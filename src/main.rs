@@ -15,6 +15,7 @@ mod paths;
 mod project_secrets;
 mod proxy_client;
 mod public;
+mod review_cards;
 mod reviews;
 mod run;
 mod ssh_config;

@@ -3,9 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result};
+use garita_admin::protocol::{Request, ReviewScope};
 use garita_gate::Home;
 use garita_review::{Git, Review, Store};
 
+use crate::client::daemon;
 use crate::console;
 use crate::paths::find_program;
 
@@ -32,11 +35,11 @@ impl Reviews {
         self.store.unanswered()
     }
 
-    /// Tells the person what waits, beginning with what lies in the working folder.
-    pub fn name_unanswered(&self) {
+    /// Tells the person what waits, beginning with what lies in the working folder. Gives whether anything does.
+    pub fn name_unanswered(&self) -> bool {
         let mut reviews = self.unanswered();
         if reviews.is_empty() {
-            return;
+            return false;
         }
         reviews.sort_by_cached_key(|review| short_path(&review.path).is_absolute());
         console::tell("these could run outside a session and wait for your answer; `garita review` shows them:");
@@ -46,11 +49,39 @@ impl Reviews {
         if reviews.len() > NAMED {
             console::tell(format!("  and {} more", reviews.len() - NAMED));
         }
+        true
+    }
+
+    /// Gives what to tell the person, as does [`Self::put_back`].
+    pub fn keep(&self, shown: &Review) -> Result<String> {
+        let path = short_path(&shown.path);
+        garita_review::keep(&self.store, &git_for(shown), shown)
+            .with_context(|| format!("cannot keep {}", heading(shown)))?;
+        Ok(format!("Kept {}.", path.display()))
+    }
+
+    pub fn put_back(&self, review: &Review) -> Result<String> {
+        let path = short_path(&review.path);
+        let copy = garita_review::put_back(&self.store, &git_for(review), review)
+            .with_context(|| format!("cannot put back {}", heading(review)))?;
+        Ok(match copy {
+            Some(copy) => format!("Put back {}. A copy is in {}", path.display(), copy.display()),
+            None => {
+                format!("Put back {} in a new commit on {}.", path.display(), review.state.branch().unwrap_or_default())
+            }
+        })
+    }
+}
+
+/// Has the daemon look at the reviews again. With no daemon there are no cards, and `garita review` still serves.
+pub fn update_cards(home: &Home, scope: ReviewScope) {
+    if let Ok(Some(mut daemon)) = daemon::find(home) {
+        let _ = daemon.control.call::<()>(&Request::UpdateReviewCards(scope));
     }
 }
 
 /// A git that the review's session cannot have written.
-pub fn git_for(review: &Review) -> Git {
+fn git_for(review: &Review) -> Git {
     Git::new(find_program("git".as_ref(), std::slice::from_ref(&review.root)))
 }
 
@@ -58,8 +89,8 @@ pub fn heading(review: &Review) -> String {
     format!("{} ({})", short_path(&review.path).display(), review.state.summary())
 }
 
-/// Relative to the working folder, if it is in there.
-pub fn short_path(path: &Path) -> PathBuf {
-    let here = std::env::current_dir().unwrap_or_default();
+/// Relative to the working folder, if it is in there. The daemon's is the root, which shortens nothing.
+fn short_path(path: &Path) -> PathBuf {
+    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some()).unwrap_or_default();
     path.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(path).into()
 }

@@ -8,7 +8,8 @@ import { settingsView } from "./settings.js";
 import { waitingView } from "./waiting.js";
 
 /**
- * @typedef {{id: string, kind: string, title: string, lines: [string, string][], footer: string}} Card
+ * @typedef {{id: string, kind: string, title: string, lines: [string, string][], footer: string,
+ *   labels: {approve: string, deny: string}}} Card
  * @typedef {{id: string, caller: string, approved: boolean, confined: boolean, signature: string, changed: boolean,
  *   fingerprint: string | null, used: Record<string, number>}} Session
  * @typedef {{stamp: string, cards: Card[] | null, sessions: Session[], records: number}} State

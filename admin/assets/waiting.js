@@ -38,7 +38,8 @@ export function waitingView() {
     if (!isSteady(card.id) || (answer === "approve" && isCut(card))) return;
     steadyAt.delete(card.id);
     await call({ [answer]: card.id });
-    announce(answer === "approve" ? "Approved." : "Denied.");
+    if (card.kind === "review") announce(`You chose ${card.labels[answer]}.`);
+    else announce(answer === "approve" ? "Approved." : "Denied.");
   }
 
   /** @param {Card} card */
@@ -66,14 +67,14 @@ export function waitingView() {
     };
     const second = isCut(card)
       ? keyed("Open in full", "O", () => open(card), "")
-      : keyed("Approve", "A", () => decide(card, "approve"), "strong");
+      : keyed(card.labels.approve, "A", () => decide(card, "approve"), "strong");
     const footer = h("span", { class: "muted small grow" }, card.footer);
     return h(
       "article",
       { id: card.id, class: "card", tabindex: "-1", "aria-label": card.title, "aria-current": `${card.id === selected}` },
       h("div", { class: "row" }, h("h2", { class: "grow" }, card.title), isCut(card) && tag("refused", "Cut short"), tag("asked", card.kind)),
       facts(card.lines, isCut(card)),
-      h("div", { class: "row" }, footer, keyed("Deny", "D", () => decide(card, "deny"), "danger"), second),
+      h("div", { class: "row" }, footer, keyed(card.labels.deny, "D", () => decide(card, "deny"), "danger"), second),
     );
   }
 

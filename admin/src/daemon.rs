@@ -5,10 +5,10 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use garita_gate::{Entrypoint, Gate, Snapshot};
+use garita_gate::{Entrypoint, Gate, SessionHandle, Snapshot};
 use garita_policy::Name;
 
-use crate::protocol::Exports;
+use crate::protocol::{Exports, ReviewScope};
 
 pub trait Daemon: Send + Sync + 'static {
     fn gate(&self) -> &Arc<Gate>;
@@ -21,5 +21,11 @@ pub trait Daemon: Send + Sync + 'static {
     fn exports(&self, snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports;
     /// Serves a session's listener. One that is `on_host` shares its ports with everything else.
     fn serve_session(&self, listener: TcpListener, entrypoint: Entrypoint, on_host: bool) -> io::Result<()>;
+    /// Notes which process may ask for review cards in the session's name.
+    fn note_launcher(&self, launcher: u32, session: SessionHandle);
+    /// Blocks, as does the next.
+    fn update_review_cards(&self, caller: u32, scope: &ReviewScope);
+    /// What came of the answer that a review's card has just had, in words for the person.
+    fn review_outcome(&self, card: &str) -> Option<Result<String, String>>;
     fn stop(&self);
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 pub use garita_gate::{CredentialInfo, PolicyChange};
 use garita_gate::{Notice, Roots};
@@ -59,8 +60,11 @@ pub enum Request {
     OwnerOf(Private),
     CopyVault,
     Cards,
+    /// This and the next give what came of the answer, if the card was a review's.
     Approve(String),
     Deny(String),
+    /// Makes the review cards match the changes that wait for an answer.
+    UpdateReviewCards(ReviewScope),
     Sessions,
     Revoke(Option<String>),
     /// A row for each change, for as long as the client reads.
@@ -149,4 +153,13 @@ pub struct Prepared {
 pub enum News {
     Cards(Vec<String>),
     Notice(Notice),
+}
+
+/// Which reviews get a card if they have none.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ReviewScope {
+    /// The folders that the caller's session writes.
+    pub roots: Vec<PathBuf>,
+    /// Until then, only what cannot wait gets one.
+    pub has_ended: bool,
 }

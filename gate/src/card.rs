@@ -99,8 +99,16 @@ impl Card {
             CardKind::Session => "Deny refuses this session for 5 minutes; other sessions go on.",
             CardKind::Call => "Deny stops only this request.",
             CardKind::Host => "Deny stops only such requests to this host.",
-            CardKind::Review => "Put back restores the earlier content, and keeps a copy of this one.",
+            CardKind::Review => "Keep lets this run outside. Put back undoes it, and saves a copy.",
         }
+    }
+
+    pub fn approve_label(&self) -> &'static str {
+        if self.kind == CardKind::Review { "Keep" } else { "Approve" }
+    }
+
+    pub fn deny_label(&self) -> &'static str {
+        if self.kind == CardKind::Review { "Put back" } else { "Deny" }
     }
 
     fn trust(&self) -> String {
@@ -127,6 +135,10 @@ impl fmt::Display for Card {
         for (label, line) in self.lines() {
             writeln!(f, "  {label:<11}{line}")?;
         }
-        write!(f, "  {}", self.footer())
+        write!(f, "  {}", self.footer())?;
+        if self.kind == CardKind::Review {
+            write!(f, "\n  `garita approve` keeps, and `garita deny` puts back.")?;
+        }
+        Ok(())
     }
 }

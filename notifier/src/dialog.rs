@@ -61,13 +61,13 @@ fn show_pages(gate: &Arc<Gate>, card: &Card) -> Result<(), DialogError> {
 
     // Approving fails only if the card has gone meanwhile.
     if gate.click_is_enough(&card.id) {
-        if confirm(&program, last_page, "Approve")? {
+        if confirm(&program, last_page, card.approve_label())? {
             let _ = gate.approve_by_click(&card.id);
         }
         return Ok(());
     }
     for attempt in 0..PASSPHRASE_ATTEMPTS {
-        let passphrase = ask_passphrase(&program, last_page, attempt > 0)?;
+        let passphrase = ask_passphrase(&program, last_page, card.approve_label(), attempt > 0)?;
         // A lock takes the card away, and a dialog left open must not undo that lock.
         if gate.card(&card.id).is_none() {
             break;
@@ -86,10 +86,10 @@ fn confirm(program: &Path, page: &str, button: &str) -> Result<bool, DialogError
     dialog.confirm(page).map_err(DialogError::Pinentry)
 }
 
-fn ask_passphrase(program: &Path, page: &str, last_was_wrong: bool) -> Result<Secret, DialogError> {
+fn ask_passphrase(program: &Path, page: &str, button: &str, last_was_wrong: bool) -> Result<Secret, DialogError> {
     let mut dialog = PassphraseInput::with_binary(program).ok_or(DialogError::NoPinentry)?;
     dialog.with_title("Garita").with_description(page).with_prompt("Passphrase:").with_timeout(TIMEOUT_SECONDS);
-    dialog.with_ok("Approve").with_cancel("Not now");
+    dialog.with_ok(button).with_cancel("Not now");
     if last_was_wrong {
         dialog.with_error("Wrong passphrase.");
     }

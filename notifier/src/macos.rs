@@ -3,7 +3,7 @@
 use std::io;
 use std::process::Stdio;
 
-use garita_gate::{Card, Notice};
+use garita_gate::{Card, CardKind, Notice};
 use mac_notification_sys::{MainButton, Notification, NotificationResponse};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
@@ -13,7 +13,7 @@ use crate::wording::{Excerpt, labelled};
 
 const OSASCRIPT: &str = "/usr/bin/osascript";
 /// There is no default button, so that a Return meant for another window answers nothing.
-const ASK: &str = r#"button returned of (display dialog (item 2 of words_) with title (item 1 of words_) buttons {"Deny", item 3 of words_} with icon caution)"#;
+const ASK: &str = r#"button returned of (display dialog (item 2 of words_) with title (item 1 of words_) buttons {item 3 of words_, item 4 of words_} with icon caution)"#;
 const TELL: &str = "display notification (item 2 of words_) with title (item 1 of words_)";
 /// Only an application may notify, and Garita is none. This is the one that osascript's notifications come from.
 const SENDER: &str = "com.apple.ScriptEditor2";
@@ -47,13 +47,14 @@ async fn show_card(card: &Card) -> io::Result<Answer> {
     let mut notification = Command::new(std::env::current_exe().unwrap_or_default());
     notification.args(["notification", "--", &title, &body]);
     // Whatever else becomes of it, as when notifications are off, the dialog comes.
-    if output_of(&mut notification).await.is_ok_and(|is_denied| is_denied == "true") {
+    // Closing it denies, so a review, whose Put back changes a file, goes straight to the dialog.
+    if card.kind != CardKind::Review && output_of(&mut notification).await.is_ok_and(|is_denied| is_denied == "true") {
         return Ok(Answer::Deny);
     }
-    let second_button = if excerpt.is_whole { "Approve" } else { "Open" };
-    let answer = match run_script(ASK, &[&title, &body, second_button]).await?.as_str() {
-        "Deny" => Answer::Deny,
-        "Approve" => Answer::Approve,
+    let second_button = if excerpt.is_whole { card.approve_label() } else { "Open" };
+    let answer = match run_script(ASK, &[&title, &body, card.deny_label(), second_button]).await?.as_str() {
+        button if button == card.deny_label() => Answer::Deny,
+        button if button == card.approve_label() => Answer::Approve,
         "Open" => Answer::Open,
         _ => Answer::Dismissed,
     };

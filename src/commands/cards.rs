@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use garita_admin::protocol::{Failure, Request};
 use garita_gate::Card;
+use garita_policy::text::visible;
 
 use crate::cli::Format;
 use crate::client::Client;
@@ -27,15 +28,15 @@ pub fn approve(client: &Client, id: String) -> Result<()> {
     let card =
         cards.iter().find(|card| card.id.eq_ignore_ascii_case(&id)).with_context(|| Failure::NoSuchCard(id.clone()))?;
     say!("{card}")?;
-    client.authenticate()?.call::<()>(&Request::Approve(id))?;
-    say!("Approved.")?;
+    let outcome: Option<String> = client.authenticate()?.call(&Request::Approve(id))?;
+    say!("{}", visible(outcome.as_deref().unwrap_or("Approved.")))?;
     Ok(())
 }
 
 pub fn deny(client: &Client, id: String) -> Result<()> {
     let mut daemon = client.find_daemon()?.with_context(|| Failure::NoSuchCard(id.clone()))?;
-    daemon.control.call::<()>(&Request::Deny(id))?;
-    say!("Denied.")?;
+    let outcome: Option<String> = daemon.control.call(&Request::Deny(id))?;
+    say!("{}", visible(outcome.as_deref().unwrap_or("Denied.")))?;
     Ok(())
 }
 

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
+use garita_admin::protocol::ReviewScope;
 use garita_policy::text::visible;
 use garita_review::Review;
 use serde::Serialize;
@@ -11,7 +12,7 @@ use crate::cli::ReviewOptions;
 use crate::client::Client;
 use crate::console::{self, BAD, BOLD, DIM, GOOD, say};
 use crate::paths::resolve_folder;
-use crate::reviews::{Reviews, git_for, heading};
+use crate::reviews::{Reviews, heading, update_cards};
 
 #[derive(Serialize)]
 struct Row<'a> {
@@ -27,13 +28,15 @@ pub fn review(client: &Client, options: ReviewOptions) -> Result<()> {
     for notice in garita_review::finish_interrupted(&reviews.store) {
         console::tell(notice);
     }
-    if !options.keep.is_empty() {
+    let result = if !options.keep.is_empty() {
         keep(client, &reviews, &options.keep)
     } else if !options.put_back.is_empty() {
         put_back(&reviews, &options.put_back)
     } else {
         list(&reviews, options.format.json)
-    }
+    };
+    update_cards(&client.home, ReviewScope::default());
+    result
 }
 
 fn list(reviews: &Reviews, as_json: bool) -> Result<()> {
@@ -68,9 +71,7 @@ fn keep(client: &Client, reviews: &Reviews, paths: &[PathBuf]) -> Result<()> {
     ensure!(!has_changed, "this has changed since you last saw it; if you want it as it is now, run the command again");
     client.authenticate()?;
     for review in &chosen {
-        garita_review::keep(&reviews.store, &git_for(review), review)
-            .with_context(|| format!("cannot keep {}", heading(review)))?;
-        say!("Kept {}.", visible(&heading(review)))?;
+        say!("{}", visible(&reviews.keep(review)?))?;
     }
     Ok(())
 }
@@ -79,14 +80,10 @@ fn put_back(reviews: &Reviews, paths: &[PathBuf]) -> Result<()> {
     let chosen = choose(reviews, paths)?;
     let mut has_failed = false;
     for review in &chosen {
-        let heading = heading(review);
-        match garita_review::put_back(&reviews.store, &git_for(review), review) {
-            Ok(Some(copy)) => {
-                say!("Put back {}. A copy is in {}", visible(&heading), visible(&copy.to_string_lossy()))?
-            }
-            Ok(None) => say!("Put back {}, in a new commit.", visible(&heading))?,
+        match reviews.put_back(review) {
+            Ok(done) => say!("{}", visible(&done))?,
             Err(error) => {
-                console::tell(format!("cannot put back {heading}: {error}"));
+                console::tell(format!("{error:#}"));
                 has_failed = true;
             }
         }

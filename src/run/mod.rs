@@ -1,6 +1,7 @@
 //! `garita run`: starts a session, and stands in for its process until that ends.
 
 mod agents;
+mod announcer;
 mod environment;
 mod home;
 mod layout;
@@ -35,7 +36,7 @@ pub use supplies::PROXY_FILE;
 use crate::cli::Run;
 use crate::client::Client;
 use crate::console;
-use crate::reviews::Reviews;
+use announcer::Announcer;
 use registration::{Registration, Sockets};
 use stalled::Watchdog;
 use supervise::Running;
@@ -115,7 +116,7 @@ impl Launch {
         drop(watchdog);
         let sockets = Sockets { listener: confined.listener.try_clone()?, netlink: confined.netlink.take() };
         let mut running = Running::Confined(confined);
-        let reviews = Reviews::new(&self.client.home);
+        let reviews = Announcer::new(self.client.home.clone(), plan.writable.clone());
         let registration = self.register(&mut running, sockets)?;
         Ok(Ended { status: running.supervise(signals, &reviews)?, registration })
     }
@@ -124,6 +125,8 @@ impl Launch {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         rustix::net::listen(&listener, i32::MAX)?;
         let mut command = self.unconfined_command(&self.prepared.exports, listener.local_addr()?)?;
+        let reviews = Announcer::new(self.client.home.clone(), Vec::new());
+        reviews.at_launch();
         let signals = supervise::catch_signals()?;
         let mut running = match command.spawn() {
             Ok(child) => Running::Unconfined(child),
@@ -132,7 +135,6 @@ impl Launch {
                 return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
             }
         };
-        let reviews = Reviews::new(&self.client.home);
         let registration = self.register(&mut running, Sockets { listener, netlink: None })?;
         Ok(Ended { status: running.supervise(signals, &reviews)?, registration }.exit_code())
     }

@@ -12,8 +12,8 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::iterator::exfiltrator::origin::Origin;
 use signal_hook::low_level::emulate_default_handler;
 
+use super::announcer::Announcer;
 use crate::console;
-use crate::reviews::Reviews;
 
 pub enum Running {
     Confined(Confined),
@@ -42,7 +42,7 @@ impl Running {
     }
 
     /// Runs the process to its end. Nothing is printed while it has the terminal.
-    pub fn supervise(mut self, mut signals: SignalsInfo<WithOrigin>, reviews: &Reviews) -> io::Result<ExitStatus> {
+    pub fn supervise(mut self, mut signals: SignalsInfo<WithOrigin>, reviews: &Announcer) -> io::Result<ExitStatus> {
         let pid = Pid::from_raw(self.pid() as i32).ok_or(io::ErrorKind::InvalidInput)?;
         for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGWINCH] {
             signals.add_signal(signal)?;
@@ -57,20 +57,24 @@ impl Running {
             for notice in &confined.notices {
                 console::tell(notice);
             }
-            reviews.name_unanswered();
+            reviews.at_launch();
             confined.start()?;
         }
+        let mut had_changes = false;
         let status = loop {
             match self.next_event(pid)? {
                 Event::Notice(notice) => console::tell(notice),
-                Event::Reviews => {}
+                Event::Reviews => {
+                    had_changes = true;
+                    reviews.on_change();
+                }
                 Event::Stopped => self.stop_with(pid)?,
                 Event::Exited(status) => break status,
             }
         };
         forwarding.close();
         if let Self::Confined(_) = self {
-            reviews.name_unanswered();
+            reviews.at_end(had_changes);
         }
         Ok(ExitStatus::from_raw(status))
     }

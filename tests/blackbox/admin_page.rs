@@ -378,3 +378,15 @@ fn the_page_makes_an_ssh_key_and_sends_an_encrypted_one_to_the_terminal() {
     assert_has(change(json!({"rotate": {"name": "box", "secret": new_key("its own")}})), &["in a terminal"]);
     assert_eq!(change(json!({"rotate": {"name": "box", "secret": new_key("")}})), "null");
 }
+
+#[test]
+fn a_review_shows_its_difference_as_text_and_is_kept_or_put_back() {
+    let rig = Rig::with_repository();
+    let mut browser = Browser::signed_in(&rig);
+    for (content, answer) in [("<b>kept</b>", "Keep"), ("undone", "Put back")] {
+        rig.agent(&format!("echo '{content}' >.mcp.json")).ok();
+        browser.run(&format!("await sees('+{content}'); await settle(); await click('{answer}')"));
+        rig.wait_for_reviews(&[]);
+        assert_eq!(rig.read("home/project/.mcp.json"), "<b>kept</b>\n");
+    }
+}

@@ -145,3 +145,23 @@ fn a_press_that_the_service_did_not_send_is_ignored() {
     desktop.press("Deny");
     assert_eq!(job.finish().ok(), "denied");
 }
+
+#[test]
+fn a_review_is_kept_or_put_back_by_a_click_and_closing_it_changes_nothing() {
+    let desktop = Desktop::start(DEPLOY);
+    let rig = &desktop.rig;
+    let mut agent = rig.start_agent(SHELL);
+    for (content, button) in [("kept", "Keep"), ("undone", "Put back")] {
+        agent.ask(&format!("echo {content} >.mcp.json; echo"));
+        desktop.press(button);
+        rig.wait_for_reviews(&[]);
+        desktop.wait_for_count(0);
+        assert_eq!(rig.read("home/project/.mcp.json"), "kept\n");
+    }
+    agent.ask("echo waiting >.mcp.json; echo");
+    desktop.wait_for_count(1);
+    rig.sh("dunstctl close").ok();
+    desktop.wait_for_count(0);
+    agent.finish().ok();
+    assert_has(text(&rig.card()["detail"]), &["+waiting"]);
+}

@@ -45,6 +45,7 @@ mod real_paths;
 mod refusal_records;
 mod refusals;
 mod review;
+mod review_cards;
 mod revocation;
 mod room;
 mod soak;

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use garita_gate::{Authority, Change, Gate, Launch, PolicyChange, Roots, SessionHandle, Snapshot};
+use garita_gate::{Authority, CardKind, Change, Gate, Launch, PolicyChange, Roots, SessionHandle, Snapshot};
 use garita_policy::{Name, Secret};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -90,8 +90,12 @@ impl<'a> Connection<'a> {
             Request::OwnerOf(secret) => done(gate.secrets.owner_of(&Secret::new(&secret), self.authority()?)?),
             Request::CopyVault => self.copy_vault(),
             Request::Cards => done(gate.cards()),
-            Request::Approve(id) => done(gate.approve(&id, self.authority()?)?),
-            Request::Deny(id) => done(gate.deny(&id)?),
+            Request::Approve(id) => self.answer_card(&id, || Ok(gate.approve(&id, self.authority()?)?)),
+            Request::Deny(id) => self.answer_card(&id, || Ok(gate.deny(&id)?)),
+            Request::UpdateReviewCards(scope) => {
+                self.daemon.update_review_cards(self.peer_pid, &scope);
+                done(())
+            }
             Request::Sessions => done(gate.list_sessions()),
             Request::Revoke(id) => done(gate.sessions.revoke(id.as_deref())?),
             Request::Follow => self.follow(),
@@ -99,6 +103,14 @@ impl<'a> Connection<'a> {
             Request::AuditSessions => self.send_rows(gate.secrets.read_log(self.authority()?)?.sessions()),
             Request::AuditActivity => self.send_rows(gate.secrets.read_log(self.authority()?)?.activity()),
         }
+    }
+
+    /// The answer to a review changes files, so the reply waits until that is done.
+    fn answer_card(&self, id: &str, answer: impl FnOnce() -> Result<(), Failure>) -> Answer {
+        let is_review = self.gate.card(id).is_some_and(|card| card.kind == CardKind::Review);
+        answer()?;
+        let outcome = if is_review { self.daemon.review_outcome(id) } else { None };
+        done(outcome.transpose().map_err(Failure::Other)?)
     }
 
     fn authority(&self) -> Result<&Authority, Failure> {

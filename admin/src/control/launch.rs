@@ -31,8 +31,12 @@ pub(super) fn start_session(
     }
 
     let on_host = launch.netlink.is_none();
+    let launcher = launch.launcher;
     let entrypoint = daemon.gate().launch(launch, authority)?;
     let session = entrypoint.session();
+    if let Some(session) = &session {
+        daemon.note_launcher(launcher, session.clone());
+    }
     daemon.serve_session(TcpListener::from(listener), entrypoint, on_host)?;
     Ok(session)
 }

@@ -57,6 +57,10 @@ impl Approvals {
 }
 
 impl PendingAnswer {
+    pub fn card_id(&self) -> &str {
+        &self.card
+    }
+
     pub async fn answer(mut self) -> Answer {
         (&mut self.receiver).await.expect("only an answer or this value's drop removes the card")
     }

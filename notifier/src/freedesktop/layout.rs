@@ -8,8 +8,6 @@ use super::bus::Notification;
 use crate::service::Service;
 use crate::wording::{Excerpt, labelled};
 
-pub(super) const DENY: &str = "Deny";
-pub(super) const APPROVE: &str = "Approve";
 /// Takes the place of Approve, and opens the whole card in a dialog.
 const OPEN: &str = "Open";
 
@@ -40,7 +38,7 @@ pub(super) fn of_card(card: &Card, service: &Service) -> Notification {
         lines.push(format!("Use the menu, or: garita approve {}", card.id));
     }
     // Deny comes first, and there is no default action, so that a stray click never approves.
-    let buttons = vec![DENY, if excerpt.is_whole { APPROVE } else { OPEN }];
+    let buttons = vec![card.deny_label(), if excerpt.is_whole { card.approve_label() } else { OPEN }];
     Notification { title: card.title(), body: joined(&lines, service), buttons, timeout: None }
 }
 

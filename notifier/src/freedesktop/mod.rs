@@ -56,8 +56,8 @@ async fn show_card(card: &Card, gone: &CancellationToken) -> Result<Option<Answe
     }
     let notification = layout::of_card(card, &server.service);
     let answer = match server.show(&notification, gone.cancelled()).await? {
-        Outcome::Pressed(layout::DENY) => Answer::Deny,
-        Outcome::Pressed(layout::APPROVE) => Answer::Approve,
+        Outcome::Pressed(button) if button == card.deny_label() => Answer::Deny,
+        Outcome::Pressed(button) if button == card.approve_label() => Answer::Approve,
         Outcome::Pressed(_) => Answer::Open,
         Outcome::Dismissed => Answer::Dismissed,
         Outcome::Dropped => return Ok(None),

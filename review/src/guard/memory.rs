@@ -22,6 +22,8 @@ pub struct Memory {
     pub store: Store,
     pub git: Git,
     pub baseline: Baseline,
+    /// The version that each changed file in the work tree had when it was last checked.
+    pub last_checked: HashMap<PathBuf, Version>,
     last: OnceCell<Option<LastBaseline>>,
     /// The version of each file that its history was last searched for in vain. A search takes several runs of git.
     not_in_history: HashMap<PathBuf, Version>,
@@ -37,7 +39,14 @@ struct Tracked<'a> {
 impl Memory {
     pub fn new(store: Store, baseline: Baseline) -> Self {
         let git = Git::new(baseline.project.git.clone());
-        Self { store, git, baseline, last: OnceCell::new(), not_in_history: HashMap::new() }
+        Self {
+            store,
+            git,
+            baseline,
+            last_checked: HashMap::new(),
+            last: OnceCell::new(),
+            not_in_history: HashMap::new(),
+        }
     }
 
     pub fn launched(&self) -> Time {

@@ -94,6 +94,7 @@ impl Visitor {
             }
         }
         if memory.baseline.launched.is_none() || memory.baseline.files.get(path) == Some(&found.version) {
+            memory.last_checked.remove(path);
             return Ok(());
         }
         let filed = if found.role.is_held() {

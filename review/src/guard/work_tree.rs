@@ -12,6 +12,11 @@ use crate::settings::{self, Urgency};
 /// Files a review if the file needs one, or withdraws its part of one. Gives the review if that changed.
 pub fn check(memory: &mut Memory, path: &Path, found: &Found) -> io::Result<Option<Review>> {
     let blank = memory.blank_review(&found.group, State::InForce);
+    // Keeping a change writes no file, so the guard learns of it only now.
+    let previous = memory.last_checked.insert(path.into(), found.version.clone());
+    if let Some(kept) = previous.filter(|previous| memory.store.accepted_at(path, previous).is_some()) {
+        memory.baseline.files.insert(path.into(), kept);
+    }
     let before = memory.version_of(path);
     if found.version == before || found.version.runs_nothing() {
         return Ok(None);

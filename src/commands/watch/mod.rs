@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use garita_admin::client::{Control, Error};
 use garita_admin::protocol::{Failure, News, Request};
-use garita_gate::Card;
+use garita_gate::{Card, CardKind};
+use garita_policy::text::visible;
 use rustix::termios::OptionalActions;
 
 use crate::client::{Client, daemon};
@@ -33,6 +34,8 @@ struct Watcher {
     terminal: File,
     /// The card that is on the screen.
     current: Option<CardPager>,
+    /// The reviews that the person has left for later, by their cards' ids.
+    postponed: Vec<String>,
 }
 
 pub fn watch(client: &Client) -> Result<()> {
@@ -49,7 +52,7 @@ pub fn watch(client: &Client) -> Result<()> {
     std::thread::spawn(move || forward_keys(keyboard, &sender));
 
     say!("{DIM}Waiting for cards. Press q to leave.{DIM:#}")?;
-    let result = Watcher { control, terminal, current: None }.run(&events);
+    let result = Watcher { control, terminal, current: None, postponed: Vec::new() }.run(&events);
     raw_mode.restore();
     match result {
         Err(error) if matches!(error.downcast_ref(), Some(Error::Refused(Failure::Lapsed))) => {
@@ -79,7 +82,7 @@ impl Watcher {
                     say!("\n{BAD}{}{BAD:#}\n  {}", notice.title, notice.lines.join("\n  "))?;
                 }
                 Event::News(News::Cards(open_ids)) => {
-                    if self.current.as_ref().is_some_and(|pager| !open_ids.contains(&pager.card_id)) {
+                    if self.current.as_ref().is_some_and(|pager| !open_ids.contains(&pager.card.id)) {
                         self.current = None;
                         say_card_has_gone()?;
                     }
@@ -93,7 +96,9 @@ impl Watcher {
 
     fn show_oldest_card(&mut self) -> Result<()> {
         let cards: Vec<Card> = self.control.call(&Request::Cards)?;
-        if let Some(card) = cards.into_iter().next() {
+        let waiting = cards.into_iter().filter(|card| !self.postponed.contains(&card.id));
+        // An agent waits for each of the others.
+        if let Some(card) = waiting.min_by_key(|card| card.kind == CardKind::Review) {
             self.current = Some(CardPager::show(card, &self.terminal)?);
         }
         Ok(())
@@ -106,12 +111,17 @@ impl Watcher {
         if pressed_at < pager.shown_at + SETTLING_TIME {
             return Ok(());
         }
-        let id = pager.card_id.clone();
+        let id = pager.card.id.clone();
         match key.to_ascii_lowercase() {
             b'a' | b'y' if pager.is_fully_shown() => {
                 self.answer(&Request::Approve(id), &format!("{GOOD}Approved.{GOOD:#}"))?;
             }
             b'd' | b'n' => self.answer(&Request::Deny(id), &format!("{BAD}Denied.{BAD:#}"))?,
+            b'l' if pager.card.kind == CardKind::Review => {
+                self.current = None;
+                self.postponed.push(id);
+                say!("{DIM}Left for `garita review`.{DIM:#}")?;
+            }
             b' ' if !pager.is_fully_shown() => pager.show_next_page(&self.terminal)?,
             _ => {}
         }
@@ -120,8 +130,10 @@ impl Watcher {
 
     fn answer(&mut self, request: &Request, confirmation: &str) -> Result<()> {
         self.current = None;
-        match self.control.call::<()>(request) {
-            Ok(()) => say!("{confirmation}")?,
+        match self.control.call::<Option<String>>(request) {
+            Ok(None) => say!("{confirmation}")?,
+            Ok(Some(outcome)) => say!("{}", visible(&outcome))?,
+            Err(Error::Refused(Failure::Other(reason))) => say!("{BAD}{}{BAD:#}", visible(&reason))?,
             Err(Error::Refused(Failure::NoSuchCard(_))) => say_card_has_gone()?,
             Err(error) => return Err(error.into()),
         }

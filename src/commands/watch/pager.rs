@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::time::Instant;
 
-use garita_gate::Card;
+use garita_gate::{Card, CardKind};
 use rustix::termios;
 
 use crate::console::{BOLD, say};
@@ -17,7 +17,7 @@ const MIN_COLUMNS: usize = 40;
 const RESERVED_ROWS: usize = 3;
 
 pub struct CardPager {
-    pub card_id: String,
+    pub card: Card,
     pub shown_at: Instant,
     /// The rows that have not been on the screen yet.
     unread: std::vec::IntoIter<String>,
@@ -33,7 +33,7 @@ impl CardPager {
 
         say!("\n{BOLD}{title}{BOLD:#}")?;
         terminal.write_all(BELL)?;
-        let mut pager = Self { card_id: card.id, shown_at: Instant::now(), unread: rows.into_iter() };
+        let mut pager = Self { card, shown_at: Instant::now(), unread: rows.into_iter() };
         pager.show_next_page(terminal)?;
         // A slow terminal may have taken a while over that.
         pager.shown_at = Instant::now();
@@ -53,9 +53,14 @@ impl CardPager {
         for row in self.unread.by_ref().take(page_rows) {
             say!("{row}")?;
         }
+        let approve = self.card.approve_label().to_lowercase();
+        let mut others = format!("{BOLD}[d]{BOLD:#} {}", self.card.deny_label().to_lowercase());
+        if self.card.kind == CardKind::Review {
+            others += &format!("  {BOLD}[l]{BOLD:#} later");
+        }
         match self.unread.len() {
-            0 => say!("{BOLD}[a]{BOLD:#} approve  {BOLD}[d]{BOLD:#} deny"),
-            more => say!("CUT SHORT, {more} more lines: {BOLD}[space]{BOLD:#} read on  {BOLD}[d]{BOLD:#} deny"),
+            0 => say!("{BOLD}[a]{BOLD:#} {approve}  {others}"),
+            more => say!("CUT SHORT, {more} more lines: {BOLD}[space]{BOLD:#} read on  {others}"),
         }
     }
 }

@@ -52,7 +52,14 @@ fn current_stamp(gate: &Gate) -> String {
 }
 
 fn card_json(card: &Card) -> Value {
-    json!({"id": card.id, "kind": card.kind, "title": card.title(), "lines": card.lines(), "footer": card.footer()})
+    json!({
+        "id": card.id,
+        "kind": card.kind,
+        "title": card.title(),
+        "lines": card.lines(),
+        "footer": card.footer(),
+        "labels": {"approve": card.approve_label(), "deny": card.deny_label()},
+    })
 }
 
 pub(super) async fn approve(
