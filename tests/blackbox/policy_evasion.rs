@@ -89,6 +89,10 @@ fn a_method_key_in_json_is_refused_at_the_top_level_only() {
     );
     assert_eq!(output.words(), [&["bad_request"; 5][..], &["200"]].concat());
     assert_eq!(rig.origin.requests(), ["POST /nested"]);
+
+    rig.apply("credentials:\n  deploy: {hosts: [api.example], env: TOKEN, approve: session, ask: ['DELETE /**']}");
+    let output = rig.agent(r#"call https://api.example/ --json '{"_method": "DELETE"}'"#);
+    assert_eq!(output.ok(), "bad_request", "a rule that asks is not got round either");
 }
 
 #[test]

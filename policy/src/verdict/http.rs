@@ -54,10 +54,10 @@ impl Policy {
         }
     }
 
-    /// Whether a rule could refuse a request to this host for its method.
+    /// Whether a rule could refuse a request to this host, or ask about it, for its method.
     pub fn limits_methods(&self, target: &Target) -> bool {
         let mut credentials = self.http_credentials_of(&target.host).filter_map(|credential| credential.http());
-        credentials.any(|http| http.only.is_some() || !http.deny.is_empty())
+        credentials.any(|http| http.only.is_some() || !http.deny.is_empty() || !http.ask.is_empty())
     }
 
     fn judge_without_credential(&self, request: &Request, requester: Requester) -> Result<Requirements, Refusal> {
