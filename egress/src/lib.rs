@@ -6,7 +6,6 @@
 
 mod error;
 mod pool;
-mod read_ahead;
 mod stream;
 
 mod tcp;
@@ -20,6 +19,5 @@ pub use corporate_proxy::authorization_for_plain_http;
 pub use error::root_cause;
 pub use open::{PlainHttp, open, open_plain_http, open_tls};
 pub use pool::{Lease, Pool, Poolable, Pooled};
-pub use read_ahead::{BATCH_BYTES, ReadAhead};
 pub use stream::Stream;
 pub use tls::{Protocols, TlsStream};

@@ -1,4 +1,5 @@
-//! A connection above TLS, as hyper gets it. Reads and writes pass in batches, since system calls are most of the cost.
+//! A connection above TLS, as hyper gets it. HTTP/2's frames are written in batches, which saves about an eighth of
+//! the CPU for a small request (see docs/performance.md).
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -6,8 +7,8 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use garita_egress::BATCH_BYTES;
-
+/// The most of a body that is taken in before some of it must leave.
+pub(crate) const BATCH_BYTES: usize = 256 << 10;
 /// What an HTTP/2 connection keeps of its buffer once a large body has passed.
 const RESTING_BYTES: usize = 32 << 10;
 /// Only a batch this small shows that a large body has passed.
@@ -30,8 +31,6 @@ impl HttpVersion {
 pub(crate) struct BatchedIo<S> {
     io: S,
     version: HttpVersion,
-    /// It came behind bytes that were read well, so the next read gives it.
-    read_error: Option<io::Error>,
     /// HTTP/2's frames since the last batch.
     gathered: Vec<u8>,
     /// How much of `gathered` has left.
@@ -43,7 +42,7 @@ pub(crate) struct BatchedIo<S> {
 
 impl<S: AsyncWrite + Unpin> BatchedIo<S> {
     pub fn new(io: S, version: HttpVersion) -> Self {
-        Self { io, version, read_error: None, gathered: Vec::new(), sent: 0, is_flush_due: false, flush_error: None }
+        Self { io, version, gathered: Vec::new(), sent: 0, is_flush_due: false, flush_error: None }
     }
 
     fn poll_send(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
@@ -63,7 +62,6 @@ impl<S: AsyncWrite + Unpin> BatchedIo<S> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for BatchedIo<S> {
-    /// Takes every record that has arrived, where rustls gives one at a time.
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         if self.is_flush_due
             && let Poll::Ready(result) = self.poll_send(context)
@@ -71,25 +69,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for BatchedIo<S> {
             self.is_flush_due = false;
             self.flush_error = result.err();
         }
-        let start = buffer.filled().len();
-        while self.read_error.is_none() && buffer.remaining() > 0 {
-            let before = buffer.filled().len();
-            match Pin::new(&mut self.io).poll_read(context, buffer) {
-                Poll::Pending if before == start => {
-                    return self.flush_error.take().map_or(Poll::Pending, |error| Poll::Ready(Err(error)));
-                }
-                Poll::Ready(Ok(())) if buffer.filled().len() > before => {}
-                Poll::Ready(Err(error)) => self.read_error = Some(error),
-                _ => break,
-            }
-        }
-        if buffer.filled().len() > start {
-            return Poll::Ready(Ok(()));
-        }
-        match self.read_error.take() {
+        match Pin::new(&mut self.io).poll_read(context, buffer) {
+            Poll::Pending => self.flush_error.take().map_or(Poll::Pending, |error| Poll::Ready(Err(error))),
             // curl, Node and Python take a close without TLS's own alert for the end. HTTP's framing still shows a cut.
-            Some(error) if error.kind() != io::ErrorKind::UnexpectedEof => Poll::Ready(Err(error)),
-            _ => Poll::Ready(Ok(())),
+            Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
+            ready => ready,
         }
     }
 }

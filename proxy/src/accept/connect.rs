@@ -1,12 +1,12 @@
 //! A client's CONNECT, and what follows it: SSH, plain HTTP, a tunnel, or TLS that ends here.
 
-use std::io;
+use std::io::{self, Cursor};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::BytesMut;
 use garita_certs::Authority;
-use garita_egress::ReadAhead;
+use garita_egress::Stream;
 use garita_gate::Client;
 use garita_policy::{Code, Host, HostClass, Refusal, Scheme, Target};
 use http::{Request, Response};
@@ -15,6 +15,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use rustls::ServerConfig;
 use rustls::server::Accepted;
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::server::StartHandshake;
@@ -61,7 +62,7 @@ fn check(connection: &ClientConnection, authority: &str, is_ssh: bool) -> Result
 async fn take_over(upgrade: OnUpgrade, proxy: Arc<Proxy>, client: Arc<Client>, target: Target, is_ssh: bool) {
     let Some((received, tcp)) = into_socket(upgrade).await else { return };
     if is_ssh {
-        (proxy.ssh)(client, target, Box::new(ReadAhead::resuming(received, tcp)));
+        (proxy.ssh)(client, target, rewind(received, tcp));
     } else if !client.is_identified() {
         server::limit_unidentified(Box::pin(serve(proxy, client, &target, received, tcp))).await;
     } else if let Err(error) = serve(proxy, client, &target, received, tcp).await {
@@ -75,6 +76,12 @@ async fn into_socket(upgrade: OnUpgrade) -> Option<(BytesMut, TcpStream)> {
     Some((BytesMut::from(&parts.read_buf[..]), parts.io.into_inner().io))
 }
 
+/// The socket as it was before `received` was read from it.
+fn rewind(received: BytesMut, tcp: TcpStream) -> Stream {
+    let (reader, writer) = tcp.into_split();
+    Box::new(tokio::io::join(Cursor::new(received).chain(reader), writer))
+}
+
 async fn serve(
     proxy: Arc<Proxy>,
     client: Arc<Client>,
@@ -86,7 +93,7 @@ async fn serve(
         // Node's fetch sends CONNECT for plain HTTP too.
         let destination = Destination::Connected(Origin::new(Scheme::Http, target.clone()).into());
         let connection = ClientConnection { proxy, client, destination };
-        Box::pin(server::serve_http1(ReadAhead::resuming(received, tcp), connection, server::forward)).await;
+        Box::pin(server::serve_http1(rewind(received, tcp), connection, server::forward)).await;
         return Ok(());
     };
     // A client sends no name for an IP address.
@@ -111,7 +118,7 @@ async fn serve(
 
 async fn serve_tls(connection: ClientConnection, host: &Host, hello: Accepted, tcp: TcpStream) -> io::Result<()> {
     let config = tls_config(&connection.proxy, host)?;
-    let handshake = StartHandshake::from_parts(hello, ReadAhead::new(tcp)).into_stream(config);
+    let handshake = StartHandshake::from_parts(hello, tcp).into_stream(config);
     let mut tls = timeout(HEAD_TIMEOUT, handshake).await??;
     let version = HttpVersion::after_handshake(tls.get_mut().1);
     let io = BatchedIo::new(tls, version);

@@ -17,9 +17,9 @@ use http_body_util::BodyExt;
 use tokio::task::AbortHandle;
 
 use super::window::Window;
+use crate::batched_io::BATCH_BYTES;
 use crate::body::OutgoingBody;
 use crate::send::failure::SendFailure;
-use garita_egress::BATCH_BYTES;
 use garita_egress::Lease;
 
 /// About what a piece of a body costs in memory, however short it is.
