@@ -35,7 +35,11 @@ fn write_archive(out: &File, passphrase: &Secret, home: &Home, vault: &[u8]) -> 
 
     let mut log_files = Vec::new();
     for entry in fs::read_dir(home.audit())? {
-        log_files.push(entry?.path());
+        let path = entry?.path();
+        // A file that the daemon is just starting has another name, and is about to be renamed.
+        if path.extension().is_some_and(|extension| extension == "log") {
+            log_files.push(path);
+        }
     }
     log_files.sort();
     // The daemon goes on writing. Reading the newest file first means that each older one is complete when it is read.

@@ -35,3 +35,15 @@ fn a_claim_of_confinement_is_refused_if_any_wall_is_missing() {
     assert_has(launch_without("nothing"), &["done"]);
     assert_eq!(sessions_started(), 1);
 }
+
+#[test]
+fn an_agent_that_forbids_inspection_is_still_confined_to_the_next_daemon() {
+    let rig = Rig::new(DEPLOY);
+    let not_dumpable = "import ctypes; print(ctypes.CDLL(None).prctl(4, 0, 0, 0, 0), flush=True); input()";
+    let mut agent = rig.start_agent(&format!("exec {TOOLS}/bin/python -c '{not_dumpable}'"));
+    assert_eq!(agent.line(), "0");
+    rig.sh("garita stop").ok();
+    rig.start_daemon();
+    let session = wait_for("the session is registered again", || rig.rows("garita sessions --json").pop());
+    assert_eq!(session["confined"], true);
+}

@@ -28,6 +28,7 @@ mod hidden;
 mod hosts;
 mod http_framing;
 mod injection;
+mod known_hosts;
 mod launch;
 mod limits;
 mod log;
