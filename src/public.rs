@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use garita_certs::Authority;
@@ -14,19 +15,25 @@ use crate::exports;
 /// After this, the bundle is made anew, with a fresh CA certificate.
 const BUNDLE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
-/// What was made for one snapshot, so that a launch does not pay for it again.
-struct Made(std::sync::Mutex<Option<(SystemTime, Files)>>);
+/// The files that were made for one snapshot, so that a launch does not pay for them again.
+#[derive(Default)]
+struct Cache(Mutex<Option<(SystemTime, Files)>>);
 
+/// Each file's name and content.
 type Files = Vec<(String, Vec<u8>)>;
 
 pub fn write(folder: &Path, snapshot: &Snapshot) -> io::Result<()> {
-    let made = snapshot.attachment(|| Made(None.into()));
-    let mut made = made.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-    let files = match made.take().filter(|(when, _)| when.elapsed().is_ok_and(|age| age < BUNDLE_LIFETIME)) {
+    let cache = snapshot.attachment(Cache::default);
+    let mut cache = cache.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let made = match cache.take().filter(|(when, _)| when.elapsed().is_ok_and(|age| age < BUNDLE_LIFETIME)) {
         Some(fresh) => fresh,
         None => (SystemTime::now(), files(snapshot).map_err(io::Error::other)?),
     };
-    made.insert(files).1.iter().try_for_each(|(name, content)| put(&folder.join(name), content, 0o644))
+    let (_, files) = cache.insert(made);
+    for (name, content) in files {
+        put(&folder.join(name), content, 0o644)?;
+    }
+    Ok(())
 }
 
 /// Replaces a file in one step, unless it has this content already.
@@ -38,7 +45,8 @@ pub fn put(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
     draft.write_all(content)?;
-    Ok(draft.persist(path).map(drop)?)
+    draft.persist(path)?;
+    Ok(())
 }
 
 fn files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {

@@ -117,7 +117,7 @@ impl Confined {
 
     pub fn next_event(&mut self) -> io::Result<Event> {
         match self.channel.receive() {
-            // The warden has done all of its work by its last report. Its exit takes the kernel 15 ms, so nothing waits for it.
+            // After its last report the warden only clears up, and its exit takes the kernel 15 ms. Nothing waits for it.
             Ok(Report::Event(event)) => Ok(event),
             Ok(Report::Failed(why)) => Err(io::Error::other(why)),
             Ok(Report::Ready { .. }) | Err(_) => {
@@ -136,7 +136,10 @@ pub fn warden_main(descriptor: RawFd) -> io::Result<()> {
     let channel = Arc::new(Channel::new(stream));
     let plan: Plan = channel.receive()?;
     match os::run_session(&plan, &channel) {
-        Ok(status) => channel.send(&Report::Event(Event::Exited(status))),
+        Ok(status) => {
+            channel.send(&Report::Event(Event::Exited(status)))?;
+            state::session::remove_when_done(&plan.session)
+        }
         Err(error) => channel.send(&Report::Failed(error.to_string())),
     }
 }

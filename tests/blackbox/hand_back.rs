@@ -215,5 +215,6 @@ fn a_worktree_in_tmp_is_set_aside_while_the_rest_of_tmp_goes() {
          git clone -q . /tmp/clone; echo scratch >/tmp/scratch",
     );
     assert_eq!(rig.sh(&format!("cd {}/tmp; ls; cat fix/file", kept_in(&output.stderr))).words(), ["fix", "work"]);
+    wait_until("the rest is removed", || !rig.sh(&format!("ls {SANDBOX}")).ok().contains("session-"));
     assert_eq!(rig.sh(&format!("find {SANDBOX} -name scratch")).ok(), "");
 }

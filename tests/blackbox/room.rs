@@ -21,7 +21,7 @@ fn the_temporary_folders_are_on_the_disk_of_the_state_and_end_with_the_session()
         || rig.sh("find ~/.local/share/garita -name marker -o -name closed 2>/dev/null | wc -l").ok().to_owned();
     assert_eq!(count(), "2");
     session.finish().ok();
-    assert_eq!(count(), "0");
+    wait_until("they are removed", || count() == "0");
 }
 
 #[test]

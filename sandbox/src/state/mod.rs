@@ -30,7 +30,9 @@ use hand_back::HandBack;
 pub(crate) use layer::Layer;
 use rules::Rules;
 pub use session::SessionFolder;
-use session::{Ending, Tell, is_in_use, lock_layers, session_folders};
+use session::{
+    Ending, Tell, is_done, is_in_use, lock_layers, remove_if_done_and_idle, remove_when_done, session_folders,
+};
 use unsaved::{OUTDATED, Reason, UNSAVED, Unsaved};
 
 use crate::{Doing, HomePlan, Plan};
@@ -85,9 +87,11 @@ impl State {
     /// Hands back what sessions wrote whose launcher was killed, or could not finish.
     pub fn finish_interrupted(&self, tell: Tell) {
         for path in session_folders(&self.path) {
-            if let Some(folder) = SessionFolder::abandoned(&self.path, path, self.budget) {
+            if let Some(folder) = SessionFolder::abandoned(&self.path, path.clone(), self.budget) {
                 folder.finish_as(Ending::Interrupted, tell);
             }
+            // Nothing in it is needed any more, and `clean` reports what keeps it from being removed.
+            let _ = remove_if_done_and_idle(&path);
         }
     }
 
@@ -98,8 +102,15 @@ impl State {
             return Ok(Cleaned { freed_bytes: 0, caches_are_in_use: false });
         }
         let before = self.size();
+        for folder in session_folders(&self.path).iter().filter(|folder| is_done(folder)) {
+            match remove_when_done(folder) {
+                // Its warden was quicker.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                removed => removed.doing(folder.display())?,
+            }
+        }
         let mut leftovers = session_folders(&self.path);
-        leftovers.retain(|folder| !is_in_use(folder));
+        leftovers.retain(|folder| !is_in_use(folder) && !is_done(folder));
         for folder in [UNSAVED, OUTDATED].iter().flat_map(|name| files::entries(&self.path.join(name))) {
             if !files::counterpart(&folder, &self.path).exists() {
                 leftovers.push(folder);
@@ -171,6 +182,7 @@ mod tests {
         fs::write(layer.join(session::PLACE), home.as_os_str().as_encoded_bytes()).unwrap();
         fs::write(written, vec![1; bytes]).unwrap();
         folder.finish(&mut tell);
+        remove_when_done(&plan.session).unwrap();
         notices
     }
 

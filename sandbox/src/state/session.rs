@@ -1,7 +1,8 @@
 //! One session's folder: its writable layers, its `/tmp`, and the rules by which it is handed back.
 //!
 //! The launcher holds a lock on the folder, and the session's processes hold one on the file of rules. A folder with
-//! neither lock was left by a session that did not end properly.
+//! neither lock was left by a session that did not end properly. Once a session is handed back, its file of rules is
+//! renamed, and the folder only waits to be removed.
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
@@ -15,17 +16,20 @@ use super::budget::{Budget, empty_caches};
 use super::files::{self, counterpart};
 use super::hand_back::HandBack;
 use super::rules::Rules;
-use super::unsaved::{Reason, UNSAVED, Unsaved};
+use super::unsaved::{UNSAVED, Unsaved};
 use crate::Doing;
 
 /// Names in a session's folder.
 pub(crate) const RULES: &str = "rules.json";
+const DONE: &str = "done";
 pub(crate) const LAYERS: &str = "layers";
 /// In a writable layer's folder: the file that holds the path of the folder that the layer lies over.
 pub(crate) const PLACE: &str = "place";
 /// There too, for as long as what the session wrote is only in memory.
 pub(crate) const IN_MEMORY: &str = "in-memory";
 const TEMPORARY_FOLDERS: [(&str, &str); 2] = [("/tmp", "tmp"), ("/var/tmp", "var-tmp")];
+/// Enough for `/tmp/fix`, and for `$(mktemp -d)/fix`.
+const WORKTREE_DEPTH: usize = 2;
 /// How long the processes of a session that was killed may take to end.
 const END_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -58,10 +62,41 @@ pub(super) fn session_folders(state: &Path) -> Vec<PathBuf> {
     folders
 }
 
+pub(super) fn is_done(folder: &Path) -> bool {
+    folder.join(DONE).exists()
+}
+
 /// A folder with no rules has no lock to tell by, but its name ends with the ID of the process that made it.
 pub(super) fn is_in_use(folder: &Path) -> bool {
     let maker = || rustix::process::Pid::from_raw(folder.to_str()?.rsplit('-').next()?.parse().ok()?);
-    folder.join(RULES).exists() || maker().is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+    let maker_runs = || maker().is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok());
+    folder.join(RULES).exists() || (!is_done(folder) && maker_runs())
+}
+
+/// Waits for the launcher to hand the session back, and removes its folder. This is the warden's last work, so that
+/// the person does not wait for a large `/tmp` to be removed.
+pub(crate) fn remove_when_done(folder: &Path) -> io::Result<()> {
+    let lock = File::open(folder)?;
+    lock.lock()?;
+    remove_if_done(folder)
+}
+
+/// The same, unless another process is at work on the folder.
+pub(super) fn remove_if_done_and_idle(folder: &Path) -> io::Result<()> {
+    let lock = File::open(folder)?;
+    lock.try_lock()?;
+    remove_if_done(folder)
+}
+
+/// The mark goes last, so that a removal that is cut short is finished too.
+fn remove_if_done(folder: &Path) -> io::Result<()> {
+    if !is_done(folder) {
+        return Ok(());
+    }
+    for entry in files::own_entries(folder)?.iter().filter(|entry| !entry.ends_with(DONE)) {
+        files::remove(entry)?;
+    }
+    files::remove(folder)
 }
 
 impl SessionFolder {
@@ -129,11 +164,9 @@ impl SessionFolder {
             ));
         }
         let is_told = notices.iter().all(|notice| tell(notice).is_ok());
-        if handed_back.is_ok()
-            && is_told
-            && let Err(error) = self.remove()
-        {
-            let _ = tell(&format!("cannot remove {}: {error}", self.path.display()));
+        if handed_back.is_ok() && is_told {
+            // If this fails, a later command finds nothing left to hand back and tries again.
+            let _ = fs::rename(self.path.join(RULES), self.path.join(DONE));
         }
     }
 
@@ -156,8 +189,14 @@ impl SessionFolder {
             return self.set_all_aside(notices);
         };
         let mut unsaved = Unsaved::new(&self.state, &self.path, &rules.home);
-        // The temporary files go first, since they may be what has filled the disk.
-        let sorted = self.clear_temporary_folders(&mut unsaved).and(self.sort_layers(&rules, &mut unsaved, notices));
+        let worktrees = self.set_worktrees_aside(&mut unsaved);
+        let mut sorted = self.sort_layers(&rules, &mut unsaved, notices);
+        // The temporary files may be what has filled the disk.
+        if sorted.is_err() && worktrees.is_ok() {
+            sorted = self.remove_temporary_folders().and_then(|()| self.sort_layers(&rules, &mut unsaved, notices));
+        }
+        let sorted = worktrees.and(sorted);
+        notices.extend(self.notice_of_lost_memory());
         if ending == Ending::Interrupted && sorted.is_ok() {
             let rest = match unsaved.folder_if_used() {
                 Some(folder) => format!(". What does not carry over is kept in {}", folder.display()),
@@ -176,19 +215,11 @@ impl SessionFolder {
     fn sort_layers(&self, rules: &Rules, unsaved: &mut Unsaved, notices: &mut Vec<String>) -> io::Result<()> {
         let _one_at_a_time = lock_layers(&self.state)?;
         let mut hand_back = HandBack::new(&self.state, rules, unsaved, Some(rules.began));
-        let layers = files::entries(&self.path.join(LAYERS));
-        for layer in &layers {
+        for layer in files::entries(&self.path.join(LAYERS)) {
             // A layer with no place was never mounted.
             if let Some(place) = fs::read(layer.join(PLACE)).ok().filter(|place| !place.is_empty()) {
                 hand_back.sort_entries(&layer.join("upper"), &PathBuf::from(OsString::from_vec(place)));
             }
-        }
-        if layers.iter().any(|layer| layer.join(IN_MEMORY).exists()) {
-            notices.push(format!(
-                "whatever the session wrote in your home folder is lost, since it could not be saved from memory. \
-                 overlayfs cannot write to {}; a GARITA_HOME on a local disk avoids that",
-                self.state.display()
-            ));
         }
         let is_alone = session_folders(&self.state).iter().all(|folder| *folder == self.path || !is_in_use(folder));
         let is_over = self.budget.count_caches(&self.state, &rules.home, hand_back.bytes_added_to_caches, is_alone);
@@ -202,16 +233,30 @@ impl SessionFolder {
         Ok(())
     }
 
-    /// A worktree holds work on the project wherever it lies, so one in a temporary folder is set aside.
-    fn clear_temporary_folders(&self, unsaved: &mut Unsaved) -> io::Result<()> {
+    fn notice_of_lost_memory(&self) -> Option<String> {
+        let is_lost = files::entries(&self.path.join(LAYERS)).iter().any(|layer| layer.join(IN_MEMORY).exists());
+        is_lost.then(|| {
+            format!(
+                "whatever the session wrote in your home folder is lost, since it could not be saved from memory. \
+                 overlayfs cannot write to {}; a GARITA_HOME on a local disk avoids that",
+                self.state.display()
+            )
+        })
+    }
+
+    /// A worktree holds work on the project wherever it lies, so one in a temporary folder does not go with the rest.
+    fn set_worktrees_aside(&self, unsaved: &mut Unsaved) -> io::Result<()> {
         for (inside, name) in TEMPORARY_FOLDERS {
             let folder = self.path.join(name);
             if files::is_folder(&folder) {
-                set_worktrees_aside(&folder, inside.as_ref(), 2, unsaved)?;
-                files::remove(&folder).doing(inside)?;
+                unsaved.take_worktrees(&folder, inside.as_ref(), WORKTREE_DEPTH).doing(inside)?;
             }
         }
         Ok(())
+    }
+
+    fn remove_temporary_folders(&self) -> io::Result<()> {
+        TEMPORARY_FOLDERS.iter().try_for_each(|(_, name)| files::remove(&self.path.join(name)))
     }
 
     /// A power cut can leave the rules unreadable.
@@ -225,30 +270,10 @@ impl SessionFolder {
         }
         Ok(())
     }
-
-    /// The rules go last, so that a removal that is cut short is finished too.
-    fn remove(&self) -> io::Result<()> {
-        for entry in files::own_entries(&self.path)?.iter().filter(|entry| !entry.ends_with(RULES)) {
-            files::remove(entry)?;
-        }
-        files::remove(&self.path)
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Ending {
     Ordinary,
     Interrupted,
-}
-
-fn set_worktrees_aside(folder: &Path, inside: &Path, depth: usize, unsaved: &mut Unsaved) -> io::Result<()> {
-    for entry in files::own_entries(folder)?.into_iter().filter(|entry| files::is_folder(entry)) {
-        // A clone has a folder of that name, and an empty file is a mount point.
-        if files::about(&entry.join(".git")).is_some_and(|about| about.is_file() && about.len() > 0) {
-            unsaved.take(&entry, &counterpart(&entry, inside), Reason::NotCarried)?;
-        } else if depth > 1 {
-            set_worktrees_aside(&entry, &counterpart(&entry, inside), depth - 1, unsaved)?;
-        }
-    }
-    Ok(())
 }

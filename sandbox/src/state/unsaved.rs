@@ -64,6 +64,20 @@ impl Unsaved {
         Ok(())
     }
 
+    /// Takes the git worktrees in `folder`, which the session knew as `real`, down to a depth.
+    pub fn take_worktrees(&mut self, folder: &Path, real: &Path, depth: usize) -> io::Result<()> {
+        for entry in files::own_entries(folder)?.into_iter().filter(|entry| files::is_folder(entry)) {
+            let real = files::counterpart(&entry, real);
+            // A clone has a folder of that name, and an empty file is a mount point.
+            if files::about(&entry.join(".git")).is_some_and(|about| about.is_file() && about.len() > 0) {
+                self.take(&entry, &real, Reason::NotCarried)?;
+            } else if depth > 1 {
+                self.take_worktrees(&entry, &real, depth - 1)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn note_refused_folder(&mut self, real: &Path) {
         self.refused_folders.push(real.into());
     }
