@@ -177,7 +177,7 @@ fn where_overlayfs_cannot_write_to_the_disk_a_session_is_still_handed_back() {
         "cd $ROOT; mkdir upper work; mount -t overlay -o userxattr,lowerdir=home,upperdir=upper,workdir=work none home
          cd ~/project; mkdir ~/.codex ~/.cache
          garita $KEY run -- sh -c 'echo login >~/.codex/auth.json; echo cached >~/.cache/file'
-         cat ~/.codex/auth.json; garita $KEY run -- sh -c 'cat ~/.cache/file'",
+         cat ~/.codex/auth.json; TMPDIR=/tmp/own garita $KEY run -- sh -ec 'touch /tmp/own/file; cat ~/.cache/file'",
     );
     assert_eq!(output.words(), ["login", "cached"]);
     assert!(!output.stderr.contains("lost"), "{}", output.stderr);

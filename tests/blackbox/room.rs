@@ -10,9 +10,10 @@ fn own_user() -> (u32, u32) {
 #[test]
 fn the_temporary_folders_are_on_the_disk_of_the_state_and_end_with_the_session() {
     let rig = Rig::new("");
-    let disk = rig.sh("stat -c %d ~/.local/share/garita");
-    let mut session = rig.start_agent(&format!("stat -c '%d %a' /tmp /var/tmp; {SHELL}"));
-    assert_eq!([session.line(), session.line()], [(); 2].map(|()| format!("{} 1777", disk.ok())));
+    let blocks_of_disk = rig.sh("stat -fc %b ~/.local/share/garita");
+    let mut session =
+        rig.start_agent(&format!("for d in /tmp /var/tmp; do echo $(stat -fc %b $d; stat -c %a $d); done; {SHELL}"));
+    assert_eq!([session.line(), session.line()], [(); 2].map(|()| format!("{} 1777", blocks_of_disk.ok())));
     assert_eq!(
         session.ask("mkdir /tmp/closed; touch /tmp/closed/marker /var/tmp/marker; chmod 0 /tmp/closed; echo $?"),
         "0"

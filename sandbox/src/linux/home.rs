@@ -191,12 +191,11 @@ impl Builder<'_> {
     fn writable_overlay(&mut self, path: &Path, lower: &[PathBuf]) -> io::Result<Mount> {
         let in_memory = self.scratch()?;
         let on_disk = self.layers.new_upper(self.scratch_folders, path)?;
-        if let Ok(overlay) = Mount::overlay(lower, Some(&on_disk)) {
+        if let Ok(overlay) = Mount::overlay(lower, Some(&on_disk.join("upper"))) {
             return Ok(overlay);
         }
         fs::create_dir(in_memory.join("upper"))?;
-        fs::create_dir(in_memory.join("work"))?;
-        let overlay = Mount::overlay(lower, Some(&in_memory))?;
+        let overlay = Mount::overlay(lower, Some(&in_memory.join("upper")))?;
         self.home.memory_layers.push(MemoryLayer::new(&in_memory, &on_disk)?);
         Ok(overlay)
     }

@@ -32,11 +32,23 @@ impl Layers {
         self.state.join("stage")
     }
 
+    /// The session's `/tmp`, from its folder on the disk. Call it before anything is mounted on the stage.
+    ///
+    /// It is an overlay so that it is a file system of its own. Codex's sandbox looks for every other path to `/tmp`, and
+    /// does not start if it finds one that it cannot reach, as that of a bind mount from the state would be.
+    pub fn tmp(&self, on_disk: &Path) -> io::Result<Mount> {
+        if let Ok(overlay) = Mount::overlay(&[self.stage()], Some(on_disk)) {
+            return Ok(overlay);
+        }
+        let in_memory = Mount::tmpfs("1777")?;
+        copy_entries(on_disk, &path_of(&in_memory))?;
+        Ok(in_memory)
+    }
+
     /// Makes the folder of a writable layer that will lie over `place`.
     pub fn new_upper(&self, number: usize, place: &Path) -> io::Result<PathBuf> {
         let layer = self.session.join(LAYERS).join(number.to_string());
         make_folder(&layer.join("upper"))?;
-        make_folder(&layer.join("work"))?;
         fs::write(layer.join(PLACE), place.as_os_str().as_bytes())?;
         Ok(layer)
     }

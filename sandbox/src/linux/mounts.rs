@@ -40,11 +40,13 @@ impl Mount {
         Self::new("tmpfs", &[("mode", mode)])
     }
 
-    /// `lower` is from the top down. `upper` holds the folders `upper` and `work`.
+    /// `lower` is from the top down. The kernel's work folder is made beside `upper`.
     pub fn overlay(lower: &[PathBuf], upper: Option<&Path>) -> io::Result<Self> {
         let mut paths = lower.to_vec();
         if let Some(upper) = upper {
-            paths.extend([upper.join("upper"), upper.join("work")]);
+            let work = upper.with_extension("work");
+            fs::create_dir(&work)?;
+            paths.extend([upper.into(), work]);
         }
         // Descriptors stand in for the paths, whose commas, colons and length the options could not hold.
         let open = |path: &PathBuf| open_without_links(path, OFlags::PATH | OFlags::DIRECTORY);

@@ -40,7 +40,7 @@ impl<'a> Tree<'a> {
     pub fn build(plan: &'a Plan, layers: &Layers) -> io::Result<Self> {
         mount_change("/", Propagation::PRIVATE | Propagation::REC).doing("cannot make the mounts private")?;
         // Everything is taken from the host's tree before any of that is covered.
-        let mut mounts = system_mounts(plan)?;
+        let mut mounts = system_mounts(plan, layers)?;
         let home = home::lay_out(plan, layers).doing("cannot lay out the home folder")?;
         mounts.extend(home.mounts);
         let mut emptied = Vec::new();
@@ -120,10 +120,11 @@ impl<'a> Tree<'a> {
 }
 
 /// The session's own system folders, the harmless devices, and the terminal that it was started on.
-fn system_mounts(plan: &Plan) -> io::Result<Vec<(PathBuf, Mount)>> {
+fn system_mounts(plan: &Plan, layers: &Layers) -> io::Result<Vec<(PathBuf, Mount)>> {
     let mut mounts = Vec::new();
     for path in PRIVATE_FOLDERS.iter().map(Path::new).filter(|path| path.is_dir() && !path.is_symlink()) {
         let mount = match temporary_folder(&plan.session, path) {
+            Some(on_disk) if path == Path::new("/tmp") => layers.tmp(&on_disk)?,
             Some(on_disk) => Mount::clone_of(&on_disk)?,
             None => Mount::tmpfs("755")?,
         };
