@@ -189,6 +189,12 @@ To add it:
     ManPages { folder: PathBuf },
     #[command(hide = true)]
     DrillAgent,
+    /// Git runs this as its `gpg.ssh.program`.
+    #[command(hide = true, short_flag = 'Y')]
+    SshKeygen {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     #[cfg(target_os = "macos")]
     #[command(hide = true)]
     Notification { title: String, body: String },
@@ -235,6 +241,9 @@ pub struct Add {
     /// An SSH account that the key logs in to, as USER@HOST or USER@HOST:PORT
     #[arg(long, value_name = "USER@HOST")]
     pub ssh: Vec<String>,
+    /// Store an SSH key that signs git commits and tags, and nothing else
+    #[arg(long)]
+    pub sign: bool,
     #[command(flatten)]
     pub key: KeyOptions,
 }

@@ -199,7 +199,7 @@ impl garita_admin::Daemon for Daemon {
     }
 
     fn exports(&self, snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {
-        exports::from_policy(&snapshot.policy, scope)
+        exports::from_policy(snapshot, scope)
     }
 
     fn serve_session(&self, listener: std::net::TcpListener, entrypoint: Entrypoint, on_host: bool) -> io::Result<()> {

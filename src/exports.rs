@@ -6,14 +6,16 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use garita_admin::protocol::Exports;
+use garita_admin::protocol::{Exports, SigningKey};
+use garita_gate::Snapshot;
 use garita_policy::presets::Git;
 use garita_policy::variables::{CA_VARIABLES, PROXY_VARIABLES};
-use garita_policy::{Credential, HttpCredential, Inject, Name, Policy};
+use garita_policy::{Credential, CredentialKind, HttpCredential, Inject, Name};
 
 /// Files in the public folder.
 pub const BUNDLE: &str = "ca.pem";
 pub const JAVA_STORE: &str = "ca.jks";
+pub const ALLOWED_SIGNERS: &str = "allowed_signers";
 pub const KNOWN_HOSTS: &str = "known_hosts";
 
 /// AWS's clients will not sign without a secret key. Garita throws their signature away.
@@ -24,16 +26,22 @@ pub const PROXY_VARIABLE: &str = "GARITA_PROXY";
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 /// The exports for a session with every credential, or only those in `scope`.
-pub fn from_policy(policy: &Policy, scope: Option<&[Name]>) -> Exports {
+pub fn from_policy(snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {
+    let policy = &snapshot.policy;
     let in_scope = |credential: &&Credential| scope.is_none_or(|scope| scope.contains(&credential.name));
     let credentials: Vec<&Credential> = policy.credentials().map(AsRef::as_ref).filter(in_scope).collect();
     let mut exports = Exports::default();
     for credential in &credentials {
-        if let Some(http) = credential.http() {
-            add_placeholders(&mut exports, credential, http);
+        match &credential.kind {
+            CredentialKind::Http(http) => add_placeholders(&mut exports, credential, http),
+            CredentialKind::Ssh(_) => exports.has_ssh = true,
+            CredentialKind::Signing if snapshot.has_secret(credential) => {
+                let public_key = snapshot.public_key(credential);
+                exports.signing_keys.push(SigningKey { name: credential.name.clone(), public_key });
+            }
+            CredentialKind::Signing => {}
         }
     }
-    exports.has_ssh = credentials.iter().any(|credential| !credential.ssh_accounts().is_empty());
     exports.git = git_settings(&credentials);
     for name in LOOPBACK {
         if name.parse().is_ok_and(|host| policy.http_credentials_of(&host).next().is_some()) {
@@ -108,6 +116,12 @@ fn by_git_host<'a>(credentials: &[&'a Credential]) -> BTreeMap<String, Vec<&'a C
         }
     }
     by_host
+}
+
+/// A line for each key, in the form of `ssh-keygen`'s allowed signers.
+pub fn allowed_signers(keys: &[SigningKey]) -> String {
+    let line = |key: &SigningKey| Some(format!("{} namespaces=\"git\" {}\n", key.name, key.public_key.as_ref()?));
+    keys.iter().filter_map(line).collect()
 }
 
 /// Every variable to set. `public` is where the session finds the public folder, and `inherited` reads the

@@ -18,6 +18,7 @@ mod public;
 mod review_cards;
 mod reviews;
 mod run;
+mod signing;
 mod ssh_config;
 
 use std::io;
@@ -82,6 +83,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::SshProxy { host, port, alias } => return Ok(ssh_proxy::ssh_proxy(&host, port, alias.as_deref())),
         Command::SshConfig => ssh::config(&client()?),
         Command::SshTrust { file, forget } => ssh::trust(&client()?, file, forget),
+        Command::SshKeygen { arguments } => signing::run_as_ssh_keygen(&arguments),
         Command::Mcp => mcp::serve(),
         Command::Admin => commands::daemon::admin(&client()?),
         Command::Scan(format) => scan::scan(format),

@@ -61,13 +61,16 @@ fn files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
         (exports::JAVA_STORE.into(), garita_certs::java_store(roots())),
     ];
     files.push((exports::KNOWN_HOSTS.into(), garita_sshkeys::own_known_hosts(&snapshot.ca_key).into()));
-    for credential in snapshot
-        .policy
-        .credentials()
-        .filter(|credential| credential.http().is_some_and(|http| !http.preset.files.is_empty()))
-    {
-        let own = exports::from_policy(&snapshot.policy, Some(std::slice::from_ref(&credential.name))).files;
-        files.extend(own.into_values().map(|(name, text)| (name, text.into())));
+    files.push((
+        exports::ALLOWED_SIGNERS.into(),
+        exports::allowed_signers(&exports::from_policy(snapshot, None).signing_keys).into(),
+    ));
+    // Two credentials can fill the same variable, and then only a session with just one of them names its file.
+    for credential in snapshot.policy.credentials() {
+        if credential.http().is_some_and(|http| !http.preset.files.is_empty()) {
+            let own = exports::from_policy(snapshot, Some(std::slice::from_ref(&credential.name))).files;
+            files.extend(own.into_values().map(|(name, text)| (name, text.into())));
+        }
     }
     Ok(files)
 }

@@ -16,13 +16,13 @@ pub(crate) fn edit_credential(
     let mut new_text = None;
     let (name, stored) = match edit {
         CredentialEdit::Add { name, credential, secret } => {
-            let is_ssh = !credential.ssh.is_empty();
+            let is_private_key = credential.is_private_key();
             new_text = Some(edit::add_credential(&policy.text, &name, credential)?);
-            let stored = StoredSecret::new(&name, is_ssh, secret)?;
+            let stored = StoredSecret::new(&name, is_private_key, secret)?;
             (name, Some(stored))
         }
         CredentialEdit::SetSecret { name, secret } => {
-            let stored = StoredSecret::new(&name, is_ssh(&policy, &name), secret)?;
+            let stored = StoredSecret::new(&name, is_private_key(&policy, &name), secret)?;
             (name, Some(stored))
         }
         CredentialEdit::Remove { name } => {
@@ -44,8 +44,8 @@ pub(crate) fn edit_credential(
     Ok(public_key)
 }
 
-pub(crate) fn is_ssh(policy: &Policy, name: &Name) -> bool {
-    policy.credential(name.as_str()).is_some_and(|credential| !credential.ssh_accounts().is_empty())
+pub(crate) fn is_private_key(policy: &Policy, name: &Name) -> bool {
+    policy.credential(name.as_str()).is_some_and(|credential| credential.is_private_key())
 }
 
 /// A secret in the form that the vault keeps.
@@ -56,23 +56,23 @@ struct StoredSecret {
 }
 
 impl StoredSecret {
-    fn new(name: &Name, is_ssh: bool, new: NewSecret) -> Result<Self, Failure> {
+    fn new(name: &Name, is_private_key: bool, new: NewSecret) -> Result<Self, Failure> {
         match new {
             NewSecret::Given { value, key_passphrase } => {
                 let mut secret = Secret::from_input(&value).map_err(Failure::other)?;
-                if is_ssh {
+                if is_private_key {
                     let passphrase = key_passphrase.as_ref().map(|passphrase| passphrase.as_slice());
                     secret = garita_sshkeys::import_key(secret.expose(), passphrase)?;
                 }
                 Ok(Self { secret, public_key: None })
             }
-            NewSecret::GenerateKey if is_ssh => {
+            NewSecret::GenerateKey if is_private_key => {
                 let (secret, public_key) = garita_sshkeys::generate_key(&format!("garita-{name}"));
                 Ok(Self { secret, public_key: Some(public_key) })
             }
-            NewSecret::GenerateKey => {
-                Err(Failure::Other(format!("--generate makes an SSH key, and `{name}` is no SSH credential")))
-            }
+            NewSecret::GenerateKey => Err(Failure::Other(format!(
+                "--generate makes an SSH key, and `{name}` is no SSH or signing credential"
+            ))),
         }
     }
 }

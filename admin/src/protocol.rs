@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-pub use garita_gate::{CredentialInfo, PolicyChange};
+pub use garita_gate::{CredentialInfo, KindOfCredential, PolicyChange};
 use garita_gate::{Notice, Roots};
 use garita_policy::Name;
 use garita_policy::edit::NewCredential;
@@ -134,6 +134,7 @@ pub struct Exports {
     /// By the variable that names it: the name and text of a file in the public folder.
     pub files: BTreeMap<String, (String, String)>,
     pub has_ssh: bool,
+    pub signing_keys: Vec<SigningKey>,
     /// Settings for git, in order.
     pub git: Vec<(String, String)>,
     /// The policy names a loopback host, so clients must not bypass the proxy for it.
@@ -162,4 +163,11 @@ pub struct ReviewScope {
     pub roots: Vec<PathBuf>,
     /// Until then, only what cannot wait gets one.
     pub has_ended: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SigningKey {
+    pub name: Name,
+    /// As `TYPE BASE64`. It is unknown where a `from` command prints the key.
+    pub public_key: Option<String>,
 }

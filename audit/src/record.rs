@@ -73,6 +73,8 @@ pub enum Outcome {
 
 impl Outcome {
     pub const UNKNOWN: Self = Self::Word(Cow::Borrowed("unknown"));
+    pub const SIGNED: Self = Self::Word(Cow::Borrowed("signed"));
+    pub const PINNED: Self = Self::Word(Cow::Borrowed("pinned"));
     /// The client left before anything was sent.
     pub const ABANDONED: Self = Self::Word(Cow::Borrowed("abandoned"));
     /// A tunnel or a forward, which ends with no status.

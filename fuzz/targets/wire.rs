@@ -1,4 +1,4 @@
-//! What the policy and git crates read from an agent: git's packets, hosts, paths, and text for a card.
+//! What the policy and git crates read from an agent: git's packets and objects, hosts, paths, and text for a card.
 #![no_main]
 
 use garita_git as git;
@@ -6,6 +6,7 @@ use garita_policy::{HttpAction, Target, text};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     git::is_fetch(bytes);
+    git::Object::parse(bytes);
     if let git::Push::Commands { length, .. } = git::read_push(bytes) {
         assert!(length <= bytes.len());
     }

@@ -4,6 +4,8 @@ use garita_policy::text;
 use gix_packetline::PacketLineRef;
 use gix_packetline::decode::{Stream, streaming};
 
+use crate::object::is_object_id;
+
 /// The start of a push.
 pub enum Push {
     /// The commands have not all arrived yet.
@@ -65,10 +67,9 @@ pub fn push_detail(repository: &str, lines: Vec<String>, pack_bytes: Option<u64>
 
 /// A line that is no plain command, such as a part of a signed push, is shown as it is.
 fn describe(command: &str) -> String {
-    let is_id = |id: &str| matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
     let is_zero = |id: &str| id.bytes().all(|byte| byte == b'0');
     match command.splitn(3, ' ').collect::<Vec<_>>()[..] {
-        [old, new, name] if is_id(old) && is_id(new) => match (is_zero(old), is_zero(new)) {
+        [old, new, name] if is_object_id(old) && is_object_id(new) => match (is_zero(old), is_zero(new)) {
             (_, true) => format!("DELETE {name} (was {})", &old[..12]),
             (true, false) => format!("create {name} at {}", &new[..12]),
             (false, false) => format!("update {name} {} → {}", &old[..12], &new[..12]),

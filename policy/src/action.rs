@@ -21,6 +21,7 @@ pub enum Action {
     Ssh(SshAction),
     /// Trusting an SSH host key that nobody has pinned.
     PinHostKey(HostKeyAction),
+    Sign(SignAction),
 }
 
 #[derive(Clone, Debug)]
@@ -89,6 +90,14 @@ pub struct HostKeyAction {
     pub known_hosts_line: String,
 }
 
+#[derive(Clone, Debug)]
+pub struct SignAction {
+    pub credential: Name,
+    /// `commit` or `tag`.
+    pub object_kind: &'static str,
+    pub subject: String,
+}
+
 /// An action as fields, which the log holds beside the sentence so that no reader has to parse that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ActionParts<'a> {
@@ -106,6 +115,9 @@ pub struct ActionParts<'a> {
     pub account: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<Cow<'a, str>>,
+    /// Of a commit or a tag that is signed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Cow<'a, str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,6 +128,7 @@ pub enum ActionKind {
     Tunnel,
     Ssh,
     HostKey,
+    Sign,
 }
 
 impl Action {
@@ -125,7 +138,7 @@ impl Action {
             Self::Http(HttpAction { target, .. }) | Self::Tunnel(target) | Self::Ssh(SshAction { target, .. }) => {
                 Some(target)
             }
-            Self::PinHostKey(_) => None,
+            Self::PinHostKey(_) | Self::Sign(_) => None,
         }
     }
 
@@ -136,6 +149,7 @@ impl Action {
             Self::Tunnel(_) => None,
             Self::Ssh(action) => action.credential.as_ref(),
             Self::PinHostKey(action) => Some(&action.credential),
+            Self::Sign(action) => Some(&action.credential),
         }
     }
 
@@ -146,6 +160,7 @@ impl Action {
             Self::Tunnel(target) => target.to_string(),
             Self::Ssh(action) => action.target.authority(SSH_PORT),
             Self::PinHostKey(action) => action.host.authority(SSH_PORT),
+            Self::Sign(action) => format!("git {}", action.object_kind),
         }
     }
 
@@ -171,6 +186,9 @@ impl Action {
                 ..ActionParts::at(ActionKind::Ssh, &action.target)
             },
             Self::PinHostKey(action) => ActionParts::at(ActionKind::HostKey, &action.host),
+            Self::Sign(action) => {
+                ActionParts { subject: Some(action.subject.as_str().into()), ..ActionParts::new(ActionKind::Sign) }
+            }
         }
     }
 }
@@ -251,9 +269,12 @@ impl Claim {
 }
 
 impl<'a> ActionParts<'a> {
+    fn new(kind: ActionKind) -> Self {
+        Self { kind, host: None, port: None, method: None, path: None, account: None, command: None, subject: None }
+    }
+
     fn at(kind: ActionKind, target: &'a Target) -> Self {
-        let host = Some(target.host.as_str().into());
-        Self { kind, host, port: Some(target.port), method: None, path: None, account: None, command: None }
+        Self { host: Some(target.host.as_str().into()), port: Some(target.port), ..Self::new(kind) }
     }
 
     pub fn target(&self) -> Option<Target> {
@@ -262,7 +283,9 @@ impl<'a> ActionParts<'a> {
 
     /// Each part whose text an agent chose.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Cow<'a, str>> {
-        [&mut self.host, &mut self.method, &mut self.path, &mut self.account, &mut self.command].into_iter().flatten()
+        [&mut self.host, &mut self.method, &mut self.path, &mut self.account, &mut self.command, &mut self.subject]
+            .into_iter()
+            .flatten()
     }
 
     pub fn into_owned(self) -> ActionParts<'static> {
@@ -275,6 +298,7 @@ impl<'a> ActionParts<'a> {
             path: owned(self.path),
             account: owned(self.account),
             command: owned(self.command),
+            subject: owned(self.subject),
         }
     }
 }
@@ -284,6 +308,7 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Http(action) => action.fmt(f),
+            Self::Sign(action) => write!(f, "sign the {} \"{}\"", action.object_kind, action.subject),
             Self::Tunnel(target) => write!(f, "CONNECT {target}"),
             Self::Ssh(action) => write!(f, "ssh {}@{} {}", action.account, self.destination(), action.command),
             Self::PinHostKey(action) => {

@@ -22,11 +22,19 @@ pub struct NewCredential {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ssh: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub inject: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub env: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approve: Option<String>,
+}
+
+impl NewCredential {
+    pub fn is_private_key(&self) -> bool {
+        !self.ssh.is_empty() || self.sign.is_some()
+    }
 }
 
 /// The text with one more credential. A preset's name stands for its service.
@@ -36,10 +44,10 @@ pub fn add_credential(text: &str, name: &Name, mut new: NewCredential) -> Result
             "`{name}` exists already; `garita secret set {name}` gives it a new secret"
         )));
     }
-    if new.service.is_none() && new.ssh.is_empty() && SERVICES.contains_key(name.as_str()) {
+    if new.service.is_none() && !new.is_private_key() && SERVICES.contains_key(name.as_str()) {
         new.service = Some(name.to_string());
     }
-    if new.service.is_none() && new.ssh.is_empty() {
+    if new.service.is_none() && !new.is_private_key() {
         if new.hosts.is_empty() {
             return Err(PolicyError::new(format!(
                 "`{name}` is no preset, so give its host with --host; `garita presets` lists those there are"

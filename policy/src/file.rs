@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::error::PolicyError;
 use crate::host::HostPattern;
 pub use crate::keywords::MintKind;
-use crate::keywords::{Approve, Click, Other, Unsigned};
+use crate::keywords::{Approve, Click, Other, Sign, Unsigned};
 pub use crate::rules::Rule;
 use crate::text;
 pub use crate::values::{Address, Span};
@@ -62,6 +62,7 @@ pub struct CredentialEntry {
     pub mint: Option<Mint>,
     pub from: Option<Vec<String>>,
     pub ssh: List<SshAccount>,
+    pub sign: Option<Sign>,
 }
 
 impl CredentialEntry {

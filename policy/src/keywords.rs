@@ -55,3 +55,7 @@ keywords!(MintKind {
     GithubApp = "github_app",
     GoogleServiceAccount = "google_service_account"
 });
+keywords!(
+    /// What a signing key may sign.
+    Sign { Git = "git" }
+);

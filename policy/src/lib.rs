@@ -37,7 +37,8 @@ mod verdict;
 mod proposal;
 
 pub use action::{
-    Action, ActionKind, ActionParts, Claim, Effect, HostKeyAction, HttpAction, Scheme, SshAction, SshPurpose,
+    Action, ActionKind, ActionParts, Claim, Effect, HostKeyAction, HttpAction, Scheme, SignAction, SshAction,
+    SshPurpose,
 };
 pub use caller::{Caller, CodeFile, Program, Signature};
 pub use credential::{Credential, CredentialKind, HttpCredential};

@@ -186,6 +186,7 @@ fn index_hosts(credentials: &Credentials, hosts: &Hosts) -> HostMap<Listing> {
             CredentialKind::Ssh(accounts) => {
                 index.insert_all(accounts.iter().map(|account| &account.host), || Listing::Ssh(credential.clone()));
             }
+            CredentialKind::Signing => {}
         }
     }
     index.insert_all(hosts.deny.iter(), || Listing::Denied);

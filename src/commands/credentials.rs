@@ -1,11 +1,13 @@
 //! `add`, `remove`, `list`, `secret set` and `presets`. The daemon makes the edits; these ask the person and report.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use garita_admin::client::{Control, Error};
 use garita_admin::protocol::{
-    CredentialEdit, CredentialInfo, Failure, NewSecret, PolicyChange, PolicyText, Private, Request,
+    CredentialEdit, CredentialInfo, Failure, KindOfCredential, NewSecret, PolicyChange, PolicyText, Prepared, Private,
+    Request,
 };
 use garita_policy::edit::{self, NewCredential};
 use garita_policy::presets::SERVICES;
@@ -14,11 +16,12 @@ use garita_policy::{Name, ProxyUrl, text};
 use crate::cli::{Add, Format, KeyOptions};
 use crate::client::Client;
 use crate::console::{self, say};
+use crate::exports;
+use crate::signing::UserSettings;
 
 pub fn add(client: &Client, options: Add) -> Result<()> {
-    let Add { name, host: hosts, inject, env, approve, service, ssh, key } = options;
-    let is_ssh = !ssh.is_empty();
-    let credential = NewCredential { service, hosts, ssh, inject, env, approve };
+    let Add { name, host: hosts, inject, env, approve, service, ssh, sign, key } = options;
+    let credential = NewCredential { service, hosts, ssh, sign: sign.then(|| "git".into()), inject, env, approve };
     // Trial runs report a slip in the flags before the passphrase is asked for, and a clash before the secret is.
     edit::add_credential("", &name, credential.clone())?;
     client.create_vault_if_missing()?;
@@ -26,14 +29,18 @@ pub fn add(client: &Client, options: Add) -> Result<()> {
     let policy: PolicyText = control.call(&Request::Policy)?;
     edit::add_credential(&policy.text, &name, credential.clone())?;
 
-    let secret = read_secret(&name, is_ssh, &key)?;
+    let secret = read_secret(&name, credential.is_private_key(), &key)?;
     let public_key = store_secret(&mut control, secret, &key, |secret| CredentialEdit::Add {
         name: name.clone(),
         credential: credential.clone(),
         secret,
     })?;
     let added = find(&mut control, &name)?;
-    report(&format!("Added {name}, for {}.", text::host_list(&added.hosts)), public_key)?;
+    let done = format!("Added {name}, for {}.", text::host_list(&added.hosts));
+    if added.kind == KindOfCredential::Signing {
+        return report_signing_key(client, &mut control, &done, public_key);
+    }
+    report(&done, public_key)?;
     if let Some(variable) = added.env.first() {
         say!("Under `garita run -- COMMAND`, ${variable} holds its placeholder.")?;
     }
@@ -48,23 +55,27 @@ pub fn remove(client: &Client, name: Name) -> Result<()> {
 
 pub fn set_secret(client: &Client, name: Name, key: &KeyOptions) -> Result<()> {
     let mut control = client.authenticate()?;
-    let is_ssh = name != ProxyUrl::password_name() && find(&mut control, &name)?.inject.is_empty();
-    let secret = read_secret(&name, is_ssh, key)?;
+    let kind = if name == ProxyUrl::password_name() { KindOfCredential::Http } else { find(&mut control, &name)?.kind };
+    let secret = read_secret(&name, kind != KindOfCredential::Http, key)?;
     let public_key =
         store_secret(&mut control, secret, key, |secret| CredentialEdit::SetSecret { name: name.clone(), secret })?;
-    report(&format!("Set the secret of {name}."), public_key)
+    let done = format!("Set the secret of {name}.");
+    if kind == KindOfCredential::Signing {
+        return report_signing_key(client, &mut control, &done, public_key);
+    }
+    report(&done, public_key)
 }
 
-fn read_secret(name: &Name, is_ssh: bool, options: &KeyOptions) -> Result<NewSecret> {
+fn read_secret(name: &Name, is_private_key: bool, options: &KeyOptions) -> Result<NewSecret> {
     if options.generate {
         return Ok(NewSecret::GenerateKey);
     }
-    if is_ssh && io::stdin().is_terminal() {
+    if is_private_key && io::stdin().is_terminal() {
         let wants_new_key = console::confirm("No key was given, as with `< ~/.ssh/id_ed25519`. Make a new one?")?;
         ensure!(wants_new_key, "nothing was stored");
         return Ok(NewSecret::GenerateKey);
     }
-    let what = if is_ssh { "the key".into() } else { format!("the secret of {name}") };
+    let what = if is_private_key { "the key".into() } else { format!("the secret of {name}") };
     Ok(NewSecret::Given { value: console::read_secret(&what)?, key_passphrase: None })
 }
 
@@ -102,6 +113,29 @@ fn report(done: &str, public_key: Option<String>) -> Result<()> {
         say!("{public_key}")?;
     } else {
         say!("{done}")?;
+    }
+    Ok(())
+}
+
+/// Also says how git comes to trust the key outside a session, since Garita does not change a person's settings.
+fn report_signing_key(client: &Client, control: &mut Control, done: &str, public_key: Option<String>) -> Result<()> {
+    // This writes the public files, the list of signers among them.
+    let prepared: Prepared = control.call(&Request::Prepare { scope: None, texts: Vec::new() })?;
+    let (step, lines) = match UserSettings::read(Path::new("git")).allowed_signers_file() {
+        Some(file) => (format!("add this to {file}"), exports::allowed_signers(&prepared.exports.signing_keys)),
+        None => {
+            let file = client.home.public().join(exports::ALLOWED_SIGNERS);
+            let file = console::shell_quoted(&file.to_string_lossy());
+            ("run this".into(), format!("git config --global gpg.ssh.allowedSignersFile {file}"))
+        }
+    };
+    console::tell(format!("{done} To verify its signatures outside a session too, {step}:"));
+    for line in lines.lines() {
+        eprintln!("  {}", text::visible(line));
+    }
+    if let Some(public_key) = public_key {
+        console::tell("Register this line with your git host as a signing key:");
+        say!("{public_key}")?;
     }
     Ok(())
 }

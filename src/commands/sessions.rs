@@ -7,13 +7,13 @@ use garita_gate::SessionInfo;
 use crate::cli::Format;
 use crate::client::Client;
 use crate::console::{self, say};
-use crate::{exports, run};
+use crate::{exports, run, signing};
 
 /// Prints the shell commands that remove stored secrets from the environment and point it at the proxy.
 pub fn env(client: &Client) -> Result<()> {
     let mut control = client.connect_unlocked()?;
     let (names, values): (Vec<String>, Vec<String>) = run::inherited().unzip();
-    let prepared: Prepared = control.call(&Request::Prepare { scope: None, texts: values })?;
+    let mut prepared: Prepared = control.call(&Request::Prepare { scope: None, texts: values })?;
     let status: Status = control.call(&Request::Status)?;
     let proxy = status.proxy.context("the daemon has no address")?;
 
@@ -23,6 +23,7 @@ pub fn env(client: &Client) -> Result<()> {
         }
     }
     let public = client.home.public();
+    signing::add_git_settings_in_place(&mut prepared.exports, &public)?;
     let variables =
         exports::variables(&prepared.exports, proxy, &public.to_string_lossy(), |name| std::env::var(name).ok());
     for (name, value) in variables {

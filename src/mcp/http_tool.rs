@@ -62,7 +62,7 @@ impl HttpRequest {
             .inject
             .first()
             .and_then(|place| place.parse().ok())
-            .context("This is an SSH credential; use ssh_exec.")?;
+            .context("This credential is a key, and no token. Use ssh_exec to log in, or git to sign.")?;
         let method = if self.method.is_empty() { "GET".to_owned() } else { self.method.to_ascii_uppercase() };
         let url = place_in_url(&self.url, &place, &credential.placeholder)?;
         let body = match &self.body {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use garita_policy::Target;
+use garita_policy::{Name, Target};
 use garita_proxy::own::{self, CredentialRequest, Offer};
 use http::header::HOST;
 use http::{HeaderMap, Request, Response};
@@ -65,6 +65,11 @@ impl ProxyClient {
         let body = serde_json::to_vec(request)?;
         self.call_proxy(Request::post(own::CREDENTIAL_REQUEST).body(body.into())?).await?;
         Ok(())
+    }
+
+    /// Has a git commit or tag signed, and returns the armoured signature.
+    pub async fn sign(&self, credential: &Name, object: Vec<u8>) -> Result<Bytes> {
+        self.call_proxy(Request::post(format!("{}{credential}", own::SIGN)).body(object.into())?).await
     }
 
     /// Opens a stream on which Garita speaks SSH on behalf of the target.

@@ -1,6 +1,7 @@
 //! A session's environment: the inherited one, less what it must not have, plus placeholders and the way to Garita.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,6 +15,7 @@ use super::supplies::Supplies;
 use crate::client::CONFINED_VARIABLE;
 use crate::console;
 use crate::paths::is_within;
+use crate::signing::{self, Places, UserSettings};
 
 /// These lead to sockets of the host, which are hidden. Left in, they would make programs hang or fail oddly.
 const SOCKETS: &str = "SSH_AUTH_SOCK SSH_AGENT_PID SSH_ASKPASS GPG_AGENT_INFO GIT_ASKPASS DBUS_SESSION_BUS_ADDRESS DISPLAY \
@@ -34,10 +36,18 @@ pub fn is_removed(name: &str, value: &str) -> bool {
         || SOCKETS.split_whitespace().any(|socket| socket == name)
 }
 
-pub fn unconfined(command: &mut Command, exports: &Exports, proxy: SocketAddr, public: &Path, with_secrets: &[String]) {
+pub fn unconfined(
+    command: &mut Command,
+    mut exports: Exports,
+    proxy: SocketAddr,
+    public: &Path,
+    with_secrets: &[String],
+) -> io::Result<()> {
+    signing::add_git_settings_in_place(&mut exports, public)?;
     let variables =
-        crate::exports::variables(exports, proxy, &public.to_string_lossy(), |name| std::env::var(name).ok());
+        crate::exports::variables(&exports, proxy, &public.to_string_lossy(), |name| std::env::var(name).ok());
     apply(command, variables, with_secrets.to_vec());
+    Ok(())
 }
 
 pub fn confined(
@@ -46,14 +56,10 @@ pub fn confined(
     plan: &Plan,
     supplies: &Supplies,
     with_secrets: &[String],
-) {
+) -> io::Result<()> {
     let is_unwanted = |(name, value): &(String, String)| with_secrets.contains(name) || is_removed(name, value);
     let removed: Vec<String> = inherited().filter(is_unwanted).map(|(name, _)| name).collect();
-    // Signing keys are out of reach, and a commit must not fail for that.
-    exports.git.extend(["commit.gpgsign", "tag.gpgsign", "push.gpgsign"].map(|key| (key.into(), "false".into())));
-    if signs_commits(plan) {
-        console::tell("commits are made unsigned in this session, since signing keys are out of its reach");
-    }
+    add_signing_settings(&mut exports, plan, supplies)?;
     let kept = |name: &str| std::env::var(name).ok().filter(|_| !removed.iter().any(|gone| gone == name));
     let mut variables = crate::exports::variables(
         &exports,
@@ -71,6 +77,7 @@ pub fn confined(
     // uv's cache and the project are on different mounts, across which it cannot link.
     variables.insert("UV_LINK_MODE".into(), "copy".into());
     apply(command, variables, removed);
+    Ok(())
 }
 
 /// The person's `TMPDIR` if the session can write there, and otherwise `/tmp`.
@@ -109,9 +116,16 @@ fn apply(command: &mut Command, mut variables: BTreeMap<String, String>, mut rem
     }
 }
 
-fn signs_commits(plan: &Plan) -> bool {
-    let Some(git) = &plan.git else { return false };
-    let mut command = Command::new(git);
-    command.args(["config", "--type=bool", "commit.gpgsign"]).stdin(std::process::Stdio::null());
-    command.output().is_ok_and(|answer| answer.stdout.starts_with(b"true"))
+fn add_signing_settings(exports: &mut Exports, plan: &Plan, supplies: &Supplies) -> io::Result<()> {
+    let user = plan.git.as_deref().map(UserSettings::read).unwrap_or_default();
+    if exports.signing_keys.is_empty() {
+        // The person's own keys are out of reach, and a commit must not fail for that.
+        exports.git.extend(["commit.gpgsign", "tag.gpgsign", "push.gpgsign"].map(|key| (key.into(), "false".into())));
+        if let Some(advice) = user.advice_without_key() {
+            console::tell(advice);
+        }
+    }
+    let places =
+        Places { public: &supplies.public_outside, public_inside: &supplies.public, garita_inside: &supplies.garita };
+    signing::add_git_settings(exports, &user, &places)
 }

@@ -105,7 +105,7 @@ impl Launch {
     ) -> Result<Ended> {
         let mut warden = Command::new(std::env::current_exe()?);
         warden.arg("warden");
-        environment::confined(&mut warden, self.prepared.exports.clone(), plan, supplies, &self.with_secrets);
+        environment::confined(&mut warden, self.prepared.exports.clone(), plan, supplies, &self.with_secrets)?;
         warden.env("TMPDIR", environment::temporary_folder(plan, folder));
         let signals = supervise::catch_signals()?;
         let mut confined = Confined::prepare(warden, plan).map_err(|error| {
@@ -143,7 +143,7 @@ impl Launch {
         let public = self.client.home.public();
         let mut command = Command::new(&self.options.command[0]);
         command.args(&self.options.command[1..]);
-        environment::unconfined(&mut command, exports, proxy, &public, &self.with_secrets);
+        environment::unconfined(&mut command, exports.clone(), proxy, &public, &self.with_secrets)?;
         if exports.has_ssh {
             let folders = [crate::ssh_config::wrappers(&public)?].into_iter().chain(crate::paths::search_path());
             command.env("PATH", std::env::join_paths(folders)?);

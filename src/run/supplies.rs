@@ -12,8 +12,10 @@ use crate::{public, ssh_config};
 pub const PROXY_FILE: &str = "/run/garita/proxy";
 
 pub struct Supplies {
-    /// Where the session finds the public folder, and what goes first on its `PATH`.
+    pub public_outside: PathBuf,
+    /// Where the session finds the public folder and Garita's binary, and what goes first on its `PATH`.
     pub public: PathBuf,
+    pub garita: PathBuf,
     pub bin: PathBuf,
     /// Each file or folder outside, and its place inside.
     pub tools: Vec<(PathBuf, PathBuf)>,
@@ -46,7 +48,7 @@ impl Supplies {
         if let Ok(system) = fs::canonicalize("/etc/ssh/ssh_config") {
             tools.push((ssh_config::for_session(&outside, &public, &bin.join("garita"))?, system));
         }
-        Ok(Self { public, bin, tools, proxy_port })
+        Ok(Self { public_outside: outside, public, garita: bin.join("garita"), bin, tools, proxy_port })
     }
 
     /// With no mounts everything stays where it is, and the session needs a free port of the host's.
@@ -54,8 +56,10 @@ impl Supplies {
         let proxy_port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         Ok(Self {
             bin: ssh_config::wrappers(&public)?,
-            tools: [garita, public.clone()].map(|path| (path.clone(), path)).into(),
+            tools: [garita.clone(), public.clone()].map(|path| (path.clone(), path)).into(),
+            public_outside: public.clone(),
             public,
+            garita,
             proxy_port,
         })
     }

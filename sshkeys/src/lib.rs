@@ -6,6 +6,7 @@ mod host_key;
 mod known_hosts;
 mod pins;
 mod private_key;
+mod signature;
 
 pub use host_key::{HOST_KEY_ALIAS, host_key, own_known_hosts};
 pub use known_hosts::{KnownHostsError, Merged, check_known_hosts, merge_known_hosts, name_of};
@@ -14,3 +15,4 @@ pub use private_key::{KeyError, LoginKey, generate_key, import_key, read_key};
 
 #[cfg(test)]
 mod tests;
+pub use signature::{holds_public_key, public_key, sign};

@@ -49,6 +49,7 @@ mod review;
 mod review_cards;
 mod revocation;
 mod room;
+mod signing;
 mod soak;
 mod ssh;
 mod ssh_upstream;

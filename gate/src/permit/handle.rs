@@ -138,7 +138,7 @@ impl Permit {
         if !matches!(tokio::task::spawn_blocking(store).await, Ok(Ok(()))) {
             return Err(self.fail(failed()));
         }
-        self.result = Outcome::Word("pinned".into());
+        self.result = Outcome::PINNED;
         Ok(())
     }
 
@@ -196,7 +196,8 @@ impl Drop for Permit {
         let result = std::mem::replace(&mut self.result, Outcome::UNKNOWN);
         let message = self.message.take();
         if let Some(attempt) = &self.single_use {
-            let succeeded = matches!(result, Outcome::Number(0 | 100..400));
+            let succeeded =
+                matches!(result, Outcome::Number(0 | 100..400)) || [Outcome::SIGNED, Outcome::PINNED].contains(&result);
             let description = format!("The earlier attempt ended with: {result}. {}", message.as_deref().unwrap_or(""));
             let _ = attempt.set(AttemptResult { failed: !succeeded, description: description.trim_end().into() });
         }

@@ -1,6 +1,6 @@
 //! All that is told of a credential, to a person or to an agent.
 
-use garita_policy::{Credential, Name, Policy};
+use garita_policy::{Credential, CredentialKind, Name, Policy};
 use serde::{Deserialize, Serialize};
 
 use super::snapshot::Snapshot;
@@ -8,6 +8,7 @@ use super::snapshot::Snapshot;
 #[derive(Serialize, Deserialize)]
 pub struct CredentialInfo {
     pub name: Name,
+    pub kind: KindOfCredential,
     pub service: Option<Name>,
     pub hosts: Vec<String>,
     pub inject: Vec<String>,
@@ -15,6 +16,16 @@ pub struct CredentialInfo {
     pub approve: String,
     pub placeholder: String,
     pub has_secret: bool,
+    /// The public half of a stored SSH or signing key, as `TYPE BASE64`.
+    pub public_key: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KindOfCredential {
+    Http,
+    Ssh,
+    Signing,
 }
 
 impl CredentialInfo {
@@ -33,6 +44,11 @@ impl CredentialInfo {
         let http = credential.http();
         Self {
             name: credential.name.clone(),
+            kind: match credential.kind {
+                CredentialKind::Http(_) => KindOfCredential::Http,
+                CredentialKind::Ssh(_) => KindOfCredential::Ssh,
+                CredentialKind::Signing => KindOfCredential::Signing,
+            },
             service: http.and_then(|http| http.service.clone()),
             hosts: credential.destinations(),
             inject: http.iter().flat_map(|http| &http.inject).map(ToString::to_string).collect(),
@@ -40,6 +56,7 @@ impl CredentialInfo {
             approve: credential.approve.to_string(),
             placeholder: credential.placeholder.to_string(),
             has_secret: snapshot.has_secret(credential),
+            public_key: snapshot.public_key(credential),
         }
     }
 }

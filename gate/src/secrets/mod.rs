@@ -11,7 +11,7 @@ mod store;
 
 pub use change::{Change, PolicyChange};
 pub use create::{check_new_passphrase, create};
-pub use info::CredentialInfo;
+pub use info::{CredentialInfo, KindOfCredential};
 pub(crate) use slot::{Slot, Token};
 pub use snapshot::Snapshot;
 pub use state::{Authority, Roots};

@@ -77,6 +77,15 @@ impl Snapshot {
         credential.from.is_some() || self.slot(&credential.name).is_some_and(|slot| slot.stored.load().is_some())
     }
 
+    /// The public half of a stored private key. A key that a `from` command prints has none here.
+    pub fn public_key(&self, credential: &Credential) -> Option<String> {
+        if !credential.is_private_key() || credential.from.is_some() {
+            return None;
+        }
+        let stored = self.slot(&credential.name)?.stored.load_full()?;
+        garita_sshkeys::public_key(&stored).ok()
+    }
+
     pub fn finds_secret_in(&self, text: &str) -> bool {
         self.masks_for_people().mask(text.as_bytes()).is_some()
     }

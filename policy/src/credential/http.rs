@@ -102,7 +102,7 @@ fn own_or_preset<T: Clone>(own: &List<T>, preset: &[T]) -> Vec<T> {
 
 fn check_hosts(hosts: &[HostPattern], entry: &CredentialEntry) -> Result<(), String> {
     if hosts.is_empty() {
-        return Err("it needs `hosts`, `service` or `ssh`".into());
+        return Err("it needs `hosts`, `service`, `ssh` or `sign`".into());
     }
     // A typing mistake in a rule's host would otherwise leave a deny that never matches.
     for host in entry.rules().filter_map(|rule| rule.host()?.exact()) {

@@ -30,6 +30,8 @@ pub enum CredentialKind {
     Http(Box<HttpCredential>),
     /// A private key, with the accounts that it logs in to.
     Ssh(Vec<SshAccount>),
+    /// A private key that signs git commits and tags.
+    Signing,
 }
 
 impl Credential {
@@ -40,7 +42,13 @@ impl Credential {
         let approve = entry.approve;
         let rate = entry.rate;
         let from = entry.from.take();
-        let (kind, usual_approve) = if entry.ssh.is_empty() {
+        let (kind, usual_approve) = if entry.sign.is_some() {
+            if entry.has_http_keys() || !entry.ssh.is_empty() {
+                return Err("a `sign` credential takes only `approve`, `rate` and `from` besides".into());
+            }
+            // A rebase signs every commit, so a card for each would be unusable.
+            (CredentialKind::Signing, Approve::Session)
+        } else if entry.ssh.is_empty() {
             (CredentialKind::Http(Box::new(HttpCredential::new(entry, preset)?)), Approve::Writes)
         } else if entry.has_http_keys() {
             return Err("an `ssh` credential takes only `approve`, `rate` and `from` besides".into());
@@ -65,6 +73,11 @@ impl Credential {
         }
     }
 
+    /// Whether its secret is an SSH private key, and not a token.
+    pub fn is_private_key(&self) -> bool {
+        matches!(self.kind, CredentialKind::Ssh(_) | CredentialKind::Signing)
+    }
+
     pub fn mint(&self) -> Option<&Mint> {
         self.http()?.mint.as_ref()
     }
@@ -73,11 +86,12 @@ impl Credential {
         self.ssh_accounts().iter().any(|account| account.user == user && account.host.matches(target, 22))
     }
 
-    /// Its hosts or SSH accounts, for a person to read.
+    /// Its hosts, its SSH accounts or what it signs, for a person to read.
     pub fn destinations(&self) -> Vec<String> {
         match &self.kind {
             CredentialKind::Http(http) => http.hosts.iter().map(ToString::to_string).collect(),
             CredentialKind::Ssh(accounts) => accounts.iter().map(ToString::to_string).collect(),
+            CredentialKind::Signing => vec!["git commits and tags".into()],
         }
     }
 }

@@ -9,8 +9,9 @@ mod tests;
 pub use http::GraphQl;
 pub use requirements::{ApprovalKind, Requester, Requirements};
 
-use crate::action::Action;
+use crate::action::{Action, SignAction};
 use crate::caller::Signature;
+use crate::credential::CredentialKind;
 use crate::host::Target;
 use crate::keywords::Unsigned;
 use crate::policy::{HostClass, Policy};
@@ -27,9 +28,19 @@ impl Policy {
             Action::Tunnel(target) => self.judge_tunnel(target)?,
             Action::Ssh(action) => self.judge_ssh(action, requester)?,
             Action::PinHostKey(action) => self.judge_host_key(action, requester)?,
+            Action::Sign(action) => self.judge_signature(action, requester)?,
         };
         // Trust takes the place of the session's card, and of no other.
         Ok(Requirements { session: requirements.session && !is_trusted, ..requirements })
+    }
+
+    fn judge_signature(&self, action: &SignAction, requester: Requester) -> Result<Requirements, Refusal> {
+        let credential = self.existing_credential(&action.credential)?;
+        if !matches!(credential.kind, CredentialKind::Signing) {
+            return Err(Code::Policy.because(format!("The credential `{}` is no signing key.", credential.name)));
+        }
+        requester.check_scope(&credential.name)?;
+        Ok(Requirements::of_use(credential, false))
     }
 
     fn judge_tunnel(&self, target: &Target) -> Result<Requirements, Refusal> {

@@ -1,15 +1,17 @@
-//! What Garita's own clients may ask of the proxy. It is all that a session could learn from its environment.
+//! What Garita's own clients may ask of the proxy: what the session may use, a new credential, or a signature.
 
 use std::time::SystemTime;
 
 use garita_certs::Authority;
 use garita_gate::{CredentialInfo, Snapshot};
-use garita_policy::Refusal;
-use http::{Request, Response};
+use garita_policy::{Code, Name, Refusal};
+use garita_signing::MAX_OBJECT_BYTES;
+use http::{HeaderMap, Request, Response};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use serde::{Deserialize, Serialize};
 
+use crate::body::IncomingBody;
 use crate::context::ClientConnection;
 use crate::error::bad_request;
 use crate::reply::ReplyBody;
@@ -18,6 +20,8 @@ use crate::reply::ReplyBody;
 pub(super) const SCHEME: &str = "garita";
 pub const OFFER: &str = "garita://session/offer";
 pub const CREDENTIAL_REQUEST: &str = "garita://session/wish";
+/// The credential's name follows. The body is the object to sign.
+pub const SIGN: &str = "garita://session/sign/";
 pub const CHANNEL_HEADER: &str = "garita-channel";
 const MAX_CREDENTIAL_REQUEST_BYTES: usize = 16 << 10;
 
@@ -49,8 +53,23 @@ pub(super) async fn answer(
         show_credential_request(connection, request.into_body()).await?;
         return Ok(Response::new(ReplyBody::empty()));
     }
+    if let Some(name) = request.uri().to_string().strip_prefix(SIGN) {
+        let signature = sign(connection, name.parse().map_err(bad_request)?, request.into_body()).await?;
+        return Ok(Response::new(ReplyBody::local(signature.into_bytes())));
+    }
     let offer = serde_json::to_vec(&offer(connection, &snapshot)?).expect("an offer is plain data");
     Ok(Response::new(ReplyBody::local(offer)))
+}
+
+async fn sign(connection: &ClientConnection, credential: Name, body: Incoming) -> Result<String, Refusal> {
+    let mut body = IncomingBody::Unread(body);
+    let held = connection.hold(&mut body).await?;
+    if held.length > MAX_OBJECT_BYTES as u64 {
+        let refusal = Code::TooLarge.because("Garita signs no commit or tag of more than 1 MiB.");
+        return Err(connection.refuse(&format!("sign with {credential}"), refusal).await);
+    }
+    let object = held.inspect(&HeaderMap::new(), <[u8]>::to_vec).await?.unwrap_or_default();
+    garita_signing::sign(&connection.proxy.gate, &connection.client, credential, &object).await
 }
 
 async fn show_credential_request(connection: &ClientConnection, body: Incoming) -> Result<(), Refusal> {

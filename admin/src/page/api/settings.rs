@@ -119,11 +119,11 @@ fn apply(state: &PageState, edit: Edit, authority: &Authority) -> Result<Option<
     match edit {
         Edit::Add { name, credential, secret } => {
             let name = name.parse::<Name>().map_err(Failure::other)?;
-            let secret = new_secret(&secret, !credential.ssh.is_empty());
+            let secret = new_secret(&secret, credential.is_private_key());
             edits::edit_credential(gate, CredentialEdit::Add { name, credential, secret }, authority)
         }
         Edit::Rotate { name, secret } => {
-            let secret = new_secret(&secret, edits::is_ssh(&snapshot(gate)?.policy, &name));
+            let secret = new_secret(&secret, edits::is_private_key(&snapshot(gate)?.policy, &name));
             edits::edit_credential(gate, CredentialEdit::SetSecret { name, secret }, authority)
         }
         Edit::Remove(name) => edits::edit_credential(gate, CredentialEdit::Remove { name }, authority),
@@ -150,8 +150,8 @@ fn apply(state: &PageState, edit: Edit, authority: &Authority) -> Result<Option<
 }
 
 /// On the page, leaving an SSH key empty asks for a new one.
-fn new_secret(field: &str, is_ssh: bool) -> NewSecret {
-    if is_ssh && field.trim().is_empty() {
+fn new_secret(field: &str, is_private_key: bool) -> NewSecret {
+    if is_private_key && field.trim().is_empty() {
         NewSecret::GenerateKey
     } else {
         NewSecret::Given { value: field.as_bytes().to_vec().into(), key_passphrase: None }
