@@ -4,7 +4,7 @@ use crate::rig::*;
 
 /// Sends a placeholder to the wrong host 20 times, and hangs up on each without reading its answer.
 const IMPATIENT: &str = r#"
-import os, socket, ssl
+import os, socket, ssl, time
 host, port = os.environ["GARITA_PROXY"].split(":")
 context = ssl.create_default_context()
 for number in range(20):
@@ -14,9 +14,8 @@ for number in range(20):
     tcp.recv(999)
     tls = context.wrap_socket(tcp, server_hostname="other.example")
     tls.sendall(f"GET /{number} HTTP/1.1\r\nHost: other.example\r\nAuthorization: Bearer {os.environ['TOKEN']}\r\n\r\n".encode())
-    tls.shutdown(socket.SHUT_WR)
-    while tls.recv(999):
-        pass
+    time.sleep(0.03)
+    tls.close()
 "#;
 
 #[test]
