@@ -21,7 +21,7 @@ for number in range(20):
 #[test]
 fn after_a_flood_a_refused_request_is_recorded_even_if_its_client_leaves_at_once() {
     let rig = Rig::new("credentials: {deploy: {hosts: api.example, env: TOKEN, deny: ['* /no/**']}}\n");
-    rig.write("project/impatient.py", IMPATIENT);
+    rig.write("home/project/impatient.py", IMPATIENT);
     let flood = format!("{CURL} -Z 'https://api.example/no/[1-400]' >/dev/null 2>&1");
     rig.agent(&format!("{flood}; python3 impatient.py")).ok();
     let results = rig.results();

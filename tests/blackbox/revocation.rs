@@ -113,14 +113,14 @@ fn a_push_over_ssh_is_cut_when_the_policy_narrows_under_it() {
         let (rig, server) = Rig::new("").with_sshd("session");
 
         rig.sh("git init -q; git commit -qm a --allow-empty; git init -q --bare $ROOT/app.git").ok();
-        rig.write("project/slow-ssh", SLOW_SSH);
+        rig.write("home/project/slow-ssh", SLOW_SSH);
         let mut job =
             rig.start_agent("GIT_SSH_COMMAND='python3 slow-ssh' git push -q box:$ROOT/app.git HEAD:refs/heads/x");
         wait_until("the push is admitted", || rig.activity().len() == 2);
 
         let account = server.account();
         rig.apply(&format!("credentials: {{box: {{ssh: '{account}', approve: {approve_later}}}}} # changed\n"));
-        rig.write("project/go", "");
+        rig.write("home/project/go", "");
         wait_until("the push ends", || job.has_ended());
         assert_eq!(rig.has("app.git/refs/heads/x"), lands);
         wait_until("both rows have a result", || rig.results() == [if lands { "0" } else { "policy" }; 2]);
@@ -148,7 +148,7 @@ fn a_tunnel_that_ends_with_its_session_is_closed_and_only_a_revoked_one_is_revok
     // Unconfined, the client outlives the session's process, so the end of the session is what cuts the tunnel.
     let script = "curl -sN https://other.example/stream >ticks 2>&1 </dev/null &
         until [ -s ticks ]; do sleep 0.02; done";
-    rig.session("--unconfined", script).finish().ok();
+    rig.session("$KEY --unconfined", script).finish().ok();
     wait_until("the tunnel is closed", || rig.results() == ["closed"]);
 
     let mut job = rig.start_agent("curl -sN https://other.example/stream");

@@ -47,7 +47,7 @@ fn commits_rebases_and_tags_are_signed_with_no_card_and_verify_inside_and_outsid
     verify_outside(&rig, "key.pub", "verify-tag v1").ok();
     rig.sh("ssh-keygen -q -t ed25519 -N '' -f $ROOT/other").ok();
     verify_outside(&rig, "other.pub", "verify-commit HEAD").failed();
-    rig.session("--unconfined", "git commit -q --allow-empty -m Unconfined && git verify-commit HEAD").finish().ok();
+    rig.session("$KEY --unconfined", "git commit -q --allow-empty -m Unconfined && git verify-commit HEAD").finish().ok();
 }
 
 #[test]
@@ -95,14 +95,14 @@ fn a_session_verifies_by_the_persons_hidden_list_and_gets_only_its_public_keys()
 fn the_key_signs_nothing_but_commits_and_tags_and_only_for_git() {
     let rig = with_generated_key("");
     rig.agent("git commit -q --allow-empty -m One --no-gpg-sign; git cat-file commit HEAD >commit").ok();
-    rig.write("project/program", "#!/bin/sh\n\necho trust me\n");
+    rig.write("home/project/program", "#!/bin/sh\n\necho trust me\n");
     let sign = |namespace, key, file| rig.agent(&format!("garita -Y sign -n {namespace} -f garita:{key} {file}"));
     assert_has(sign("git", "signing", "program").failed(), &["only git commits and tags"]);
     assert_has(sign("garita", "signing", "commit").failed(), &["signs only for git"]);
     assert_has(sign("git", "deploy", "commit").failed(), &["no signing key"]);
-    let out_of_scope = rig.session("--with deploy", "garita -Y sign -n git -f garita:signing commit").finish();
+    let out_of_scope = rig.session("$KEY --with deploy", "garita -Y sign -n git -f garita:signing commit").finish();
     assert_has(out_of_scope.failed(), &["started without"]);
-    assert!(!rig.has("project/program.sig") && !rig.has("project/commit.sig"));
+    assert!(!rig.has("home/project/program.sig") && !rig.has("home/project/commit.sig"));
 
     sign("git", "signing", "commit").ok();
     let check = |namespace| rig.sh(&format!("ssh-keygen -Y check-novalidate -n {namespace} -s commit.sig <commit"));
