@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use garita_review::{PrivateGit, Project, Repository, Store};
+use garita_review::{Project, Repository, Store};
 use serde::{Deserialize, Serialize};
 
 /// Where sockets and other sessions' files gather. A session gets its own, empty.
@@ -88,8 +88,9 @@ impl Plan {
         Store::new(self.guard.store.clone())
     }
 
-    pub(crate) fn private_git(&self) -> Option<PrivateGit> {
-        PrivateGit::of(&self.project(), &self.reviews())
+    #[cfg(target_os = "linux")]
+    pub(crate) fn private_git(&self) -> Option<garita_review::PrivateGit> {
+        garita_review::PrivateGit::of(&self.project(), &self.reviews())
     }
 
     pub(crate) fn is_writable(&self, path: &Path) -> bool {

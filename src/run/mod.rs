@@ -22,11 +22,13 @@ mod worktrees;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow};
 use garita_admin::client::Control;
 use garita_admin::protocol::{Exports, Prepared, Request, Status};
 use garita_policy::Name;
+use garita_policy::presets::TOKEN_PREFIXES;
 use garita_sandbox::{Confined, Plan, SessionFolder};
 
 pub use environment::{inherited, is_removed};
@@ -56,6 +58,10 @@ struct Launch {
 pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
     // A folder that cannot be confined is told before the passphrase is asked.
     let layout = if options.unconfined { None } else { Some(Layout::here()?) };
+    if layout.is_some() {
+        // The search for tokens in the environment needs the presets, and parsing them need not hold the launch up.
+        std::thread::spawn(|| LazyLock::force(&TOKEN_PREFIXES));
+    }
     client.create_vault_if_missing()?;
     let mut control = client.authenticate_if_possible()?;
     // This process lives as long as the agent, so it keeps no passphrase.

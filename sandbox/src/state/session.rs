@@ -256,7 +256,10 @@ impl SessionFolder {
     }
 
     fn remove_temporary_folders(&self) -> io::Result<()> {
-        TEMPORARY_FOLDERS.iter().try_for_each(|(_, name)| files::remove(&self.path.join(name)))
+        for (_, name) in TEMPORARY_FOLDERS {
+            files::remove(&self.path.join(name))?;
+        }
+        Ok(())
     }
 
     /// A power cut can leave the rules unreadable.
