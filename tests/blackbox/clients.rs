@@ -155,7 +155,7 @@ fn public_packages_are_downloaded_once_and_no_session_writes_the_real_caches() {
     assert_eq!(rig.sh("find ~/.cargo ~/.cache ~/.npm -type f 2>/dev/null | wc -l").ok(), "2");
 
     // What the person has in their own caches serves a session too.
-    rig.sh("rm -r ~/.local/share/garita/sandbox").ok();
+    rig.sh("garita clean").ok();
     rig.sh(&format!("eval \"$(garita env)\"; export TMPDIR=$ROOT; {install}")).ok();
     let after_own_install = downloads();
     assert!(after_own_install > after_first_session);
