@@ -49,10 +49,11 @@ fn each_place_gets_the_secret_over_both_versions_and_nothing_echoes_it() {
         assert!(!output.ok().contains(form), "{form} came back");
     }
     assert_has(output.ok(), &[&format!("x-echo: Bearer {}", mask())]);
+    // The session's folder may be removed while grep reads it, which would make grep fail.
     let grep =
         format!("grep -rlF -e '{SECRET}' -e api.example ~/.local/share/garita $ROOT/daemon.log $ROOT/policy.yaml");
     assert_eq!(
-        rig.sh(&grep).words(),
+        rig.sh(&format!("{grep} || true")).words(),
         [rig.root.join("policy.yaml").to_str().unwrap()],
         "only the test's own file has either"
     );
