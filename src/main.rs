@@ -105,6 +105,10 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
             Ok(console::json(&is_denied)?)
         }
     }?;
+    // Afterwards, so that it never delays a `lock` or a `revoke`. `run` and `review` do it first.
+    if let Ok(client) = client() {
+        reviews::Reviews::new(&client.home).finish_interrupted();
+    }
     Ok(ExitCode::SUCCESS)
 }
 

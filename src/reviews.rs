@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use garita_admin::protocol::{Request, ReviewScope};
 use garita_gate::Home;
-use garita_review::{Git, Review, Store};
+use garita_review::{Finisher, Git, Review, Store};
 
 use crate::client::daemon;
 use crate::console;
@@ -25,6 +25,13 @@ impl Reviews {
     pub fn new(home: &Home) -> Self {
         let state = fs::canonicalize(home.path()).unwrap_or_else(|_| home.path().into());
         Self { store: Store::new(state.join(FOLDER)) }
+    }
+
+    /// Takes the last look of each session whose warden was killed.
+    pub fn finish_interrupted(&self) {
+        for notice in garita_review::finish_interrupted(&self.store, Finisher::Command) {
+            console::tell(notice);
+        }
     }
 
     /// Each one as its files are now. One that cannot be brought up to date is given as it was.

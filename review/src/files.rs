@@ -109,6 +109,9 @@ fn read_content(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 /// Puts the version at the path in one step.
 pub fn write(path: &Path, version: &Version) -> io::Result<()> {
     let (parent, name) = split(path)?;
+    if *version == Version::Absent && !is_folder(parent) {
+        return Ok(());
+    }
     let folder = make_folder(parent)?;
     match version {
         Version::Absent => return remove(&folder, name),

@@ -19,7 +19,7 @@ mod store;
 pub use answer::{AnswerError, keep, put_back, refresh};
 pub use git::Git;
 pub use git::hooks::is_lfs_hook;
-pub use guard::{Detail, Guard, Unwatched, Watch, finish_interrupted};
+pub use guard::{Detail, Finisher, Guard, Unwatched, Watch, finish_interrupted};
 pub use presets::trust_records;
 pub use private::PrivateGit;
 pub use project::{Project, Repository};

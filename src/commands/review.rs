@@ -25,9 +25,7 @@ struct Row<'a> {
 
 pub fn review(client: &Client, options: ReviewOptions) -> Result<()> {
     let reviews = Reviews::new(&client.home);
-    for notice in garita_review::finish_interrupted(&reviews.store) {
-        console::tell(notice);
-    }
+    reviews.finish_interrupted();
     let result = if !options.keep.is_empty() {
         keep(client, &reviews, &options.keep)
     } else if !options.put_back.is_empty() {

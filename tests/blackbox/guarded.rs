@@ -61,13 +61,14 @@ fn no_hook_or_setting_that_the_session_plants_runs_outside() {
         "git init -q node_modules/deep; hook node_modules/deep/.git/hooks/pre-commit",
         "git init -q --separate-git-dir $'st\\xffore' sub; setting $'st\\xffore/config'",
         "git init -q --separate-git-dir .git/objects/store sub; setting .git/objects/store/config",
+        "store=~/.claude/projects/store; git init -q --separate-git-dir $store sub; echo $PWD/sub/.git >$store/gitdir; setting $store/config",
         "git submodule -q add ~/library sub; hook .git/modules/sub/hooks/pre-commit",
         "git clone -q --bare ~/library store; git -C store worktree add -q ../sub; setting store/config; rm store/HEAD; git add sub",
     ];
     let rig = Rig::with_repository();
     rig.sh("cp -a ~/project ~/start").ok();
-    let start_again =
-        "set -e; cd; chmod -R u+rwx project; rm -rf project .local/share/garita/review; cp -a start project";
+    let start_again = "set -e; cd; chmod -R u+rwx project; rm -rf project .claude .local/share/garita/review
+        cp -a start project; mkdir -p .claude/projects";
     for plant in plants {
         rig.sh(start_again).ok();
         rig.sh(&format!("{PLANT}\n{plant}"));
@@ -248,7 +249,8 @@ fn the_work_of_a_warden_that_is_ended_or_killed_is_finished() {
         agent.signal(Signal::TERM);
         agent.finish();
         if signal == Signal::KILL {
-            rig.wait_for_reviews(&["held node_modules/deep/.git/hooks"]);
+            assert!(rig.has("home/project/node_modules/deep/.git/hooks/pre-commit"));
+            rig.sh("garita status").ok();
         }
         assert!(!rig.runs_planted("node_modules/deep"));
         assert_eq!(rig.sh("git remote").words(), ["fork", "origin"]);

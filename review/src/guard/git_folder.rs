@@ -32,7 +32,7 @@ pub fn check(memory: &mut Memory, path: &Path, found: &Found, is_last_look: bool
         (Role::Hook, Version::File { executable: false, .. }) if before == Version::Absent && !is_last_look => {
             Ok(Vec::new())
         }
-        _ => Ok(vec![hold_file(memory, path, found)?]),
+        _ => hold_file(memory, path, found),
     }
 }
 
@@ -67,17 +67,26 @@ fn leads_to_guarded(memory: &Memory, path: &Path, version: &Version) -> bool {
     };
     let Some(named) = named.filter(|_| path.ends_with(".git")) else { return false };
     let git_dir = files::resolved(&folder.join(named));
-    // A worktree that the person adds from a repository elsewhere. A session could fake one in Garita's own folders.
+    // A worktree that the person adds from a repository elsewhere. A session could fake one where its caches and
+    // its agent's history are kept, which is in Garita's own folder and in the dot folders of home.
     let is_persons_worktree = || {
         let owner = files::read(&git_dir.join("gitdir"));
         let is_hidden = project.hidden.iter().any(|hidden| git_dir.starts_with(hidden));
+        let in_home = git_dir.strip_prefix(&project.home).unwrap_or(Path::new(""));
         !is_hidden
+            && !in_home.as_os_str().as_encoded_bytes().starts_with(b".")
             && fs::canonicalize(git_dir.join(path_in(owner.content().unwrap_or_default()))).is_ok_and(|own| own == path)
     };
     project.contains(&git_dir) || is_persons_worktree()
 }
 
-fn hold_file(memory: &Memory, path: &Path, found: &Found) -> io::Result<Review> {
+fn hold_file(memory: &Memory, path: &Path, found: &Found) -> io::Result<Vec<Review>> {
+    // git may have removed the repository since the scan, or mended a pointer that it had just moved.
+    let now = files::read(path);
+    let is_mended = matches!(found.role, Role::GitPointer) && leads_to_guarded(memory, path, &now);
+    if now == Version::Absent || is_mended {
+        return Ok(Vec::new());
+    }
     let before = Some(memory.version_of(path)).filter(Version::can_be_written).unwrap_or_default();
     let blank = memory.blank_review(&found.group, State::Held);
     files::copy(path, &memory.store.place_for_copy(path)?)?;
@@ -87,7 +96,7 @@ fn hold_file(memory: &Memory, path: &Path, found: &Found) -> io::Result<Review> 
         io::Result::Ok(())
     })?;
     files::write(path, &before)?;
-    Ok(blank)
+    Ok(vec![blank])
 }
 
 fn check_config(memory: &mut Memory, path: &Path, found: &Found, content: &[u8]) -> io::Result<Vec<Review>> {
@@ -120,7 +129,7 @@ fn check_config(memory: &mut Memory, path: &Path, found: &Found, content: &[u8])
         match take_out(memory, path, &content, &programs) {
             Ok(rest) => content = rest,
             // A session can leave git's lock in the way, or write a key that git cannot name.
-            Err(_) => return Ok(vec![hold_file(memory, path, found)?]),
+            Err(_) => return hold_file(memory, path, found),
         }
         filed.push(file_keys(memory, path, State::Held, programs)?);
     }

@@ -36,7 +36,7 @@ use walk::{Site, Walk};
 /// One step of the survey ends after this many folders, or sooner after this many sites. The first is before the launch.
 const STEP_FOLDERS: usize = 64;
 const STEP_SITES: usize = 8;
-/// A last look that fails is tried by this many commands in all.
+/// A last look that fails is tried by this many wardens in all.
 const LAST_LOOKS: u32 = 3;
 
 pub struct Guard {
@@ -62,10 +62,18 @@ struct Due {
     merge: bool,
 }
 
+/// Who takes a last look.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finisher {
+    /// It can read all that a session could have closed, so after a few failures there is no use in trying again.
+    Warden,
+    Command,
+}
+
 /// Takes the last look of each session whose guard was killed. Gives what to tell the person.
-pub fn finish_interrupted(store: &Store) -> Vec<String> {
+pub fn finish_interrupted(store: &Store, finisher: Finisher) -> Vec<String> {
     let abandoned = Journal::abandoned(store).into_iter();
-    abandoned.flat_map(|(journal, baseline)| Guard::new(store, baseline, Some(journal)).finish()).collect()
+    abandoned.flat_map(|(journal, baseline)| Guard::new(store, baseline, Some(journal)).finish(finisher)).collect()
 }
 
 impl Guard {
@@ -166,7 +174,7 @@ impl Guard {
     }
 
     /// The last look, once nothing of the session runs any more. Gives what to tell the person.
-    pub fn finish(mut self) -> Vec<String> {
+    pub fn finish(mut self, finisher: Finisher) -> Vec<String> {
         // What failed before is tried again now.
         self.visitor.failures.clear();
         self.visitor.is_last_look = true;
@@ -183,7 +191,9 @@ impl Guard {
         if self.is_large {
             let _ = LastBaseline::save(&memory.store, &memory.baseline);
         }
-        memory.baseline.failed_looks += 1;
+        if finisher == Finisher::Warden {
+            memory.baseline.failed_looks += 1;
+        }
         if let Some(journal) = self.journal {
             if failures.is_empty() || memory.baseline.failed_looks >= LAST_LOOKS {
                 journal.close();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use garita_review::{Detail, Guard, Watch};
+use garita_review::{Detail, Finisher, Guard, Watch};
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -60,7 +60,7 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     end_on_signal(init.channel.clone())?;
 
     // The init builds the session's file tree meanwhile.
-    notices.extend(garita_review::finish_interrupted(&store));
+    notices.extend(garita_review::finish_interrupted(&store, Finisher::Warden));
     let mut watcher = Watcher::new();
     for folder in covers.folders() {
         watcher.watch(&folder, Detail::NewEntries);
@@ -73,7 +73,7 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     let result = serve(plan, run, &init, notices, vigil);
     drop(init);
     tell(run, watcher.shortage().filter(|_| shortage_at_launch.is_none()));
-    tell(run, guard.finish());
+    tell(run, guard.finish(Finisher::Warden));
     // The kernel takes 15 ms to close an inotify, so that is left until `run` has had the last report.
     std::mem::forget(watcher);
     result

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use garita_review::{Guard, Unwatched};
+use garita_review::{Finisher, Guard, Unwatched};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 
@@ -50,10 +50,10 @@ pub(crate) fn open_without_links(path: &Path, flags: OFlags) -> io::Result<Owned
 
 /// Gives the command's wait status.
 pub(crate) fn run_session(plan: &Plan, run: &Arc<Channel>) -> io::Result<i32> {
-    let mut notices = garita_review::finish_interrupted(&plan.reviews());
+    let mut notices = garita_review::finish_interrupted(&plan.reviews(), Finisher::Warden);
     let mut guard = Guard::start(&plan.project(), &plan.reviews(), &mut Unwatched, &mut notices);
     let result = confine(plan, run, &plan.session, &mut guard, notices);
-    for notice in guard.finish() {
+    for notice in guard.finish(Finisher::Warden) {
         let _ = run.send(&Report::Event(Event::Notice(notice)));
     }
     result
