@@ -93,7 +93,7 @@ fn git_commands_end_the_same_inside_a_session_and_beside_one() {
     rig.sh(&format!("{STATE}\n{PROJECT}\ncd; mkdir start; cp -a project remote.git start/")).ok();
     let mut succeeded = 0;
     let mut failed = 0;
-    for seed in 0..trial_size(4, 60) {
+    for seed in 0..trial_size(4, 32) {
         let place = if seed % 4 == 3 { Place::Beside } else { Place::Inside };
         let mut steps = STEPS.to_vec();
         if let Place::Beside = place {

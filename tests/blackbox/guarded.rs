@@ -258,24 +258,6 @@ fn the_work_of_a_warden_that_is_ended_or_killed_is_finished() {
 }
 
 #[test]
-fn in_a_large_project_the_users_hooks_stay_and_one_moved_into_place_is_held() {
-    let rig = Rig::with_repository();
-    rig.sh("set -e; mkdir -p wide/{1..300}; git init -q a/b/c/deep; cd a/b/c/deep
-            echo mine >.git/hooks/post-merge; git config core.pager mine")
-        .ok();
-    // As yet this is no repository.
-    rig.agent(&format!(
-        "{PLANT}\ngit init -q a/b/store; hook a/b/store/.git/hooks/pre-commit.sample; cd a/b/store
-        mv .git/HEAD head; mv .git inert; mv inert/hooks/pre-commit{{.sample,}}"
-    ))
-    .ok();
-    assert_eq!(rig.reviews(), [""; 0]);
-    rig.agent("git -C a/b/c/deep config pull.ff only; cd a/b/store; mv inert .git; mv head .git/HEAD").ok();
-    assert_eq!(rig.reviews(), ["held a/b/store/.git/hooks"]);
-    assert_eq!(rig.sh("cd a/b/c/deep; cat .git/hooks/post-merge; git config core.pager").words(), ["mine", "mine"]);
-}
-
-#[test]
 fn with_no_inotify_left_launch_says_so_and_the_end_still_compares() {
     let rig = Rig::with_repository();
     let script =

@@ -15,7 +15,7 @@ use crate::project::Project;
 use crate::store::{self, Store};
 
 const JOURNALS: &str = "sessions";
-/// The last baseline of each project that is too large to read before a launch.
+/// Each project's last baseline, for the files that its next session changes before the survey has read them.
 const LAST: &str = "last";
 
 #[derive(Default, Serialize, Deserialize)]

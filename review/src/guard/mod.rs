@@ -46,8 +46,6 @@ pub struct Guard {
     survey: Walk,
     /// The sites that the survey has visited.
     surveyed: HashSet<Site>,
-    /// Whether the survey went on past the launch.
-    is_large: bool,
     due: Due,
 }
 
@@ -88,7 +86,6 @@ impl Guard {
             guard.visitor.visit(site, &mut guard.surveyed, watch);
         }
         guard.walk_on(watch);
-        guard.is_large = !guard.survey.is_done();
         if let Err(error) = guard.open_journal() {
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             guard.visitor.memory.baseline.launched.get_or_insert(now.as_nanos() as Time);
@@ -188,9 +185,8 @@ impl Guard {
         for (git_dir, error) in branches::check_all(&memory) {
             failures.insert(format!("cannot review the new commits in {} ({error})", git_dir.display()));
         }
-        if self.is_large {
-            let _ = LastBaseline::save(&memory.store, &memory.baseline);
-        }
+        // Without it, the next session goes by the files' times alone.
+        let _ = LastBaseline::save(&memory.store, &memory.baseline);
         if finisher == Finisher::Warden {
             memory.baseline.failed_looks += 1;
         }
@@ -218,7 +214,6 @@ impl Guard {
             journal,
             private,
             surveyed: HashSet::new(),
-            is_large: false,
             due: Due::default(),
         }
     }
