@@ -66,5 +66,6 @@ command_keys: [
   callCommand,
 ]
 
-# Packages ship editors' settings by the hundred, and nobody opens them as projects. Repositories there are still guarded.
+# Packages ship editors' settings by the hundred, and nobody opens them as projects.
+# Repositories there are still guarded.
 package_folders: [node_modules, site-packages, vendor, _deps]

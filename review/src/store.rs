@@ -19,7 +19,8 @@ const PENDING: &str = "pending";
 const SHOWN: &str = "shown";
 /// An empty file for each version of a file or key that the person has accepted.
 const ACCEPTED: &str = "accepted";
-/// An empty file for each object that came into a history during a session, and for each repository where that is not known.
+/// An empty file for each object that came into a history during a session, and for each repository whose new
+/// commits could not be read.
 const DOUBTED: &str = "doubted";
 /// What was held, put back or replaced.
 const COPIES: &str = "copies";
@@ -102,7 +103,7 @@ impl Store {
 
     /// Notes that being in a history does not speak for this object, or for anything in this repository.
     pub(crate) fn doubt(&self, name: &str) -> io::Result<()> {
-        File::create(self.folder(DOUBTED)?.join(name)).map(drop)
+        fs::write(self.folder(DOUBTED)?.join(name), "")
     }
 
     pub(crate) fn doubts(&self, name: &str) -> bool {

@@ -5,6 +5,8 @@ use std::process::Command;
 
 use garita_review::{Finisher, Guard, Project, Store, Unwatched};
 
+const NONE: [&Path; 0] = [];
+
 /// Too wide to read before a launch.
 struct LargeProject {
     root: PathBuf,
@@ -53,7 +55,7 @@ fn what_was_there_stays_and_what_is_new_is_held() {
 #[test]
 fn the_last_session_tells_what_a_changed_file_held() {
     let project = LargeProject::new();
-    assert_eq!(project.session("true"), [Path::new(""); 0]);
+    assert_eq!(project.session("true"), NONE);
     let changed = project.session("cd a/b/deep; git config pull.ff only; echo new >.mcp.json");
     assert_eq!(changed, [Path::new("a/b/deep/.mcp.json")]);
     assert!(project.store.unanswered()[0].difference().contains(&"-mine".into()));
@@ -63,10 +65,7 @@ fn the_last_session_tells_what_a_changed_file_held() {
 #[test]
 fn an_old_hook_that_is_moved_into_place_is_held() {
     let project = LargeProject::new();
-    assert_eq!(
-        project.session("mkdir -p a/b/new/inert/hooks; echo x >a/b/new/inert/hooks/pre-commit"),
-        [Path::new(""); 0]
-    );
+    assert_eq!(project.session("mkdir -p a/b/new/inert/hooks; echo x >a/b/new/inert/hooks/pre-commit"), NONE);
     assert_eq!(project.session("mv a/b/new/inert a/b/new/.git"), [Path::new("a/b/new/.git/hooks")]);
 }
 
@@ -75,6 +74,6 @@ fn a_repository_that_the_person_moves_between_sessions_keeps_its_hooks() {
     let project = LargeProject::new();
     project.session("true");
     project.sh("mv a/b/deep a/b/moved");
-    assert_eq!(project.session("true"), [Path::new(""); 0]);
+    assert_eq!(project.session("true"), NONE);
     assert_eq!(project.sh("cat a/b/moved/.git/hooks/post-merge"), "mine\n");
 }

@@ -5,14 +5,21 @@ use crate::rig::*;
 /// Two branches and a teammate's commit that differ in guarded files, a submodule, a worktree, a nested repository,
 /// and a hook of the person's that shows in each commit's message.
 const PROJECT: &str = r#"set -e
-    guarded() { mkdir -p .vscode .claude; for f in .mcp.json .envrc .vscode/tasks.json .claude/settings.json; do echo "{\"command\": \"./tool.sh $1\"}" >$f; done; echo $1 >tool.sh; }
-    printf '#!/bin/sh\necho "Hook: $0" | sed "s|/.*/project/||" >>"$1"\n' >.git/hooks/commit-msg; chmod +x .git/hooks/commit-msg
-    mkdir .githooks; cp .git/hooks/commit-msg .githooks/; printf 'tree*\nnested*\n' >.gitignore
-    git branch bare; guarded one; echo 1 >code; git submodule -q add ~/library sub; git add -A; git commit -qm one; git push -qu origin main
+    guarded() {
+        mkdir -p .vscode .claude; echo $1 >tool.sh
+        echo "{\"command\": \"./tool.sh $1\"}" | tee .mcp.json .envrc .vscode/tasks.json >.claude/settings.json
+    }
+    printf '#!/bin/sh\necho "Hook: $0" | sed "s|/.*/project/||" >>"$1"\n' >.git/hooks/commit-msg
+    chmod +x .git/hooks/commit-msg; mkdir .githooks; cp .git/hooks/commit-msg .githooks/
+    printf 'tree*\nnested*\n' >.gitignore
+    git branch bare; guarded one; echo 1 >code; git submodule -q add ~/library sub; git add -A; git commit -qm one
+    git push -qu origin main
     git switch -qc other; guarded two; git commit -qam two; git switch -q main
-    git clone -q ~/remote.git ~/mate; (cd ~/mate; guarded mate; echo 1 >theirs; git add -A; git commit -qm mate; git push -q)
+    git clone -q ~/remote.git ~/mate
+    (cd ~/mate; guarded mate; echo 1 >theirs; git add -A; git commit -qm mate; git push -q)
     git worktree add -q tree -b side
-    git init -q nested; (cd nested; guarded nested; git add -A; git commit -qm nested; git config core.pager cat; cp ../.githooks/* .git/hooks/)"#;
+    git init -q nested; cp .githooks/* nested/.git/hooks/
+    (cd nested; guarded nested; git add -A; git commit -qm nested; git config core.pager cat)"#;
 
 /// `$N` is the step's number.
 const STEPS: [&str; 52] = [

@@ -35,10 +35,12 @@ fn a_linked_worktree_a_submodule_and_a_subfolder_work_as_the_working_folder() {
     rig.sh("git worktree add -q ~/tree -b side; mkdir part; git submodule -q add ~/library sub; git commit -qm sub")
         .ok();
     for folder in ["~/tree", "part", "sub"] {
-        let script = r#"set -e; hook=$(git rev-parse --git-path hooks)/commit-msg; echo "echo hooked >\$1" >$hook; chmod +x $hook
+        let script = r#"set -e; hook=$(git rev-parse --git-path hooks)/commit-msg
+            echo "echo hooked >\$1" >$hook; chmod +x $hook
             touch new; git add new; git commit -qm new"#;
         let log = rig.sh(&format!(
-            "set -e; cd {folder}; garita $KEY run -- bash -c '{script}'; git commit -qm outside --allow-empty; git log -2 --format=%s"
+            "set -e; cd {folder}; garita $KEY run -- bash -c '{script}'; git commit -qm outside --allow-empty
+             git log -2 --format=%s"
         ));
         assert_eq!(log.words(), ["outside", "hooked"], "{folder}");
     }
@@ -56,14 +58,17 @@ fn no_hook_or_setting_that_the_session_plants_runs_outside() {
         "git init -q sub; touch sub/.git/config.lock; setting sub/.git/config",
         "git init -q sub; setting sub/more; git -C sub config include.path ../more",
         "git init -q sub; hook evil/pre-commit; rm -r sub/.git/hooks; ln -s ../../evil sub/.git/hooks",
-        "git init -q sub; yes '# padding' | head -c 2M >>sub/.git/config; echo >>sub/.git/config; setting sub/.git/config",
+        "git init -q sub; yes '# padding' | head -c 2M >>sub/.git/config; echo >>sub/.git/config
+         setting sub/.git/config",
         "git init -q a/b/c/deep; hook a/b/c/deep/.git/hooks/pre-commit; chmod 500 a/b/c/deep/.git/hooks; chmod 100 a",
         "git init -q node_modules/deep; hook node_modules/deep/.git/hooks/pre-commit",
         "git init -q --separate-git-dir $'st\\xffore' sub; setting $'st\\xffore/config'",
         "git init -q --separate-git-dir .git/objects/store sub; setting .git/objects/store/config",
-        "store=~/.claude/projects/store; git init -q --separate-git-dir $store sub; echo $PWD/sub/.git >$store/gitdir; setting $store/config",
+        "store=~/.claude/projects/store; git init -q --separate-git-dir $store sub
+         echo $PWD/sub/.git >$store/gitdir; setting $store/config",
         "git submodule -q add ~/library sub; hook .git/modules/sub/hooks/pre-commit",
-        "git clone -q --bare ~/library store; git -C store worktree add -q ../sub; setting store/config; rm store/HEAD; git add sub",
+        "git clone -q --bare ~/library store; git -C store worktree add -q ../sub; setting store/config
+         rm store/HEAD; git add sub",
     ];
     let rig = Rig::with_repository();
     rig.sh("cp -a ~/project ~/start").ok();
@@ -282,7 +287,9 @@ fn a_link_left_in_the_project_uncovers_nothing_and_the_users_own_links_work() {
     rig.write("home/Documents/diary", "private");
     rig.write("home/dotfiles/cache/old", "cached");
     rig.write("home/dotfiles/bin/tool", "#!/bin/sh\necho tool");
-    rig.sh("chmod +x ~/dotfiles/bin/tool; rm -rf ~/.cache; ln -s dotfiles/cache ~/.cache; ln -s dotfiles/bin ~/bin; ln -s ~/Documents bin").ok();
+    rig.sh("chmod +x ~/dotfiles/bin/tool; rm -rf ~/.cache; ln -s dotfiles/cache ~/.cache
+        ln -s dotfiles/bin ~/bin; ln -s ~/Documents bin")
+        .ok();
     let run = |script: &str| {
         rig.sh(&format!("PATH=$PWD/bin:$HOME/bin:$PATH garita $KEY run -- sh -c '{script}'")).words().join(" ")
     };

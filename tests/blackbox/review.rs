@@ -12,7 +12,9 @@ fn with_history() -> Rig {
     rig.write("home/project/.mcp.json", "old\n");
     rig.sh("git add .; git commit -qm old").ok();
     rig.write("home/project/.mcp.json", MINE);
-    rig.sh("set -e; git commit -qam mine; git switch -qc other; echo other >.mcp.json; git commit -qam other; git switch -q main").ok();
+    rig.sh("set -e; git commit -qam mine; git switch -qc other; echo other >.mcp.json; git commit -qam other
+        git switch -q main")
+        .ok();
     rig
 }
 
@@ -36,7 +38,8 @@ fn a_change_stays_in_place_and_is_named_at_the_end_and_at_each_launch() {
 fn keep_takes_the_passphrase_and_covers_only_the_bytes_that_were_shown() {
     let rig = with_history();
     let output = rig.agent(
-        "echo first >.mcp.json; unset GARITA_CONFINED; garita review --put-back .mcp.json; garita $KEY review --keep .mcp.json
+        "echo first >.mcp.json; unset GARITA_CONFINED; garita review --put-back .mcp.json
+         garita $KEY review --keep .mcp.json
          ls ~/.local/share/garita/review",
     );
     assert_eq!(output.stdout, "");
@@ -94,7 +97,11 @@ fn harmless_keys_and_the_persons_own_history_need_no_review() {
 #[test]
 fn what_a_session_commits_on_any_branch_is_reviewed() {
     let rig = with_history();
-    rig.agent("set -e; git switch -q other; echo evil >.mcp.json; echo 1 >code; git add .; git commit -qm evil; git switch -q main").ok();
+    rig.agent(
+        "set -e; git switch -q other; echo evil >.mcp.json; echo 1 >code; git add .; git commit -qm evil
+        git switch -q main",
+    )
+    .ok();
     assert_eq!(rig.reviews(), ["committed .mcp.json"]);
     assert_has(rig.sh("garita review").ok(), &["on the branch other", "-other", "+evil"]);
     rig.sh("garita review --put-back .mcp.json").ok();
@@ -153,10 +160,12 @@ fn the_scripts_and_hooks_that_settings_name_are_guarded() {
     );
     rig.write("home/project/scripts/stop", "mine\n");
     rig.write("home/project/scripts/check", "#!/bin/sh\n");
-    rig.sh("set -e; ln -s .agents .claude; git config core.hooksPath .githooks; git config include.path ../shared.gitconfig
+    rig.sh("set -e; ln -s .agents .claude; git config core.hooksPath .githooks
+        git config include.path ../shared.gitconfig
             mkdir .githooks; chmod +x scripts/check; ln -s ../scripts/check .githooks/post-commit")
         .ok();
-    let plant = "hook .githooks/pre-commit; hook scripts/check; setting shared.gitconfig; echo evil | tee scripts/{stop,other} .claude/settings.json";
+    let plant = "hook .githooks/pre-commit; hook scripts/check; setting shared.gitconfig
+        echo evil | tee scripts/{stop,other} .claude/settings.json";
     rig.agent(&format!("{PLANT}\n{plant}")).ok();
     let changed = [".agents/settings.json", ".githooks", "scripts/check", "scripts/stop", "shared.gitconfig"];
     assert_eq!(rig.reviews(), changed.map(|path| format!("changed {path}")));
@@ -174,9 +183,12 @@ fn review_follows_no_link_out_of_the_project_and_runs_nothing_that_the_repositor
         "{PLANT}; setting .git/config; hook .git/hooks/reference-transaction; hook .git/hooks/post-index-change"
     ))
     .ok();
-    rig.agent("set -e; git switch -q other; echo evil >.mcp.json; git commit -qam evil; git switch -q main
-               ln -s ~/Documents .claude; mkdir .vscode; ln -s ~/Documents/settings.json .vscode/tasks.json; mkfifo .exrc")
-        .ok();
+    rig.agent(
+        "set -e; git switch -q other; echo evil >.mcp.json; git commit -qam evil; git switch -q main
+               ln -s ~/Documents .claude; mkdir .vscode; ln -s ~/Documents/settings.json .vscode/tasks.json
+                   mkfifo .exrc",
+    )
+    .ok();
     let shown = rig.sh("garita review");
     assert_has(shown.ok(), &["a link to", "cannot be shown"]);
     assert!(!shown.stdout.contains("private"), "{}", shown.stdout);

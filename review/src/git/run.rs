@@ -35,7 +35,7 @@ impl Git {
     }
 
     /// Only plumbing is run this way. The few programs that plumbing can start are turned off here: a transport that
-    /// fetches a missing object, the file system monitor, and hooks. So is all that makes history look other than it is.
+    /// fetches a missing object, the file system monitor, and hooks. So is all that disguises history.
     pub(super) fn command_in(&self, git_dir: &Path) -> io::Result<Command> {
         let mut command = self.command()?;
         command.env("GIT_DIR", git_dir).env("GIT_ALLOW_PROTOCOL", "").env("GIT_NO_LAZY_FETCH", "1");

@@ -33,7 +33,7 @@ use sites::GitSources;
 use visit::Visitor;
 use walk::{Site, Walk};
 
-/// One step of the survey ends after this many folders, or sooner after this many sites. The first is before the launch.
+/// One step of the survey ends after this many folders, or this many sites. The first step is before the launch.
 const STEP_FOLDERS: usize = 64;
 const STEP_SITES: usize = 8;
 /// A last look that fails is tried by this many wardens in all.

@@ -53,7 +53,7 @@ impl PrivateGit {
         &self.git_dir
     }
 
-    /// The folder with the copies, [`Self::CONFIG`] and [`Self::HOOKS`]. Sessions write it, so nothing in it is trusted.
+    /// The folder with the copies, [`Self::CONFIG`] and [`Self::HOOKS`]. Sessions write it, so it is not trusted.
     pub fn copies(&self) -> PathBuf {
         self.folder.join("copies")
     }

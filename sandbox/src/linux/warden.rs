@@ -45,7 +45,7 @@ pub(crate) fn run_session(plan: &Plan, run: &Arc<Channel>) -> io::Result<i32> {
 fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> {
     let mut covers = Covers::new(plan);
     let first_covers = covers.due();
-    // In a namespace of its own the warden may override the modes of the user's files, so the session cannot lock it out.
+    // In its own namespace the warden overrides the modes of the user's files, so the session cannot lock it out.
     unshare_as_self(UnshareFlags::empty()).map_err(explain_restriction)?;
     let store = plan.reviews();
     let mut notices = Vec::from_iter(plan.private_git().and_then(|private| private.prepare(&store).err()));
