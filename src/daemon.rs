@@ -3,6 +3,7 @@
 use std::fs;
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use crate::client::{Client, LOG_ALTERED_WARNING};
 use crate::daemon_ports::{Ports, Reservations};
 use crate::review_cards::ReviewCards;
 use crate::reviews::Reviews;
+use crate::session_network::SessionNetwork;
 use crate::{console, daemon_lock, exports, public};
 
 /// More would only cost memory: no agent's traffic fills these.
@@ -121,7 +123,7 @@ impl Daemon {
         let serve_ssh = move |client, target, stream| garita_ssh::serve(ssh_gate.clone(), client, target, stream);
         let proxy = Proxy::new(gate.clone(), home.path().into(), Box::new(serve_ssh));
         for listener in ports.proxy.listeners {
-            tokio::spawn(proxy.clone().serve(listener, Entrypoint::shared()?));
+            tokio::spawn(proxy.clone().serve(listener, Arc::new(Entrypoint::shared()?)));
         }
         let page = Page::new(gate.clone(), ports.admin.address.port());
         for listener in ports.admin.listeners {
@@ -202,9 +204,19 @@ impl garita_admin::Daemon for Daemon {
         exports::from_policy(snapshot, scope)
     }
 
-    fn serve_session(&self, listener: std::net::TcpListener, entrypoint: Entrypoint, on_host: bool) -> io::Result<()> {
+    fn serve_session(
+        &self,
+        listener: std::net::TcpListener,
+        entrypoint: Entrypoint,
+        link: Option<OwnedFd>,
+    ) -> io::Result<()> {
         let _in_runtime = self.runtime.enter();
-        let own_port = if on_host { Some(self.gate.own_ports.add(listener.local_addr()?.port())) } else { None };
+        let entrypoint = Arc::new(entrypoint);
+        let mut own_port = None;
+        match link {
+            Some(link) => SessionNetwork::start(self.gate.clone(), self.proxy.clone(), entrypoint.clone(), link)?,
+            None => own_port = Some(self.gate.own_ports.add(listener.local_addr()?.port())),
+        }
         listener.set_nonblocking(true)?;
         let serving = self.proxy.clone().serve(TcpListener::from_std(listener)?, entrypoint);
         tokio::spawn(async move {

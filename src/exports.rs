@@ -16,6 +16,7 @@ use garita_policy::{Credential, CredentialKind, HttpCredential, Inject, Name};
 pub const BUNDLE: &str = "ca.pem";
 pub const JAVA_STORE: &str = "ca.jks";
 pub const ALLOWED_SIGNERS: &str = "allowed_signers";
+pub const NSS_STORE: &str = "cert9.db";
 pub const KNOWN_HOSTS: &str = "known_hosts";
 
 /// AWS's clients will not sign without a secret key. Garita throws their signature away.
@@ -24,6 +25,15 @@ pub const AWS_STAND_IN: &str = "garita-signs-with-the-real-key";
 pub const PROXY_VARIABLE: &str = "GARITA_PROXY";
 
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+
+/// The network in which a session's clients run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Network {
+    /// A client reaches Garita only if it is told to.
+    Host,
+    /// Every connection but those to loopback arrives at Garita, and the system's trust stores hold its certificate.
+    Own,
+}
 
 /// The exports for a session with every credential, or only those in `scope`.
 pub fn from_policy(snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {
@@ -130,6 +140,7 @@ pub fn variables(
     exports: &Exports,
     proxy: SocketAddr,
     public: &str,
+    network: Network,
     inherited: impl Fn(&str) -> Option<String>,
 ) -> BTreeMap<String, String> {
     let mut variables = exports.placeholders.clone();
@@ -149,11 +160,14 @@ pub fn variables(
     let direct: Vec<&str> = LOOPBACK.into_iter().filter(|name| !is_proxied(name)).collect();
     set("NO_PROXY", &direct.join(","));
     set("no_proxy", &direct.join(","));
-    set("NODE_USE_ENV_PROXY", "1");
     set(PROXY_VARIABLE, &proxy.to_string());
 
-    let own_java_options = inherited("JAVA_TOOL_OPTIONS").unwrap_or_default();
-    set("JAVA_TOOL_OPTIONS", format!("{own_java_options} {}", java_options(proxy, &direct, public)).trim());
+    // Java, and Node 22, print a warning at every start for these, so they are set only where they are needed.
+    if network == Network::Host || !exports.proxied_loopback.is_empty() {
+        set("NODE_USE_ENV_PROXY", "1");
+        let own_java_options = inherited("JAVA_TOOL_OPTIONS").unwrap_or_default();
+        set("JAVA_TOOL_OPTIONS", format!("{own_java_options} {}", java_options(proxy, &direct, public)).trim());
+    }
 
     let own_git_settings = inherited("GIT_CONFIG_COUNT").and_then(|count| count.parse::<u16>().ok()).unwrap_or(0);
     for (index, (key, value)) in (usize::from(own_git_settings)..).zip(&exports.git) {

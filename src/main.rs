@@ -18,6 +18,7 @@ mod public;
 mod review_cards;
 mod reviews;
 mod run;
+mod session_network;
 mod signing;
 mod ssh_config;
 

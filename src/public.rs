@@ -55,10 +55,12 @@ fn files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
     for pem in snapshot.roots.values() {
         roots.extend(garita_certs::parse_roots(pem)?);
     }
+    let nss_store = garita_certs::nss_store(&roots)?;
     let roots = || roots.iter().chain(garita_certs::system_roots());
     let mut files = vec![
         (exports::BUNDLE.into(), garita_certs::bundle(roots()).into()),
         (exports::JAVA_STORE.into(), garita_certs::java_store(roots())),
+        (exports::NSS_STORE.into(), nss_store),
     ];
     files.push((exports::KNOWN_HOSTS.into(), garita_sshkeys::own_known_hosts(&snapshot.ca_key).into()));
     files.push((

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use garita_admin::protocol::ReviewScope;
-use garita_gate::{Answer, Gate, Question, SessionHandle};
+use garita_gate::{Answer, CardKind, Gate, Question, SessionHandle};
 use garita_review::Review;
 use rustix::process::Pid;
 use tokio::runtime::Handle;
@@ -160,5 +160,5 @@ fn question(review: &Review) -> (Question, bool) {
     let above_project = review.root.parent().unwrap_or(&review.root);
     let subject = review.path.strip_prefix(above_project).unwrap_or(&review.path).display().to_string();
     let summary = format!("{}: {}", review.path.display(), review.state.summary());
-    (Question { subject, summary, detail }, is_whole)
+    (Question { kind: CardKind::Review, subject, summary, detail }, is_whole)
 }

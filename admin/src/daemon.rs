@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,8 +20,8 @@ pub trait Daemon: Send + Sync + 'static {
     fn write_public_files(&self, snapshot: &Snapshot) -> io::Result<()>;
     /// What the environment of a session takes from the policy, for every credential or only those in `scope`.
     fn exports(&self, snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports;
-    /// Serves a session's listener. One that is `on_host` shares its ports with everything else.
-    fn serve_session(&self, listener: TcpListener, entrypoint: Entrypoint, on_host: bool) -> io::Result<()>;
+    /// Serves a session's listener. A session with no `link` to a network of its own shares the host's ports.
+    fn serve_session(&self, listener: TcpListener, entrypoint: Entrypoint, link: Option<OwnedFd>) -> io::Result<()>;
     /// Notes which process may ask for review cards in the session's name.
     fn note_launcher(&self, launcher: u32, session: SessionHandle);
     /// Blocks, as does the next.

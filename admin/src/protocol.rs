@@ -44,7 +44,7 @@ pub enum Request {
         scope: Option<Vec<Name>>,
         texts: Vec<String>,
     },
-    /// After the reply `Ready` the client passes the listener, and for a confined session a netlink socket.
+    /// After the reply `Ready` the client passes the listener, and for a confined session a netlink socket and a link.
     Launch {
         pid: u32,
         name: String,

@@ -8,4 +8,8 @@ pub enum Error {
     Tls(#[from] rustls::Error),
     #[error("it holds no certificate in PEM form")]
     NoCertificate,
+    #[error("cannot write the NSS database: {0}")]
+    Database(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
 }

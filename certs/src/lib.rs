@@ -3,11 +3,13 @@
 mod authority;
 mod error;
 mod leaves;
+mod nss;
 mod provider;
 mod roots;
 
 pub use authority::Authority;
 pub use error::Error;
 pub use leaves::Leaves;
+pub use nss::nss_store;
 pub use provider::provider;
 pub use roots::{bundle, java_store, parse_roots, system_bundle, system_roots};

@@ -2,8 +2,8 @@
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::{UnixDatagram, UnixStream};
 
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{
@@ -16,6 +16,28 @@ const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
 
 /// Sends all of `bytes`, which must not be empty, with the descriptors attached.
 pub fn send(mut socket: &UnixStream, bytes: &[u8], descriptors: &[BorrowedFd]) -> io::Result<()> {
+    let sent = send_some(socket.as_fd(), bytes, descriptors)?;
+    socket.write_all(&bytes[sent..])
+}
+
+/// Fills `buffer`, and returns the descriptors that came with it. They are closed on exec.
+pub fn receive(mut socket: &UnixStream, buffer: &mut [u8]) -> io::Result<Vec<OwnedFd>> {
+    let (length, descriptors) = receive_some(socket.as_fd(), buffer)?;
+    socket.read_exact(&mut buffer[length..])?;
+    Ok(descriptors)
+}
+
+pub fn send_datagram(socket: &UnixDatagram, bytes: &[u8], descriptors: &[BorrowedFd]) -> io::Result<()> {
+    send_some(socket.as_fd(), bytes, descriptors)?;
+    Ok(())
+}
+
+/// Gives the datagram's length, and the descriptors that came with it.
+pub fn receive_datagram(socket: &UnixDatagram, buffer: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
+    receive_some(socket.as_fd(), buffer)
+}
+
+fn send_some(socket: BorrowedFd, bytes: &[u8], descriptors: &[BorrowedFd]) -> io::Result<usize> {
     if descriptors.len() > MAX_DESCRIPTORS {
         return Err(io::Error::other("too many descriptors for one message"));
     }
@@ -24,12 +46,10 @@ pub fn send(mut socket: &UnixStream, bytes: &[u8], descriptors: &[BorrowedFd]) -
     if !descriptors.is_empty() {
         ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
     }
-    let sent = retry_on_intr(|| sendmsg(socket, &[IoSlice::new(bytes)], &mut ancillary, SendFlags::empty()))?;
-    socket.write_all(&bytes[sent..])
+    Ok(retry_on_intr(|| sendmsg(socket, &[IoSlice::new(bytes)], &mut ancillary, SendFlags::empty()))?)
 }
 
-/// Fills `buffer`, and returns the descriptors that came with it. They are closed on exec.
-pub fn receive(mut socket: &UnixStream, buffer: &mut [u8]) -> io::Result<Vec<OwnedFd>> {
+fn receive_some(socket: BorrowedFd, buffer: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     let received =
@@ -48,14 +68,12 @@ pub fn receive(mut socket: &UnixStream, buffer: &mut [u8]) -> io::Result<Vec<Own
     for descriptor in &descriptors {
         fcntl_setfd(descriptor, FdFlags::CLOEXEC)?;
     }
-    socket.read_exact(&mut buffer[received.bytes..])?;
-    Ok(descriptors)
+    Ok((received.bytes, descriptors))
 }
 
 #[cfg(test)]
 mod tests {
     use std::fs::File;
-    use std::os::fd::AsFd;
 
     use super::*;
 

@@ -39,6 +39,8 @@ pub enum CardKind {
     Host,
     /// A changed file that could run outside the session.
     Review,
+    /// A port on the host's loopback, which a confined session has tried to reach.
+    Port,
 }
 
 /// Why an approval that exists does not cover this request.
@@ -59,6 +61,7 @@ impl Card {
             (CardKind::Call, None) => "send this once?".into(),
             (CardKind::Host, _) => "allow this host?".into(),
             (CardKind::Review, _) => "keep this change?".into(),
+            (CardKind::Port, _) => "open this port to the session?".into(),
         };
         format!("{}: {question}", visible(&self.destination))
     }
@@ -72,6 +75,8 @@ impl Card {
         if self.kind == CardKind::Review {
             // A file does not tell who wrote it, so the card names the session and does not blame it.
             lines.push(("During", self.caller.clone()));
+        } else if self.kind == CardKind::Port {
+            lines.push(("Who", self.caller.clone()));
         } else {
             lines.push(("Credential", self.credential.clone().unwrap_or_else(|| "none".into())));
             lines.push(("Who", self.caller.clone()));
@@ -100,6 +105,7 @@ impl Card {
             CardKind::Call => "Deny stops only this request.",
             CardKind::Host => "Deny stops only such requests to this host.",
             CardKind::Review => "Keep lets this run outside. Put back undoes it, and saves a copy.",
+            CardKind::Port => "Either answer lasts for this session. The client has to connect again.",
         }
     }
 

@@ -61,11 +61,17 @@ impl Gate {
     pub fn ask(&self, session: &SessionHandle, question: Question) -> PendingAnswer {
         let safe = |line: &String| text::visible(&self.secrets.mask(line)).into_owned();
         let question = Question {
+            kind: question.kind,
             subject: safe(&question.subject),
             summary: safe(&question.summary),
             detail: question.detail.iter().map(safe).collect(),
         };
         self.approvals.ask(session, question)
+    }
+
+    /// Whether the vault is unlocked, and the session neither revoked nor over.
+    pub fn is_live(&self, session: &SessionHandle) -> bool {
+        self.secrets.snapshot().is_ok() && session.0.check_active().is_ok()
     }
 
     /// The sessions that are not revoked, oldest first.

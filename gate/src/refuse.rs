@@ -36,6 +36,15 @@ impl Gate {
         self.record_refusal(Unsent { client, sentence: description, action: None, record }, refusal).await
     }
 
+    /// Tells the person of a refusal whose reason cannot reach the client. It logs nothing.
+    pub fn notify_of_failed_connection(&self, client: &Client, description: &str, explanation: &str) {
+        self.notify(
+            client,
+            "A connection could not be served",
+            vec![self.secrets.mask(description), explanation.into()],
+        );
+    }
+
     /// Shows the person that an agent would like a credential. It changes nothing.
     pub async fn pass_on_credential_request(&self, client: &Client, lines: &[String]) {
         let charge = self.charge(client, &Outcome::Word("credential request".into()));

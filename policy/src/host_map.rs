@@ -37,6 +37,12 @@ impl<T> HostMap<T> {
         }
     }
 
+    pub fn patterns(&self) -> impl Iterator<Item = HostPattern> {
+        self.by_name.iter().flat_map(|(name, entries)| {
+            entries.iter().map(|entry| HostPattern { name: name.clone(), port: entry.port })
+        })
+    }
+
     /// The entry of every pattern that matches the host.
     pub fn get<'a>(&'a self, host: &Host) -> impl Iterator<Item = &'a Entry<T>> {
         let labels = host.as_str().split('.').count();

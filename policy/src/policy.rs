@@ -131,6 +131,11 @@ impl Policy {
         classes.min().unwrap_or(HostClass::Unlisted)
     }
 
+    /// Every pattern of the policy and the presets, in no order.
+    pub fn host_patterns(&self) -> impl Iterator<Item = crate::host::HostPattern> {
+        self.hosts.patterns()
+    }
+
     pub fn signature_of(&self, program: &Program) -> Signature {
         let trusted = &self.callers.trusted;
         let script_digest = program.script.as_ref().map(|script| script.sha256.as_ref());

@@ -18,5 +18,5 @@ mod pipeline;
 mod reply;
 mod send;
 
-pub use accept::own;
+pub use accept::{UnknownProtocol, own};
 pub use context::{Proxy, SshChannel};

@@ -4,6 +4,7 @@
 //! On Linux the warden starts an *init* in new namespaces, and the init starts the command.
 
 mod channel;
+mod link;
 mod mount_table;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
@@ -32,9 +33,10 @@ use rustix::io::FdFlags;
 use serde::{Deserialize, Serialize};
 
 use channel::Channel;
+pub use link::{NetworkEvent, NetworkLink, NetworkOrder};
 pub use mount_table::MountTable;
 pub use os::{close_inherited_descriptors, forbid_inspection};
-pub use plan::{GuardPlan, HomePlan, PRIVATE_FOLDERS, Plan, Settings};
+pub use plan::{GuardPlan, HomePlan, PRIVATE_FOLDERS, Plan, Settings, Substitute};
 pub use stalled::stalled_mounts;
 pub use state::{Cleaned, SessionFolder, State};
 use step::Doing;
@@ -43,10 +45,12 @@ use step::Doing;
 pub struct Confined {
     /// As the host numbers it.
     pub pid: u32,
-    /// The session's only way out.
+    /// The session's proxy port.
     pub listener: TcpListener,
     /// Looks up sockets inside the session's network, where it has its own.
     pub netlink: Option<OwnedFd>,
+    /// Brings the connections that do not come to the listener, where the session has its own network.
+    pub link: Option<NetworkLink>,
     /// What to tell the person before it starts.
     pub notices: Vec<String>,
     channel: Arc<Channel>,
@@ -93,7 +97,9 @@ impl Confined {
             Ok((Report::Ready { pid, notices }, descriptors)) => {
                 let mut descriptors = descriptors.into_iter();
                 let listener = descriptors.next().ok_or_else(|| io::Error::other("no listener came"))?.into();
-                Ok(Self { pid, listener, netlink: descriptors.next(), notices, channel: channel.into() })
+                let netlink = descriptors.next();
+                let link = descriptors.next().map(NetworkLink::new).transpose()?;
+                Ok(Self { pid, listener, netlink, link, notices, channel: channel.into() })
             }
             other => {
                 drop(channel);

@@ -27,6 +27,7 @@ pub struct Plan {
     pub hidden: Vec<PathBuf>,
     /// Files and folders of the host that appear, read-only, at another path.
     pub tools: Vec<(PathBuf, PathBuf)>,
+    pub substitutes: Vec<Substitute>,
     pub guard: GuardPlan,
     /// A git that the session cannot have written, to read and write git's settings with.
     pub git: Option<PathBuf>,
@@ -40,6 +41,14 @@ pub struct Plan {
     pub session: PathBuf,
 }
 
+/// A file of the host in whose place the session sees another, if it sees that place at all.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Substitute {
+    pub path: PathBuf,
+    /// As the session finds it.
+    pub with: PathBuf,
+}
+
 /// The parts of the host that a session gets copy-on-write: home's dotfiles, and the folders of tools.
 #[derive(Default, Serialize, Deserialize)]
 pub struct HomePlan {
@@ -51,6 +60,8 @@ pub struct HomePlan {
     pub settings: Vec<Settings>,
     /// Files that the session sees with other content, or that exist only for it.
     pub replaced: Vec<(PathBuf, String)>,
+    /// Private folders that end with the session, each with the file of which it starts with a copy.
+    pub seeded: Vec<(PathBuf, PathBuf)>,
 }
 
 /// What the guard of the files that could run outside needs to know, beside the rest of the plan.

@@ -118,7 +118,7 @@ fn spawn(home: &Home, log: File) -> Result<Child> {
     let ran_env = std::env::var_os("SSL_CERT_FILE").is_some_and(|file| Path::new(&file).starts_with(home.path()));
     if ran_env {
         let any_address = ([127, 0, 0, 1], 1).into();
-        for name in exports::variables(&Default::default(), any_address, "", |_| None).keys() {
+        for name in exports::variables(&Default::default(), any_address, "", exports::Network::Host, |_| None).keys() {
             command.env_remove(name);
         }
     }

@@ -25,7 +25,9 @@ pub fn env(client: &Client) -> Result<()> {
     let public = client.home.public();
     signing::add_git_settings_in_place(&mut prepared.exports, &public)?;
     let variables =
-        exports::variables(&prepared.exports, proxy, &public.to_string_lossy(), |name| std::env::var(name).ok());
+        exports::variables(&prepared.exports, proxy, &public.to_string_lossy(), exports::Network::Host, |name| {
+            std::env::var(name).ok()
+        });
     for (name, value) in variables {
         say!("export {name}={}", console::shell_quoted(&value))?;
     }

@@ -14,6 +14,7 @@ use super::reach::Reach;
 use super::supplies::Supplies;
 use crate::client::CONFINED_VARIABLE;
 use crate::console;
+use crate::exports::Network;
 use crate::paths::is_within;
 use crate::signing::{self, Places, UserSettings};
 
@@ -44,8 +45,9 @@ pub fn unconfined(
     with_secrets: &[String],
 ) -> io::Result<()> {
     signing::add_git_settings_in_place(&mut exports, public)?;
-    let variables =
-        crate::exports::variables(&exports, proxy, &public.to_string_lossy(), |name| std::env::var(name).ok());
+    let variables = crate::exports::variables(&exports, proxy, &public.to_string_lossy(), Network::Host, |name| {
+        std::env::var(name).ok()
+    });
     apply(command, variables, with_secrets.to_vec());
     Ok(())
 }
@@ -65,6 +67,7 @@ pub fn confined(
         &exports,
         (Ipv4Addr::LOCALHOST, plan.proxy_port).into(),
         &supplies.public.to_string_lossy(),
+        if cfg!(target_os = "linux") { Network::Own } else { Network::Host },
         kept,
     );
     let search = kept("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());

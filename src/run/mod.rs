@@ -17,6 +17,7 @@ mod stalled;
 pub mod state;
 mod supervise;
 mod supplies;
+mod system_files;
 mod worktrees;
 
 use std::io;
@@ -120,7 +121,11 @@ impl Launch {
             )
         })?;
         drop(watchdog);
-        let sockets = Sockets { listener: confined.listener.try_clone()?, netlink: confined.netlink.take() };
+        let sockets = Sockets {
+            listener: confined.listener.try_clone()?,
+            netlink: confined.netlink.take(),
+            link: confined.link.take(),
+        };
         let mut running = Running::Confined(confined);
         let reviews = Announcer::new(self.client.home.clone(), plan.writable.clone());
         let registration = self.register(&mut running, sockets)?;
@@ -141,7 +146,7 @@ impl Launch {
                 return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
             }
         };
-        let registration = self.register(&mut running, Sockets { listener, netlink: None })?;
+        let registration = self.register(&mut running, Sockets { listener, netlink: None, link: None })?;
         Ok(Ended { status: running.supervise(signals, &reviews)?, registration }.exit_code())
     }
 

@@ -11,7 +11,7 @@ use garita_sandbox::{HomePlan, MountTable, Plan};
 use super::layout::Layout;
 use super::reach::Reach;
 use super::supplies::Supplies;
-use super::{agents, home, pnpm, repository, second_mounts, stalled};
+use super::{agents, home, pnpm, repository, second_mounts, stalled, system_files};
 use crate::cli::Run;
 use crate::client::Client;
 use crate::paths::{expand_home, find_program, is_within, resolve_folder, with_target};
@@ -79,6 +79,9 @@ pub fn make(
     plan.readable = outermost(real_paths(&to_read).chain(needed));
     close_side_doors(&mut plan, &mounts);
     plan.hidden.extend(layout.stalled.iter().cloned());
+    if cfg!(target_os = "linux") {
+        system_files::add(&mut plan, layout, &client.home.public(), supplies)?;
+    }
     Ok(plan)
 }
 

@@ -1,5 +1,6 @@
 //! Keeps the session's listener with the daemon, and hands it to the next daemon if this one stops.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
@@ -9,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use garita_admin::client::Control;
 use garita_admin::protocol::Request;
+use garita_sandbox::{NetworkLink, NetworkOrder};
 
 use crate::client::Client;
 
@@ -28,6 +30,7 @@ pub struct Sockets {
     pub listener: TcpListener,
     /// Looks up sockets in the session's network, where it has its own.
     pub netlink: Option<OwnedFd>,
+    pub link: Option<NetworkLink>,
 }
 
 impl Registration {
@@ -48,6 +51,9 @@ impl Registration {
                 registered = register_with_next_daemon(&client, &launch, &sockets);
                 if registered.is_none() {
                     refuse_waiting(&sockets.listener);
+                    if let Some(link) = &sockets.link {
+                        stand_in_for_daemon(link);
+                    }
                 }
             }
         });
@@ -64,6 +70,7 @@ impl Registration {
 fn register(control: &mut Control, launch: &Request, sockets: &Sockets) -> Result<()> {
     let mut descriptors = vec![sockets.listener.as_fd()];
     descriptors.extend(sockets.netlink.as_ref().map(AsFd::as_fd));
+    descriptors.extend(sockets.link.as_ref().map(AsFd::as_fd));
     control.exchange::<Option<String>>(launch, &descriptors, |_| Ok(()))?;
     Ok(())
 }
@@ -73,6 +80,12 @@ fn register_with_next_daemon(client: &Client, launch: &Request, sockets: &Socket
     let mut control = client.find_daemon().ok()??.control;
     register(&mut control, launch, sockets).ok()?;
     Some(control)
+}
+
+/// Approvals end with the daemon that gave them, and the connections that wait for it are closed.
+fn stand_in_for_daemon(link: &NetworkLink) {
+    let _ = link.send(&NetworkOrder::ApprovedPorts(BTreeSet::new()));
+    while link.receive().is_ok() {}
 }
 
 /// Without this, clients would hang in the listener's queue. The daemon has left it non-blocking.

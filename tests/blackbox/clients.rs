@@ -86,6 +86,51 @@ fn node_with_fetch_and_axios() {
 }
 
 #[test]
+fn an_older_node() {
+    let rig = rig(DEPLOY);
+    rig.add_client("http_clients.cjs");
+    works_both_ways(&rig, &format!("{TOOLS}/node20/bin/node http_clients.cjs fetch https://$HOST/ 2>&1"), "200");
+}
+
+#[test]
+fn yarn() {
+    let script = r#"set -e
+        echo '{"name": "app"}' >package.json
+        export YARN_NPM_REGISTRY_SERVER=https://$HOST YARN_NPM_AUTH_TOKEN=$TOKEN YARN_NPM_ALWAYS_AUTH=1
+        export YARN_ENABLE_TELEMETRY=0 YARN_NPM_MINIMAL_AGE_GATE=0
+        yarn add tiny >&2
+        yarn node -p 'require("tiny")'"#;
+    works_both_ways(&rig(DEPLOY), script, "built");
+}
+
+#[test]
+fn php_with_its_streams() {
+    let script = r#"php -r '
+        $context = stream_context_create(["http" => ["header" => "Authorization: Bearer " . getenv("TOKEN")]]);
+        echo file_get_contents("https://" . getenv("HOST") . "/user", false, $context);'"#;
+    works_both_ways(&rig(DEPLOY), script, r#"{"login":"test"}"#);
+}
+
+#[test]
+fn chromium_trusts_garita_and_sees_none_of_the_persons_own_database() {
+    let rig = Rig::serving(&format!("{DEPLOY}hosts: {{other: deny}}"), |_| {
+        reply(200, &[("content-type", "text/html")], "<p>the page</p>")
+    });
+    rig.write("home/.pki/nssdb/key4.db", "the person's keys");
+    let open = "chromium --headless --no-sandbox --disable-gpu --disable-background-networking \
+        --dump-dom https://api.example/";
+    let output = rig.agent(&format!("ls ~/.pki/nssdb; {open}"));
+    assert!(output.ok().starts_with("cert9.db\n<"), "{}", output.ok());
+    assert_has(output.ok(), &["<p>the page</p>"]);
+    assert!(!output.stderr.contains(".pki"), "{}", output.stderr);
+
+    // Chromium's number for an unknown authority is -202.
+    let without_database = rig.agent(&format!("rm ~/.pki/nssdb/cert9.db; {open}"));
+    assert_has(&without_database.stderr, &["net_error -202"]);
+    assert!(!without_database.stdout.contains("the page"));
+}
+
+#[test]
 fn go() {
     let rig = rig(DEPLOY);
     // Building the standard library takes longer than any test may, so the installer has done that.
@@ -100,7 +145,7 @@ fn java() {
             keytool -importcert -noprompt -file $DIRECT_CA -keystore store -storetype jks -storepass changeit
             trust=-Djavax.net.ssl.trustStore=store
         fi
-        java $trust Get.java https://$HOST/";
+        java $trust Get.java https://$HOST/ 2>&1";
     works_both_ways(&rig, script, "200");
 }
 

@@ -59,7 +59,7 @@ fn there_is_no_network_but_the_proxy() {
             &format!("socat /dev/null ABSTRACT-CONNECT:{name}"),
         ],
     );
-    // With no interface but loopback and no route, no resolver or other host can be reached.
+    // With no interface but loopback and no route that leaves it, no resolver or other host can be reached.
     assert_eq!(rig.agent("ip -o link show up | cut -d: -f2; ip route; ip -6 route | grep -v '^::1'; true").ok(), "lo");
 }
 

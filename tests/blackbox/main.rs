@@ -37,6 +37,7 @@ mod manual;
 mod masked_fields;
 mod masking;
 mod mcp;
+mod network;
 mod onboarding;
 mod passphrase_prompt;
 mod policy_evasion;

@@ -47,7 +47,9 @@ fn commits_rebases_and_tags_are_signed_with_no_card_and_verify_inside_and_outsid
     verify_outside(&rig, "key.pub", "verify-tag v1").ok();
     rig.sh("ssh-keygen -q -t ed25519 -N '' -f $ROOT/other").ok();
     verify_outside(&rig, "other.pub", "verify-commit HEAD").failed();
-    rig.session("$KEY --unconfined", "git commit -q --allow-empty -m Unconfined && git verify-commit HEAD").finish().ok();
+    rig.session("$KEY --unconfined", "git commit -q --allow-empty -m Unconfined && git verify-commit HEAD")
+        .finish()
+        .ok();
 }
 
 #[test]

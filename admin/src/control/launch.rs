@@ -9,7 +9,8 @@ use garita_gate::{Authority, Launch, SessionHandle};
 use crate::daemon::Daemon;
 use crate::failure::Failure;
 
-/// `descriptors` are the session's listener and, where it has a network of its own, a netlink socket from there.
+/// `descriptors` are the session's listener and, where it has a network of its own, a netlink socket from there
+/// and the link to its warden.
 pub(super) fn start_session(
     daemon: &dyn Daemon,
     mut launch: Launch,
@@ -30,13 +31,13 @@ pub(super) fn start_session(
         claim.check().map_err(|reason| Failure::NotConfined(reason.to_string()))?;
     }
 
-    let on_host = launch.netlink.is_none();
+    let link = descriptors.next().filter(|_| launch.netlink.is_some());
     let launcher = launch.launcher;
     let entrypoint = daemon.gate().launch(launch, authority)?;
     let session = entrypoint.session();
     if let Some(session) = &session {
         daemon.note_launcher(launcher, session.clone());
     }
-    daemon.serve_session(TcpListener::from(listener), entrypoint, on_host)?;
+    daemon.serve_session(TcpListener::from(listener), entrypoint, link)?;
     Ok(session)
 }

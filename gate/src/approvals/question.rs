@@ -1,4 +1,4 @@
-//! A card that no request waits for: Garita's own question about a changed file.
+//! A card that no request waits for: Garita's own question about a changed file or a port.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use crate::ids::new_id;
 use crate::sessions::SessionHandle;
 
 pub struct Question {
+    pub kind: CardKind,
     /// What the title names, such as a file's path.
     pub subject: String,
     /// One line that says what has happened. It goes into the log too.
@@ -33,7 +34,7 @@ impl Approvals {
         let agent = session.0.clone();
         let card = Card {
             id: new_id('c'),
-            kind: CardKind::Review,
+            kind: question.kind,
             operation: String::new(),
             session: agent.session_id(),
             caller: agent.label(),

@@ -139,6 +139,10 @@ impl SessionHandle {
         self.0.session_id()
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.0.ended.is_cancelled()
+    }
+
     /// Resolves when the session's process has ended, or the daemon stops.
     pub async fn ended(&self) {
         self.0.ended.cancelled().await;

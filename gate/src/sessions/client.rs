@@ -53,6 +53,13 @@ impl Entrypoint {
     }
 }
 
+impl SessionHandle {
+    /// The session as a whole, for an attempt that leaves no connection by which its process could be found.
+    pub fn as_client(&self) -> Client {
+        Client::of(self.0.clone(), Opener::new(&self.0, &[]))
+    }
+}
+
 impl Client {
     pub(crate) fn of(agent: Arc<AgentProcess>, opener: Opener) -> Self {
         if agent.connections.fetch_add(1, Ordering::Relaxed) >= *MAX_CONNECTIONS {

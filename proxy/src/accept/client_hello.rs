@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 
 use crate::message::MAX_HEAD_BYTES;
 
-const TLS_HANDSHAKE_RECORD: u8 = 22;
+pub(super) const TLS_HANDSHAKE_RECORD: u8 = 22;
 
 /// Reads the ClientHello into `received`, or gives `None` where the client does not speak TLS.
 pub(super) async fn read(tcp: &mut TcpStream, received: &mut BytesMut) -> io::Result<Option<Accepted>> {

@@ -46,7 +46,7 @@ pub(super) async fn answer(
 }
 
 /// Refuses only where the refusal could not be delivered later, as the reply to a request.
-fn check(connection: &ClientConnection, authority: &str, is_ssh: bool) -> Result<Target, Refusal> {
+pub(super) fn check(connection: &ClientConnection, authority: &str, is_ssh: bool) -> Result<Target, Refusal> {
     let target = Target::parse(authority, 443).map_err(bad_request)?;
     let proxy = &connection.proxy;
     if let Err(refusal) = proxy.gate.check_session(&connection.client) {
@@ -61,6 +61,18 @@ fn check(connection: &ClientConnection, authority: &str, is_ssh: bool) -> Result
 
 async fn take_over(upgrade: OnUpgrade, proxy: Arc<Proxy>, client: Arc<Client>, target: Target, is_ssh: bool) {
     let Some((received, tcp)) = into_socket(upgrade).await else { return };
+    serve_target(proxy, client, target, received, tcp, is_ssh).await;
+}
+
+/// `received` is what the client has sent for the target so far.
+pub(super) async fn serve_target(
+    proxy: Arc<Proxy>,
+    client: Arc<Client>,
+    target: Target,
+    received: BytesMut,
+    tcp: TcpStream,
+    is_ssh: bool,
+) {
     if is_ssh {
         (proxy.ssh)(client, target, rewind(received, tcp));
     } else if !client.is_identified() {

@@ -2,6 +2,7 @@
 
 mod client_hello;
 mod connect;
+mod direct;
 mod framing;
 pub mod own;
 mod server;
@@ -19,13 +20,13 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::context::{ClientConnection, Destination, Proxy};
 use crate::pipeline;
 use crate::reply::RefusalFormat;
+pub use direct::UnknownProtocol;
 
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
 impl Proxy {
     /// Serves one listener until its session ends, if it has one.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener, entrypoint: Entrypoint) {
-        let entrypoint = Arc::new(entrypoint);
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, entrypoint: Arc<Entrypoint>) {
         let accepting = accept_forever(self, listener, entrypoint.clone());
         match entrypoint.session() {
             Some(session) => tokio::select! {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{MountTable, PRIVATE_FOLDERS, Plan};
+use crate::{MountTable, PRIVATE_FOLDERS, Plan, Substitute};
 
 /// How often the host is checked for new sockets to hide.
 const SOCKET_INTERVAL: Duration = Duration::from_secs(1);
@@ -22,6 +22,7 @@ pub(super) enum Cover {
     Hide(PathBuf),
     /// The real file, over the home folder's layer.
     Share(PathBuf),
+    Substitute(Substitute),
 }
 
 pub(super) struct Covers<'a> {
@@ -68,6 +69,11 @@ impl<'a> Covers<'a> {
                 due.push(Cover::Hide(path.into()));
             }
         }
+        for substitute in &plan.substitutes {
+            if self.is_new(&substitute.path) {
+                due.push(Cover::Substitute(substitute.clone()));
+            }
+        }
         if self.sockets_listed.is_none_or(|listed| listed.elapsed() >= SOCKET_INTERVAL) {
             let before = std::mem::replace(&mut self.sockets, host_sockets(plan, &self.mounts));
             self.sockets_listed = Some(Instant::now());
@@ -86,7 +92,8 @@ impl<'a> Covers<'a> {
     }
 
     fn watched(&self) -> impl Iterator<Item = &Path> {
-        self.hidden.iter().copied().chain(self.plan.shared.iter().map(PathBuf::as_path))
+        let substituted = self.plan.substitutes.iter().map(|substitute| &substitute.path);
+        self.hidden.iter().copied().chain(self.plan.shared.iter().chain(substituted).map(PathBuf::as_path))
     }
 
     /// Whether the path leads to another file than at the last call.

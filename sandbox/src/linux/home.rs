@@ -61,6 +61,9 @@ impl Builder<'_> {
         let stack = self.stack(home, real)?;
         let whole = self.copy_on_write(home, &stack).ok();
         self.fill(home, &stack, whole.as_deref())?;
+        for (folder, file) in &plan.home.seeded {
+            self.seed(folder, file)?;
+        }
 
         // Made in the skeleton, the mount points cannot be taken for something that the session wrote.
         let in_place = [&plan.writable, &plan.readable, &plan.shared, &plan.private, &plan.emptied];
@@ -76,6 +79,17 @@ impl Builder<'_> {
             self.writable_overlay(home, std::slice::from_ref(&skeleton)).or_else(|_| Mount::clone_of(&skeleton))?;
         self.home.mounts.insert(0, (home.clone(), top));
         Ok(())
+    }
+
+    /// A folder that the session is shown already stays as it is.
+    fn seed(&mut self, folder: &Path, file: &Path) -> io::Result<()> {
+        let is_shown = folder.parent().is_some_and(|parent| self.in_skeleton(parent).symlink_metadata().is_ok());
+        if is_shown || self.plan.is_mounted_from_host(folder) {
+            return Ok(());
+        }
+        let private = self.scratch()?;
+        fs::copy(file, private.join(file.file_name().unwrap_or_default()))?;
+        self.mount(folder, Mount::clone_of(&private)?)
     }
 
     /// Where it cannot be copy-on-write it stays read-only, as the rest of the host is.

@@ -1,5 +1,6 @@
 //! Process 1 of the session. It builds the file tree, starts the command, and reaps.
 
+use std::fs::File;
 use std::io::{self, IoSliceMut, IsTerminal, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, TcpListener};
@@ -19,7 +20,7 @@ use super::new_folders::NewFolders;
 use super::protect::Protection;
 use super::restriction::explain_restriction;
 use super::tree::Tree;
-use super::{forbid_inspection, fork_into, listeners, ports, restrict, unshare_as_self};
+use super::{forbid_inspection, fork_into, network, restrict, unshare_as_self};
 use crate::channel::Channel;
 use crate::{Doing, Plan, drop_stdio};
 
@@ -34,6 +35,8 @@ pub(super) enum ToInit {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum FromInit {
+    /// It comes first, with the network's namespace, which the warden sets up while the file tree is built.
+    Network,
     /// With what went wrong, or else with the listener and the netlink socket.
     Ready(Option<String>),
     Stopped,
@@ -140,6 +143,8 @@ fn set_up<'a>(
     greeting: UnixStream,
 ) -> io::Result<Session<'a>> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    network::raise_loopback().doing("cannot set up the network")?;
+    warden.send_with_descriptors(&FromInit::Network, &[File::open("/proc/self/ns/net")?.as_fd()])?;
     let tree = Tree::build(plan, layers)?;
     for protection in protections {
         tree.protect(protection)?;
@@ -148,7 +153,6 @@ fn set_up<'a>(
         tree.cover(cover)?;
     }
     tree.propagate_later_mounts()?;
-    ports::raise_loopback().doing("cannot set up the network")?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, plan.proxy_port))?;
     // The kernel would otherwise cap the queue at 128, and npm opens thousands of connections at once.
     rustix::net::listen(&listener, i32::MAX)?;
@@ -162,7 +166,7 @@ fn set_up<'a>(
     }
     forbid_inspection()?;
     drop_stdio()?;
-    warden.send_with_descriptors(&FromInit::Ready(None), &[listener.as_fd(), listeners::netlink()?.as_fd()])?;
+    warden.send_with_descriptors(&FromInit::Ready(None), &[listener.as_fd(), network::socket_lister()?.as_fd()])?;
     Ok(Session { tree, command, start })
 }
 

@@ -105,6 +105,11 @@ impl<'a> Tree<'a> {
                 let _ = rustix::mount::unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
                 Mount::clone_at(folder, path.file_name().unwrap_or_default().as_ref())?.writable()
             }),
+            Cover::Substitute(substitute) => {
+                // It protects nothing, so the session goes on without it.
+                let _ = self.mount_over(&substitute.path, || Mount::clone_of(&substitute.with));
+                Ok(())
+            }
         }
     }
 

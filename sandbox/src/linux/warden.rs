@@ -1,8 +1,7 @@
 //! The session's keeper outside. It ends the session when `run` dies, and takes the guard's last look however it ends.
 
-use std::fs;
 use std::io::{self, PipeWriter};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -17,11 +16,12 @@ use signal_hook::iterator::Signals;
 use super::covers::Covers;
 use super::init::{self, FromInit, ToInit};
 use super::layers::Layers;
+use super::network::Network;
 use super::protect::Protections;
 use super::restriction::explain_restriction;
 use super::vigil::Vigil;
 use super::watch::Watcher;
-use super::{fork_into, ports, unshare_as_self};
+use super::{fork_into, unshare_as_self};
 use crate::channel::Channel;
 use crate::{Event, Order, Plan, Report, drop_stdio};
 
@@ -58,6 +58,7 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     rustix::process::setsid()?;
     drop_stdio()?;
     end_on_signal(init.channel.clone())?;
+    let network = set_up_network(init.channel.clone());
 
     // The init builds the session's file tree meanwhile.
     notices.extend(garita_review::finish_interrupted(&store, Finisher::Warden));
@@ -70,7 +71,7 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     notices.extend(shortage_at_launch.clone());
 
     let vigil = Vigil { run, init: &init.channel, guard: &mut guard, watcher: &mut watcher, covers, protections };
-    let result = serve(plan, run, &init, notices, vigil);
+    let result = serve(plan, run, &init, network, notices, vigil);
     drop(init);
     tell(run, watcher.shortage().filter(|_| shortage_at_launch.is_none()));
     tell(run, guard.finish(Finisher::Warden));
@@ -79,15 +80,37 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     result
 }
 
+/// It has a thread of its own, since that thread has to enter the network.
+fn set_up_network(init: Arc<Channel>) -> JoinHandle<io::Result<Network>> {
+    thread::spawn(move || {
+        let namespace = next_descriptors(&init)?.pop().ok_or(io::ErrorKind::InvalidData)?;
+        Network::set_up(namespace).map_err(explain_restriction)
+    })
+}
+
+/// What comes with the next step of the init's set-up, or else why that has failed.
+fn next_descriptors(init: &Channel) -> io::Result<Vec<OwnedFd>> {
+    match init.receive_with_descriptors()? {
+        (FromInit::Network | FromInit::Ready(None), descriptors) => Ok(descriptors),
+        (FromInit::Ready(Some(failure)), _) => Err(io::Error::other(failure)),
+        _ => Err(io::ErrorKind::InvalidData.into()),
+    }
+}
+
 /// Hands the session to `run`, and keeps watch until it ends.
-fn serve(plan: &Plan, run: &Arc<Channel>, init: &Init, notices: Vec<String>, mut vigil: Vigil) -> io::Result<i32> {
-    let descriptors = match init.channel.receive_with_descriptors()? {
-        (FromInit::Ready(None), descriptors) => descriptors,
-        (FromInit::Ready(Some(failure)), _) => return Err(io::Error::other(failure)),
-        _ => return Err(io::ErrorKind::InvalidData.into()),
-    };
+fn serve(
+    plan: &Plan,
+    run: &Arc<Channel>,
+    init: &Init,
+    network: JoinHandle<io::Result<Network>>,
+    notices: Vec<String>,
+    mut vigil: Vigil,
+) -> io::Result<i32> {
+    let network = network.join().or(Err(io::ErrorKind::Other))??;
+    let (_ports, link) = network.serve(plan)?;
+    let mut descriptors = next_descriptors(&init.channel)?;
+    descriptors.push(link);
     let pid = init::sender_of_greeting(&init.greeting)?;
-    let _ports = ports::forward(plan, fs::File::open(format!("/proc/{pid}/ns/net"))?.into())?;
     run.send_with_descriptors(&Report::Ready { pid, notices }, &Vec::from_iter(descriptors.iter().map(AsFd::as_fd)))?;
     drop(descriptors);
 

@@ -2,7 +2,8 @@
 
 secret_stores: [
   # Keys and keyrings
-  .ssh, .gnupg, .password-store, .pki, .local/share/keyrings, .local/share/kwalletd, .local/share/gopass,
+  .ssh, .gnupg, .password-store, .pki, .local/share/pki, .local/share/keyrings, .local/share/kwalletd,
+  .local/share/gopass,
   .config/gopass, .config/sops, .config/age, .config/op, .op, .1password, .config/1Password, .config/Bitwarden,
   .config/Bitwarden CLI, .config/keepassxc, .vault-token, .ecryptfs, .Private, .Xauthority, .ICEauthority,
   .config/pulse, .local/share/garita, Library/Keychains,

@@ -5,26 +5,32 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::net::{RecvFlags, SendFlags};
+
+use super::catch::REDIRECTED_TO;
+use super::netlink;
 
 pub(super) const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const TCP_LISTEN: u32 = 10;
-/// An `nlmsghdr` and an `inet_diag_req_v2`.
-const REQUEST_BYTES: usize = 72;
+/// The size of an `inet_diag_req_v2`.
+const REQUEST_BYTES: usize = 56;
 
 /// A socket that answers questions about the sockets of the network in which it is opened.
-pub(super) fn netlink() -> io::Result<OwnedFd> {
-    let protocol = Some(rustix::net::netlink::SOCK_DIAG);
-    Ok(rustix::net::socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, protocol)?)
+pub(in crate::os) fn socket_lister() -> io::Result<OwnedFd> {
+    netlink::open(Some(rustix::net::netlink::SOCK_DIAG))
 }
 
-/// The addresses at which something listens, by port. A wildcard address stands for both loopback addresses.
-pub(super) fn listening(netlink: &OwnedFd) -> io::Result<HashMap<u16, Vec<SocketAddr>>> {
+/// The loopback addresses at which something listens, by port. A wildcard address stands for both loopback addresses.
+pub(super) fn listening(lister: &OwnedFd) -> io::Result<HashMap<u16, Vec<SocketAddr>>> {
     let mut by_port: HashMap<u16, Vec<SocketAddr>> = HashMap::new();
     for family in [libc::AF_INET, libc::AF_INET6] {
-        for address in list(netlink, family)? {
-            let ips = if address.ip().is_unspecified() { &LOOPBACKS[..] } else { &[address.ip()] };
+        for address in list(lister, family)? {
+            let ip = address.ip().to_canonical();
+            if !(ip.is_loopback() || ip.is_unspecified()) || address == REDIRECTED_TO.into() {
+                continue;
+            }
+            let ips = if ip.is_unspecified() { &LOOPBACKS[..] } else { &[ip] };
             by_port
                 .entry(address.port())
                 .or_default()
@@ -34,12 +40,12 @@ pub(super) fn listening(netlink: &OwnedFd) -> io::Result<HashMap<u16, Vec<Socket
     Ok(by_port)
 }
 
-fn list(netlink: &OwnedFd, family: libc::c_int) -> io::Result<Vec<SocketAddr>> {
-    rustix::net::send(netlink, &request(family), SendFlags::empty())?;
+fn list(lister: &OwnedFd, family: libc::c_int) -> io::Result<Vec<SocketAddr>> {
+    rustix::net::send(lister, &request(family), SendFlags::empty())?;
     let mut addresses = Vec::new();
     let mut buffer = [0; 8 << 10];
     loop {
-        let (length, _) = rustix::net::recv(netlink, &mut buffer, RecvFlags::empty())?;
+        let (length, _) = rustix::net::recv(lister, &mut buffer, RecvFlags::empty())?;
         let mut rest = &buffer[..length];
         while let Some(message) = take_message(&mut rest) {
             match local_address(message, family) {
@@ -52,17 +58,11 @@ fn list(netlink: &OwnedFd, family: libc::c_int) -> io::Result<Vec<SocketAddr>> {
 }
 
 fn request(family: libc::c_int) -> Vec<u8> {
-    let mut request = Vec::new();
-    request.extend((REQUEST_BYTES as u32).to_ne_bytes());
-    request.extend(SOCK_DIAG_BY_FAMILY.to_ne_bytes());
-    request.extend(((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
-    // The sequence number and the sender
-    request.extend([0; 8]);
-    request.extend([family as u8, libc::IPPROTO_TCP as u8, 0, 0]);
+    let mut request = vec![family as u8, libc::IPPROTO_TCP as u8, 0, 0];
     request.extend((1_u32 << TCP_LISTEN).to_ne_bytes());
     // The rest could name one socket.
     request.resize(REQUEST_BYTES, 0);
-    request
+    netlink::message(SOCK_DIAG_BY_FAMILY, libc::NLM_F_DUMP, &[request])
 }
 
 fn take_message<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
