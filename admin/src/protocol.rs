@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 pub use garita_gate::{CredentialInfo, KindOfCredential, PolicyChange};
 use garita_gate::{Notice, Roots};
+use garita_logins::{LoginFile, Placeholders};
 use garita_policy::Name;
 use garita_policy::edit::NewCredential;
 use garita_policy::file::Sandbox;
@@ -50,6 +51,9 @@ pub enum Request {
         name: String,
         scope: Option<Vec<Name>>,
         confined: bool,
+        /// The real files of the logins for which the session has placeholders.
+        #[serde(default)]
+        logins: Vec<LoginFile>,
     },
     /// Pins the keys of a known_hosts file, and forgets those of a host. Gives how many of each.
     TrustHosts {
@@ -146,6 +150,8 @@ pub struct Prepared {
     pub exports: Exports,
     pub sandbox: Sandbox,
     pub own_ports: Vec<u16>,
+    /// By the agent's command. There are none where the policy shares the real logins.
+    pub login_placeholders: BTreeMap<String, Placeholders>,
     /// For each of the texts, whether it holds a stored secret.
     pub holds_secret: Vec<bool>,
 }

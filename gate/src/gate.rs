@@ -59,7 +59,12 @@ impl Gate {
             }
         }
 
-        let credential = action.credential().and_then(|name| policy.credential(name.as_str())).cloned();
+        let credential = action.credential().and_then(|name| policy.credential_or_login(name.as_str())).cloned();
+        if let Some(login) = credential.as_ref().filter(|credential| credential.login.is_some())
+            && client.login_file(login).is_none()
+        {
+            return Err(Code::Policy.because(format!("This session was started without `{}`.", login.name)));
+        }
         if let Some(credential) = credential.as_ref().filter(|credential| !snapshot.has_secret(credential)) {
             let name = &credential.name;
             let message = format!("`{name}` has no secret yet. Ask the user to run `garita secret set {name}`.");

@@ -65,6 +65,7 @@ impl Rig {
     fn worker(&mut self) -> Worker {
         let process = self.processes.push_mut(Command::new("sleep").arg("600").process_group(0).spawn().unwrap());
         let launch = Launch {
+            logins: Vec::new(),
             launcher: std::process::id(),
             pid: process.id(),
             name: "worker".into(),

@@ -57,6 +57,17 @@ pub enum Effect {
     Calls(Vec<String>),
     /// A write to an endpoint that takes named calls, whose names could not be read.
     Unreadable,
+    /// A call to an agent's login host, which Garita makes or answers itself.
+    Login(LoginStep),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LoginStep {
+    Refresh,
+    LogIn,
+    LogOut,
+    /// Trades the login for a credential of another kind.
+    Exchange,
 }
 
 #[derive(Clone, Debug)]

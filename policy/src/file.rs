@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::error::PolicyError;
 use crate::host::HostPattern;
 pub use crate::keywords::MintKind;
-use crate::keywords::{Approve, Click, Other, Sign, Unsigned};
+use crate::keywords::{AgentLogins, Approve, Click, Other, Sign, Unsigned};
 pub use crate::rules::Rule;
 use crate::text;
 pub use crate::values::{Address, Span};
@@ -23,6 +23,7 @@ pub const MAX_BYTES: usize = 4 << 20;
 pub struct PolicyFile {
     pub credentials: Entries<Name, CredentialEntry>,
     pub hosts: Hosts,
+    pub agent_logins: Option<AgentLogins>,
     pub callers: Callers,
     pub approvals: Approvals,
     pub sandbox: Sandbox,

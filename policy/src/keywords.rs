@@ -49,6 +49,10 @@ keywords!(
     /// What happens to callers that are neither pinned nor signed.
     Unsigned { Ask = "ask", Deny = "deny" }
 );
+keywords!(
+    /// Whether a confined session gets placeholders for its agent's login, or the real file.
+    AgentLogins { Brokered = "brokered", Shared = "shared" }
+);
 keywords!(MintKind {
     OauthRefresh = "oauth_refresh",
     OauthClient = "oauth_client",

@@ -37,15 +37,15 @@ mod verdict;
 mod proposal;
 
 pub use action::{
-    Action, ActionKind, ActionParts, Claim, Effect, HostKeyAction, HttpAction, Scheme, SignAction, SshAction,
-    SshPurpose,
+    Action, ActionKind, ActionParts, Claim, Effect, HostKeyAction, HttpAction, LoginStep, Scheme, SignAction,
+    SshAction, SshPurpose,
 };
 pub use caller::{Caller, CodeFile, Program, Signature};
-pub use credential::{Credential, CredentialKind, HttpCredential};
+pub use credential::{Credential, CredentialKind, HttpCredential, LoginPart, LoginSource};
 pub use error::PolicyError;
 pub use host::{Host, HostPattern, Target};
-pub use keywords::{Approve, Click, Other, Unsigned};
-pub use placeholder::{Placeholder, Salt};
+pub use keywords::{AgentLogins, Approve, Click, Other, Unsigned};
+pub use placeholder::{Placeholder, Salt, looks_like_placeholder};
 pub use policy::{HostClass, Policy};
 pub use proposal::propose;
 pub use refusal::{Code, Refusal};

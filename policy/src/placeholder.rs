@@ -75,6 +75,11 @@ impl fmt::Display for Placeholder {
     }
 }
 
+/// Whether the text holds a placeholder of any vault.
+pub fn looks_like_placeholder(text: &str) -> bool {
+    ids(text.as_bytes()).any(|id| id.iter().all(u8::is_ascii_hexdigit))
+}
+
 /// What follows each `garita` in the text.
 pub(crate) fn ids(text: &[u8]) -> impl Iterator<Item = &Id> {
     static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(MARK));

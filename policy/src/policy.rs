@@ -12,7 +12,7 @@ use crate::error::PolicyError;
 use crate::file::{Approvals, Audit, Callers, Hosts, PolicyFile, Sandbox, Upstream};
 use crate::host::{Host, Target};
 use crate::host_map::HostMap;
-use crate::keywords::Other;
+use crate::keywords::{AgentLogins, Other};
 use crate::placeholder::{self, Salt};
 use crate::presets::ALLOWED_HOSTS;
 use crate::text;
@@ -27,6 +27,7 @@ pub struct Policy {
     /// Names this text in grants and in the log.
     pub version: String,
     pub other: Other,
+    pub agent_logins: AgentLogins,
     pub callers: Callers,
     pub approvals: Approvals,
     pub sandbox: Sandbox,
@@ -34,6 +35,8 @@ pub struct Policy {
     pub audit: Audit,
     pub lock_after: Duration,
     credentials: Credentials,
+    /// The built-in credentials of agents' logins. They change no host's class.
+    logins: Credentials,
     by_placeholder: HashMap<placeholder::Id, Arc<Credential>>,
     hosts: HostMap<Listing>,
 }
@@ -70,20 +73,25 @@ impl Policy {
         }
         check_variables(&credentials)?;
         check_callers(&file.callers)?;
+        let logins: Credentials =
+            Credential::of_agents_logins(salt).into_iter().map(|login| (login.name.clone(), Arc::new(login))).collect();
+        let all = credentials.values().chain(logins.values());
         let text = text::clean(text);
         Ok(Self {
             version: hex::encode(&Sha256::digest(&text)[..6]),
             text,
             other: file.hosts.other.unwrap_or(Other::Ask),
+            agent_logins: file.agent_logins.unwrap_or(AgentLogins::Brokered),
             callers: file.callers,
             approvals: file.approvals,
             sandbox: file.sandbox,
             upstream: file.upstream,
             audit: file.audit,
             lock_after: file.lock_after.map_or(DEFAULT_LOCK_AFTER, |span| span.0),
-            by_placeholder: credentials.values().map(|each| (each.placeholder.id, each.clone())).collect(),
+            by_placeholder: all.map(|each| (each.placeholder.id, each.clone())).collect(),
             hosts: index_hosts(&credentials, &file.hosts),
             credentials,
+            logins,
         })
     }
 
@@ -93,6 +101,20 @@ impl Policy {
 
     pub fn credentials(&self) -> impl Iterator<Item = &Arc<Credential>> {
         self.credentials.values()
+    }
+
+    /// Like `credential`, but it finds the built-in ones of agents' logins too.
+    pub fn credential_or_login(&self, name: &str) -> Option<&Arc<Credential>> {
+        self.credentials.get(name).or_else(|| self.logins.get(name))
+    }
+
+    pub fn logins(&self) -> impl Iterator<Item = &Arc<Credential>> {
+        self.logins.values()
+    }
+
+    /// The logins whose tokens go to this target.
+    pub fn logins_at<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a Arc<Credential>> {
+        self.logins().filter(|login| login.http().is_some_and(|http| http.is_bound_to(target)))
     }
 
     /// The credential of each placeholder that stands in the text, whole or in part.

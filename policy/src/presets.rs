@@ -103,6 +103,23 @@ pub struct Agent {
     pub side_hosts: List<HostPattern>,
     /// Hosts that it reports to, which are refused without a card.
     pub telemetry: List<HostPattern>,
+    pub login: Option<AgentLogin>,
+}
+
+/// How an agent logs in to a subscription, and what it does with that login.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AgentLogin {
+    /// The OAuth client as which the agent logs in.
+    pub client_id: String,
+    pub token_url: String,
+    pub revoke_url: Option<String>,
+    /// The variable whose API key the agent prefers to the subscription.
+    pub overridden_by: Option<String>,
+    /// The preset of an API key that the agent may keep in the same file.
+    pub key_service: Option<String>,
+    /// Where the token goes. A call that is neither in `harmless` nor in `ask` is refused.
+    pub api: Service,
 }
 
 /// The known agent that a program's path suggests. A name is no proof, so this never approves a session.

@@ -19,6 +19,11 @@ read_from_text!(Name, EnvName, Inject, Rate, Span, SshAccount, Sha256Hex, Signer
 pub struct Name(Arc<str>);
 
 impl Name {
+    /// With a colon, which no name in a policy has.
+    pub(crate) fn built_in(owner: &str, word: &str) -> Self {
+        Self(format!("{owner}:{word}").into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

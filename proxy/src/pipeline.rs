@@ -5,7 +5,9 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 
 use garita_gate::{Cancellation, Outcome, Permit};
-use garita_policy::{Action, Effect, Refusal};
+use garita_logins::TokenCall;
+use garita_policy::{Action, Effect, HttpAction, Refusal};
+use http::header::{CONTENT_TYPE, HeaderValue};
 use http::request::Parts;
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
@@ -37,6 +39,10 @@ pub(crate) async fn handle(
             return Err(refusal.into());
         }
     };
+
+    if let Some(call) = info.token_call {
+        return Box::pin(answer_token_call(permit, *call, &head)).await;
+    }
 
     let client_upgrade = head.extensions.remove::<OnUpgrade>();
     let reply_options = ReplyOptions::negotiate(&mut head, &permit);
@@ -76,6 +82,22 @@ async fn admit(
     let card = async { Box::pin(card::prepare(connection, head, &info, body, parsed_body)).await };
     let permit = connection.proxy.gate.admit(&connection.client, Action::Http(action), card).await?;
     Ok((permit, info))
+}
+
+/// The session gets Garita's own answer, and never the login host's.
+async fn answer_token_call(
+    mut permit: Permit,
+    call: TokenCall,
+    head: &Parts,
+) -> Result<Response<ReplyBody>, RequestError> {
+    let Action::Http(HttpAction { effect: Effect::Login(step), .. }) = permit.action() else {
+        unreachable!("only a step of a login has a token call");
+    };
+    let answer = inject::login::answer(&permit, *step, call, &head.headers).await;
+    let mut response = Response::new(ReplyBody::local(answer.map_err(|refusal| permit.fail(refusal))?));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    permit.set_result(Outcome::Number(response.status().as_u16().into()));
+    Ok(response)
 }
 
 async fn inject_and_send(

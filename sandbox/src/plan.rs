@@ -62,6 +62,8 @@ pub struct HomePlan {
     pub replaced: Vec<(PathBuf, String)>,
     /// Private folders that end with the session, each with the file of which it starts with a copy.
     pub seeded: Vec<(PathBuf, PathBuf)>,
+    /// Paths at which the session never sees the real file, and where what it writes does not carry over.
+    pub session_only: Vec<PathBuf>,
 }
 
 /// What the guard of the files that could run outside needs to know, beside the rest of the plan.

@@ -142,6 +142,7 @@ mod tests {
                 settings: vec![Settings { name: "claude".into(), paths: vec![path.join(".claude")], is_own: true }],
                 replaced: vec![(path.join(".npmrc"), "filtered".into())],
                 tools: Vec::new(),
+                session_only: Vec::new(),
                 path,
             },
             state: root.join("state/sandbox"),

@@ -36,7 +36,7 @@ pub fn add(plan: &mut Plan, layout: &Layout, asked: &[PathBuf]) {
 }
 
 /// The agent that the command is, or those that it names, as `npx` would. Under a shell it is all of them.
-fn own_agents(command: &[OsString]) -> Vec<&'static str> {
+pub fn own_agents(command: &[OsString]) -> Vec<&'static str> {
     let program = Path::new(&command[0]);
     if let Some(agent) = find_program(program, &[]).as_deref().and_then(agent_at).or_else(|| agent_at(program)) {
         return vec![&agent.command];

@@ -5,6 +5,7 @@ mod announcer;
 mod environment;
 mod home;
 mod layout;
+mod logins;
 mod plain_options;
 mod plan;
 mod pnpm;
@@ -28,8 +29,9 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, anyhow};
 use garita_admin::client::Control;
 use garita_admin::protocol::{Exports, Prepared, Request, Status};
+use garita_logins::LoginFile;
 use garita_policy::Name;
-use garita_policy::presets::TOKEN_PREFIXES;
+use garita_policy::presets::{AGENTS, TOKEN_PREFIXES};
 use garita_sandbox::{Confined, Plan, SessionFolder};
 
 pub use environment::{inherited, is_removed};
@@ -40,6 +42,7 @@ use crate::cli::Run;
 use crate::client::Client;
 use crate::console;
 use announcer::Announcer;
+use logins::Logins;
 use registration::{Registration, Sockets};
 use stalled::Watchdog;
 use supervise::Running;
@@ -54,6 +57,8 @@ struct Launch {
     prepared: Prepared,
     /// The inherited variables that hold a stored secret.
     with_secrets: Vec<String>,
+    /// The real files of the logins for which the session has placeholders.
+    login_files: Vec<LoginFile>,
 }
 
 pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
@@ -62,6 +67,7 @@ pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
     if layout.is_some() {
         // The search for tokens in the environment needs the presets, and parsing them need not hold the launch up.
         std::thread::spawn(|| LazyLock::force(&TOKEN_PREFIXES));
+        std::thread::spawn(|| LazyLock::force(&AGENTS));
     }
     client.create_vault_if_missing()?;
     let mut control = client.authenticate_if_possible()?;
@@ -72,7 +78,7 @@ pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
     let with_secrets = names.into_iter().zip(&prepared.holds_secret).filter(|(_, holds)| **holds);
     let with_secrets = with_secrets.map(|(name, _)| name).collect();
 
-    let launch = Launch { client, control, options, prepared, with_secrets };
+    let launch = Launch { client, control, options, prepared, with_secrets, login_files: Vec::new() };
     match layout {
         Some(layout) => launch.confined(layout),
         None => launch.unconfined(),
@@ -91,11 +97,15 @@ impl Launch {
         let daemon = self.control.call::<Status>(&Request::Status)?.proxy.context("the daemon has no address")?;
         let supplies = Supplies::new(&self.client.home.public(), daemon.port())?;
         let mut plan = plan::make(&self.client, &mut layout, &self.options, &self.prepared, &supplies)?;
+        let logins = Logins::broker(&mut plan, &layout, &self.prepared);
+        self.login_files = logins.files();
+        logins::tell_of_overriding_keys(&plan.command, &layout, &self.prepared.exports);
         crate::project_secrets::warn_of_project(&plan.workdir, &plan.hidden);
         let worktrees = Worktrees::before_session(&layout);
 
         let folder = state.begin(&mut plan, &mut state::tell).context("cannot make the session's folder")?;
         let ended = self.run_confined(&plan, &folder, &supplies, watchdog);
+        logins.hand_back(&folder);
         folder.finish(&mut state::tell);
         if let Some(worktrees) = worktrees {
             worktrees.tell_of_refusal();
@@ -133,6 +143,9 @@ impl Launch {
     }
 
     fn unconfined(self) -> Result<ExitCode> {
+        if let Ok(layout) = Layout::anywhere() {
+            logins::tell_of_overriding_keys(&self.options.command, &layout, &self.prepared.exports);
+        }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         rustix::net::listen(&listener, i32::MAX)?;
         let mut command = self.unconfined_command(&self.prepared.exports, listener.local_addr()?)?;
@@ -169,6 +182,7 @@ impl Launch {
             name: self.options.command[0].to_string_lossy().into_owned(),
             scope: scope(&self.options),
             confined: !self.options.unconfined,
+            logins: self.login_files,
         };
         Registration::start(self.control, self.client, request, sockets).inspect_err(|_| running.kill())
     }

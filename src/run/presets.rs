@@ -35,8 +35,10 @@ pub struct AgentFiles {
     /// All of the agent's files, with its main folder first. Only its own sessions see them. What those write here
     /// carries over to later ones, and never reaches the real files.
     pub settings: Vec<String>,
-    /// The agent's sessions write the real files.
+    /// The first holds the tokens. Where logins are shared, the agent's sessions write the real files.
     pub login: Vec<String>,
+    /// What an interrupted write of the login leaves, under a name that does not begin with the login's.
+    pub login_drafts: Vec<String>,
     /// Folders, which end in `/`, and files. The agent's sessions write the real ones.
     pub history: Vec<String>,
     /// Folders within `history` from which the agent runs programs. Each session gets its own.

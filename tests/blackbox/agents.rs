@@ -180,8 +180,8 @@ fn gemini_cli_raises_no_card_of_its_own_in_a_terminal() {
 }
 
 #[test]
-fn a_login_is_real_from_the_first_session_on_and_hidden_from_other_agents() {
-    let rig = Rig::new(DEPLOY);
+fn a_shared_login_is_real_from_the_first_session_on_and_hidden_from_other_agents() {
+    let rig = Rig::new(&format!("{DEPLOY}agent_logins: shared"));
     rig.shell("garita $KEY run -- codex login --with-api-key").input("sk-first-fake-key").ok();
     assert_has(rig.read("home/.codex/auth.json"), &["sk-first-fake-key"]);
     let mut running = rig.start_agent(SHELL);

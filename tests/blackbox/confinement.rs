@@ -289,7 +289,7 @@ fn a_home_with_mounts_beneath_it_or_on_overlayfs_still_gives_a_safe_working_sess
 
 #[test]
 fn a_first_login_reaches_no_other_program_whichever_session_made_it() {
-    let rig = Rig::new(DEPLOY);
+    let rig = Rig::new("agent_logins: shared");
     rig.write("home/project/log-in", "mkdir -p ~/$(dirname $1); echo login >~/$1");
     rig.write("home/project/look", "cat ~/.codex/auth.json ~/.gemini/oauth_creds.json 2>/dev/null; echo end");
     rig.sh("ln -s $(which sh) other; garita $KEY run -- sh log-in .codex/auth.json").ok();
@@ -300,7 +300,7 @@ fn a_first_login_reaches_no_other_program_whichever_session_made_it() {
 
 #[test]
 fn only_an_agent_or_a_shell_gets_an_agents_login() {
-    let rig = Rig::new("");
+    let rig = Rig::new("agent_logins: shared");
     rig.write("home/.codex/auth.json", "login");
     rig.write("home/project/read", "#!/bin/sh\ncat ~/.codex/auth.json 2>/dev/null || printf hidden; echo\n");
     let script =

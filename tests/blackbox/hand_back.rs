@@ -26,7 +26,7 @@ fn kept_in(notices: &str) -> &str {
 
 #[test]
 fn two_sessions_that_each_make_the_first_history_and_login_lose_neither() {
-    let rig = Rig::new("");
+    let rig = Rig::new("agent_logins: shared");
     let mut first = start(&rig);
     let mut second = start(&rig);
     for (session, name) in [(&mut first, "first"), (&mut second, "second")] {
@@ -135,13 +135,15 @@ fn the_next_command_finishes_the_hand_back_of_a_killed_run_and_the_next_run_says
     let mut session = start(&rig);
     run_in(
         &mut session,
-        "mkdir ~/.codex ~/.cache; echo login >~/.codex/auth.json; echo note >~/.note; echo x >~/.cache/x",
+        "mkdir ~/.codex ~/.cache; echo prompt >~/.codex/history.jsonl; echo note >~/.note; echo x >~/.cache/x",
     );
     rig.sh("garita sessions").ok();
-    assert!(!rig.has("home/.codex/auth.json"), "a session that runs is left alone");
+    assert!(!rig.has("home/.codex/history.jsonl"), "a session that runs is left alone");
     session.signal(Signal::KILL);
-    wait_until("the login is handed back", || rig.sh("garita sessions; test -e ~/.codex/auth.json").status.success());
-    assert_eq!(rig.read("home/.codex/auth.json"), "login\n");
+    wait_until("the history is handed back", || {
+        rig.sh("garita sessions; test -e ~/.codex/history.jsonl").status.success()
+    });
+    assert_eq!(rig.read("home/.codex/history.jsonl"), "prompt\n");
 
     let next = rig.agent("cat ~/.cache/x");
     assert_eq!(next.ok(), "x");
@@ -162,11 +164,11 @@ fn a_hand_back_that_meets_a_full_disk_says_so_and_is_finished_once_there_is_room
     let rig = Rig::idle();
     let output = rig.sh_with_own_mounts(
         "mkdir ~/.codex; mount -t tmpfs -o size=64k none ~/.codex; cat /dev/zero >~/.codex/filler 2>/dev/null || true
-         garita $KEY run -- sh -c 'echo login >~/.codex/auth.json'
+         garita $KEY run -- sh -c 'echo prompt >~/.codex/history.jsonl'
          ls -A ~/.codex | grep -v sessions; rm ~/.codex/filler
-         garita $KEY run -- true; cat ~/.codex/auth.json",
+         garita $KEY run -- true; cat ~/.codex/history.jsonl",
     );
-    assert_eq!(output.words(), ["filler", "login"]);
+    assert_eq!(output.words(), ["filler", "prompt"]);
     assert_has(&output.stderr, &["No space left", "the next command tries again", "finished saving"]);
 }
 
@@ -176,10 +178,10 @@ fn where_overlayfs_cannot_write_to_the_disk_a_session_is_still_handed_back() {
     let output = rig.sh_with_own_mounts(
         "cd $ROOT; mkdir upper work; mount -t overlay -o userxattr,lowerdir=home,upperdir=upper,workdir=work none home
          cd ~/project; mkdir ~/.codex ~/.cache
-         garita $KEY run -- sh -c 'echo login >~/.codex/auth.json; echo cached >~/.cache/file'
-         cat ~/.codex/auth.json; TMPDIR=/tmp/own garita $KEY run -- sh -ec 'touch /tmp/own/file; cat ~/.cache/file'",
+         garita $KEY run -- sh -c 'echo prompt >~/.codex/history.jsonl; echo cached >~/.cache/file'
+         cat ~/.codex/history.jsonl; TMPDIR=/tmp/own garita $KEY run -- sh -ec 'touch /tmp/own/file; cat ~/.cache/file'",
     );
-    assert_eq!(output.words(), ["login", "cached"]);
+    assert_eq!(output.words(), ["prompt", "cached"]);
     assert!(!output.stderr.contains("lost"), "{}", output.stderr);
 }
 

@@ -32,6 +32,7 @@ mod known_hosts;
 mod launch;
 mod limits;
 mod log;
+mod logins;
 mod machine_faults;
 mod manual;
 mod masked_fields;

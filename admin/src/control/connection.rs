@@ -11,7 +11,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use tokio::runtime::Handle;
 use zeroize::Zeroizing;
 
-use super::launch::start_session;
+use super::launch::{login_placeholders, start_session};
 use crate::daemon::Daemon;
 use crate::edits;
 use crate::failure::Failure;
@@ -81,8 +81,8 @@ impl<'a> Connection<'a> {
             Request::EditCredential(edit) => done(edits::edit_credential(&gate, edit, self.authority()?)?),
             Request::Change { policy, roots, secrets } => self.change(policy, roots, secrets),
             Request::Prepare { scope, texts } => self.prepare(scope.as_deref(), &texts),
-            Request::Launch { pid, name, scope, confined } => {
-                self.launch(Launch { launcher: self.peer_pid, pid, name, scope, confined, netlink: None })
+            Request::Launch { pid, name, scope, confined, logins } => {
+                self.launch(Launch { launcher: self.peer_pid, pid, name, scope, confined, logins, netlink: None })
             }
             Request::TrustHosts { lines, forget } => {
                 done(edits::trust_hosts(&gate, &lines, forget.as_deref(), self.authority()?)?)
@@ -174,6 +174,7 @@ impl<'a> Connection<'a> {
         done(Prepared {
             exports: self.daemon.exports(&snapshot, scope),
             sandbox: snapshot.policy.sandbox.clone(),
+            login_placeholders: login_placeholders(&snapshot.policy),
             own_ports: self.gate.own_ports.list(),
             holds_secret: texts.iter().map(|text| snapshot.finds_secret_in(text)).collect(),
         })

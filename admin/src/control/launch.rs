@@ -1,13 +1,32 @@
 //! Starts the session of a process that `garita run` has launched.
 
+use std::collections::BTreeMap;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 
 use garita_caller::ConfinementClaim;
 use garita_gate::{Authority, Launch, SessionHandle};
+use garita_logins::Placeholders;
+use garita_policy::{AgentLogins, LoginPart, Policy};
 
 use crate::daemon::Daemon;
 use crate::failure::Failure;
+
+pub(super) fn login_placeholders(policy: &Policy) -> BTreeMap<String, Placeholders> {
+    let mut by_agent = BTreeMap::<String, Placeholders>::new();
+    if policy.agent_logins == AgentLogins::Shared {
+        return by_agent;
+    }
+    for credential in policy.logins() {
+        let Some(source) = credential.login else { continue };
+        let placeholders = by_agent.entry(source.agent.command.clone()).or_default();
+        match source.part {
+            LoginPart::Subscription => placeholders.token = credential.placeholder.to_string(),
+            LoginPart::ApiKey => placeholders.key = Some(credential.placeholder.to_string()),
+        }
+    }
+    by_agent
+}
 
 /// `descriptors` are the session's listener and, where it has a network of its own, a netlink socket from there
 /// and the link to its warden.

@@ -5,10 +5,12 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use garita_audit::{Event, Outcome, Response};
+use garita_logins::TokenCall;
 use garita_policy::{Action, Code, Credential, Refusal, Secret};
 
 use super::authorization::Authorization;
 use super::cancellation::Cancellation;
+use super::login::LoginUse;
 use super::renew::{Minted, Renewal, TokenRequest};
 use super::route::Route;
 use super::secret::WireSecret;
@@ -93,6 +95,10 @@ impl Permit {
     {
         let missing = || Code::Policy.because("The request has no credential with a secret.");
         let credential = self.credential().ok_or_else(missing)?;
+        if credential.login.is_some() {
+            let secret = Box::pin(self.login()?.secret()).await?;
+            return Ok(WireSecret(self.token.get_or_init(|| secret).clone()));
+        }
         let slot = self.snapshot().slot(&credential.name).ok_or_else(missing)?;
         if credential.mint().is_none() && credential.from.is_none() {
             return slot.stored.load_full().map(WireSecret).ok_or_else(missing);
@@ -113,7 +119,32 @@ impl Permit {
             && let Some(slot) = self.credential().and_then(|credential| self.snapshot().slot(&credential.name))
         {
             slot.discard(token, self.authorization().gate.clock.now());
+            slot.note_rejection(token.clone());
         }
+    }
+
+    /// Refreshes an agent's login if that is due, and gives the answer for the session. `post` sends the request.
+    pub async fn refresh_login<F>(
+        &self,
+        call: TokenCall,
+        post: impl FnOnce(TokenRequest) -> F + Send + 'static,
+    ) -> Result<String, Refusal>
+    where
+        F: Future<Output = Result<Secret, Refusal>> + Send + 'static,
+    {
+        run_to_its_end(self.login()?.refresh(call, post)).await
+    }
+
+    /// The same for a new login, which takes the place of the real one.
+    pub async fn replace_login<F>(
+        &self,
+        call: TokenCall,
+        post: impl FnOnce(TokenRequest) -> F + Send + 'static,
+    ) -> Result<String, Refusal>
+    where
+        F: Future<Output = Result<Secret, Refusal>> + Send + 'static,
+    {
+        run_to_its_end(self.login()?.log_in(call, post)).await
     }
 
     /// Whether what the host sends back must be scrubbed. If that becomes so later, the permit is cancelled.
@@ -182,6 +213,18 @@ impl Permit {
         Refusal { operation: Some(self.operation.clone()), message, ..refusal }
     }
 
+    fn login(&self) -> Result<LoginUse, Refusal> {
+        let find = || {
+            let authorization = self.authorization().clone();
+            let credential = self.credential()?.clone();
+            let source = credential.login?;
+            let file = authorization.request.client.login_file(&credential)?.clone();
+            let slot = self.snapshot().slot(&credential.name)?.clone();
+            Some(LoginUse { renewal: Renewal { authorization, credential, slot }, source, file })
+        };
+        find().ok_or_else(|| Code::Policy.because("The request has no agent's login."))
+    }
+
     fn authorization(&self) -> &Arc<Authorization> {
         &self.cancellation.authorization
     }
@@ -189,6 +232,13 @@ impl Permit {
     fn snapshot(&self) -> &Snapshot {
         &self.authorization().evaluation.snapshot
     }
+}
+
+/// In a task of its own, so that new tokens are stored even if the session is killed meanwhile.
+async fn run_to_its_end(
+    work: impl Future<Output = Result<String, Refusal>> + Send + 'static,
+) -> Result<String, Refusal> {
+    tokio::spawn(work).await.map_err(|_| Code::Upstream.because("The daemon is stopping."))?
 }
 
 impl Drop for Permit {

@@ -4,6 +4,7 @@ mod authorization;
 mod cancellation;
 mod command;
 mod handle;
+mod login;
 mod renew;
 mod route;
 mod secret;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use garita_audit::{Event, Happening};
 use garita_policy::file::{Mint, MintKind};
 use garita_policy::{Code, Credential, Refusal, Secret, Target};
+use tokio::sync::RwLockReadGuard;
 
 use super::authorization::Authorization;
 use super::cancellation::Cancellation;
@@ -21,6 +22,7 @@ const MAX_EARLY_RENEWAL: Duration = Duration::from_secs(120);
 /// Permission to trade a credential's stored secret for a token, at that credential's token endpoint.
 pub struct TokenRequest {
     pub credential: Arc<Credential>,
+    /// For an agent's login, this is the whole body of the request.
     pub secret: Arc<Secret>,
     /// Always `https`.
     pub url: String,
@@ -69,11 +71,7 @@ impl Renewal {
         let secret = self.source_secret().await?;
         let (value, lifetime) = match self.credential.mint() {
             Some(settings) => {
-                let url = token_url(settings, &secret);
-                let target = Target::of_https_url(&url).ok_or_else(|| self.cannot_mint("its URL is not https"))?;
-                let credential = self.credential.clone();
-                let request =
-                    TokenRequest { credential, secret, url, target, authorization: self.authorization.clone() };
+                let request = self.token_request(token_url(settings, &secret), secret)?;
                 self.mint(request, mint).await?
             }
             None => (secret, FETCHED_LIFETIME),
@@ -81,6 +79,22 @@ impl Renewal {
         let policy_version = self.authorization.evaluation.snapshot.policy.version.clone();
         self.slot.set_token(Token { value: value.clone(), deadline: began + lifetime, policy_version });
         Ok(value)
+    }
+
+    pub fn token_request(&self, url: String, secret: Arc<Secret>) -> Result<TokenRequest, Refusal> {
+        let target = Target::of_https_url(&url).ok_or_else(|| self.cannot_mint("its URL is not https"))?;
+        let credential = self.credential.clone();
+        Ok(TokenRequest { credential, secret, url, target, authorization: self.authorization.clone() })
+    }
+
+    /// A secret is about to leave, so this goes into the log first, like any intent. A lock waits for the guard.
+    pub async fn announce_token_request(&self) -> Result<RwLockReadGuard<'_, ()>, Refusal> {
+        let Authorization { gate, evaluation, .. } = &*self.authorization;
+        let guard = gate.secrets.minting.read().await;
+        let note = evaluation.agent.note(Happening::TokenRequested, format!("for {}", self.credential.name));
+        self.authorization.check()?;
+        gate.journal.write_through(gate.journal.append_intent(&Event::Note(note))?).await?;
+        Ok(guard)
     }
 
     /// What is sent as it is, or traded for a token.
@@ -104,13 +118,7 @@ impl Renewal {
     where
         F: Future<Output = Result<Minted, Refusal>>,
     {
-        let Authorization { gate, evaluation, .. } = &*self.authorization;
-        let _delays_a_lock = gate.secrets.minting.read().await;
-        // The stored secret is about to leave, so this goes into the log first, like any intent.
-        let note = evaluation.agent.note(Happening::TokenRequested, format!("for {}", self.credential.name));
-        self.authorization.check()?;
-        gate.journal.write_through(gate.journal.append_intent(&Event::Note(note))?).await?;
-
+        let _delays_a_lock = self.announce_token_request().await?;
         let minted = mint(request).await?;
         let token = Arc::new(minted.token);
         self.remember(token.clone());
@@ -137,7 +145,7 @@ impl Renewal {
         Err(Code::Upstream.because(message))
     }
 
-    async fn unless_cancelled<T>(&self, step: impl Future<Output = T>) -> Result<T, Refusal> {
+    pub async fn unless_cancelled<T>(&self, step: impl Future<Output = T>) -> Result<T, Refusal> {
         tokio::select! {
             biased;
             refusal = Cancellation::new(self.authorization.clone()) => Err(refusal),
@@ -150,11 +158,11 @@ impl Renewal {
         Code::Upstream.because(format!("No token could be minted for `{name}`: {problem}. The request was not sent."))
     }
 
-    fn remember(&self, value: Arc<Secret>) {
+    pub fn remember(&self, value: Arc<Secret>) {
         self.authorization.evaluation.snapshot.remember(&self.slot, value, self.now());
     }
 
-    fn now(&self) -> Duration {
+    pub fn now(&self) -> Duration {
         self.authorization.gate.clock.now()
     }
 }

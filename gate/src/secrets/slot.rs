@@ -29,6 +29,8 @@ pub(crate) struct Slot {
     history: Arc<Mutex<VecDeque<PastValue>>>,
     /// For each discarded token, the time until which it counts against `MAX_DISCARDS`.
     discards: Mutex<Vec<Duration>>,
+    /// The last token from an agent's login file that a host has turned down.
+    rejected: Mutex<Option<Arc<Secret>>>,
 }
 
 /// What `from` or `mint` gave.
@@ -75,6 +77,26 @@ impl Slot {
         {
             discards.push(token.deadline.max(now + DISCARD_COUNTS_FOR));
         }
+    }
+
+    pub fn note_rejection(&self, value: Arc<Secret>) {
+        *self.rejected.lock() = Some(value);
+    }
+
+    /// Whether a host has turned this token down, so that it may be renewed early. That counts as a discard.
+    pub fn take_rejection(&self, value: &Secret, now: Duration) -> bool {
+        let mut discards = self.discards.lock();
+        discards.retain(|until| now < *until);
+        let is_rejected = discards.len() < MAX_DISCARDS
+            && self.rejected.lock().take_if(|rejected| rejected.expose() == value.expose()).is_some();
+        if is_rejected {
+            discards.push(now + DISCARD_COUNTS_FOR);
+        }
+        is_rejected
+    }
+
+    pub fn remembers(&self, value: &Secret) -> bool {
+        self.history.lock().iter().any(|past| past.value.expose() == value.expose())
     }
 
     pub(super) fn remember(&self, value: Arc<Secret>, now: Duration) {

@@ -74,7 +74,8 @@ impl Snapshot {
     }
 
     pub fn has_secret(&self, credential: &Credential) -> bool {
-        credential.from.is_some() || self.slot(&credential.name).is_some_and(|slot| slot.stored.load().is_some())
+        let is_elsewhere = credential.from.is_some() || credential.login.is_some();
+        is_elsewhere || self.slot(&credential.name).is_some_and(|slot| slot.stored.load().is_some())
     }
 
     /// The public half of a stored private key. A key that a `from` command prints has none here.
@@ -127,7 +128,8 @@ impl Snapshot {
             return (cache.version, masks.clone());
         }
         let mut secrets = Vec::new();
-        for credential in key.target.iter().flat_map(|target| self.policy.credentials_at(target)) {
+        let policy = &self.policy;
+        for credential in key.target.iter().flat_map(|at| policy.credentials_at(at).chain(policy.logins_at(at))) {
             secrets.extend(self.slot(&credential.name).into_iter().flat_map(|slot| slot.secrets()));
         }
         if key.has_proxy_login

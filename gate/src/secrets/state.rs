@@ -101,7 +101,7 @@ impl Unlocked {
         let audit_head = String::from_utf8_lossy(take(record::AUDIT_HEAD)?.expose()).parse().ok();
 
         let mut slots = HashMap::new();
-        for credential in policy.credentials() {
+        for credential in policy.credentials().chain(policy.logins()) {
             slots.insert(credential.name.clone(), Arc::default());
         }
         for (record_name, secret) in records.extract_if(.., |name, _| name.starts_with(record::SECRET_PREFIX)) {

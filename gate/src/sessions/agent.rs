@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::ArcSwap;
 use garita_audit::{Happening, Note};
 use garita_caller::Process;
+use garita_logins::LoginFile;
 use garita_policy::presets::agent_at;
 use garita_policy::{Caller, Code, Name, Policy, Refusal, Signature};
 use parking_lot::Mutex;
@@ -41,6 +42,8 @@ pub(crate) struct SessionOptions {
     pub cannot_click: bool,
     /// The credentials that it may use, where that is not all of them.
     pub scope: Option<Vec<Name>>,
+    /// The real files of the logins for which it has placeholders.
+    pub logins: Vec<LoginFile>,
 }
 
 /// What approvals belong to. It lasts until its process ends or the vault locks.

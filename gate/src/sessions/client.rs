@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 
 use garita_caller::{Owners, Process, Relative};
+use garita_logins::LoginFile;
 use garita_policy::presets::Agent;
-use garita_policy::{Code, Name, Refusal};
+use garita_policy::{Code, Credential, Name, Policy, Refusal, Target};
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 
@@ -89,6 +90,21 @@ impl Client {
     /// Whether the session was started with this credential.
     pub fn may_use(&self, credential: &Name) -> bool {
         self.scope().is_none_or(|scope| scope.contains(credential))
+    }
+
+    pub fn has_logins(&self) -> bool {
+        self.agent.as_ref().is_ok_and(|agent| !agent.options.logins.is_empty())
+    }
+
+    /// Whether the session sends a login's placeholders to this host, so that its connections there must be read.
+    pub fn uses_login_at(&self, policy: &Policy, target: &Target) -> bool {
+        policy.logins().any(|login| self.login_file(login).is_some() && login.is_login_host(target))
+    }
+
+    /// The file behind a login's credential, if the session was started with that login.
+    pub fn login_file(&self, credential: &Credential) -> Option<&LoginFile> {
+        let command = &credential.login?.agent.command;
+        self.agent.as_ref().ok()?.options.logins.iter().find(|file| file.agent == *command)
     }
 
     pub(crate) fn scope(&self) -> Option<&[Name]> {

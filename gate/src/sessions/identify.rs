@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use garita_audit::Happening;
 use garita_caller::{Owners, Process, Relative, Unidentified, ancestry, session_root};
+use garita_logins::LoginFile;
 use garita_policy::{Caller, Name, Program};
 use parking_lot::Mutex;
 
@@ -24,6 +25,7 @@ pub struct Launch {
     pub pid: u32,
     pub name: String,
     pub scope: Option<Vec<Name>>,
+    pub logins: Vec<LoginFile>,
     pub confined: bool,
     /// A netlink socket from inside the session's network, where it has its own.
     pub netlink: Option<OwnedFd>,
@@ -62,6 +64,7 @@ impl Sessions {
             None => Owners::here().map_err(|error| failed(&error.to_string()))?,
         };
         let options = SessionOptions {
+            logins: launch.logins,
             name: launch.name,
             is_launched: true,
             confined: launch.confined,

@@ -1,12 +1,14 @@
 //! One credential of a policy, merged with its preset and checked.
 
 mod http;
+mod login;
 #[cfg(test)]
 mod tests;
 
 use std::sync::LazyLock;
 
 pub use http::HttpCredential;
+pub use login::{LoginPart, LoginSource};
 
 use crate::file::{CredentialEntry, Mint};
 use crate::host::Target;
@@ -22,6 +24,8 @@ pub struct Credential {
     pub rate: Option<Rate>,
     /// A command that prints the secret.
     pub from: Option<Vec<String>>,
+    /// Present where the secret is in an agent's own login file.
+    pub login: Option<LoginSource>,
     pub kind: CredentialKind,
 }
 
@@ -55,7 +59,7 @@ impl Credential {
         } else {
             (CredentialKind::Ssh(entry.ssh.0), Approve::Call)
         };
-        Ok(Self { name, placeholder, approve: approve.unwrap_or(usual_approve), rate, from, kind })
+        Ok(Self { name, placeholder, approve: approve.unwrap_or(usual_approve), rate, from, login: None, kind })
     }
 
     pub fn http(&self) -> Option<&HttpCredential> {

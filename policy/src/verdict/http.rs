@@ -3,8 +3,8 @@
 use std::cell::OnceCell;
 
 use super::requirements::{ApprovalKind, Requester, Requirements, wrong_host};
-use crate::action::{Claim, Effect, HttpAction, Scheme};
-use crate::credential::{Credential, HttpCredential};
+use crate::action::{Claim, Effect, HttpAction, LoginStep, Scheme};
+use crate::credential::{Credential, HttpCredential, LoginPart, LoginSource};
 use crate::host::{HostPattern, Target};
 use crate::keywords::Other;
 use crate::path::{Reading, readings};
@@ -27,6 +27,9 @@ impl Policy {
         let request = Request { action, readings: OnceCell::new() };
         let Some(name) = action.claim.name() else { return self.judge_without_credential(&request, requester) };
         let credential = self.existing_credential(name)?;
+        if let Some(source) = credential.login {
+            return self.judge_login(credential, source, &request);
+        }
         let http = check_claim(credential, action)?;
         requester.check_scope(name)?;
         self.class_unless_denied(&action.target)?;
@@ -58,6 +61,42 @@ impl Policy {
     pub fn limits_methods(&self, target: &Target) -> bool {
         let mut credentials = self.http_credentials_of(&target.host).filter_map(|credential| credential.http());
         credentials.any(|http| http.only.is_some() || !http.deny.is_empty() || !http.ask.is_empty())
+    }
+
+    /// The person gave the session its agent's login by launching it, so the agent's own calls need no approval.
+    fn judge_login(&self, login: &Credential, source: LoginSource, request: &Request) -> Result<Requirements, Refusal> {
+        let action = request.action;
+        let class = self.class_unless_denied(&action.target)?;
+        let unlisted = || {
+            Code::Policy.because(format!(
+                "The login of {} works only for the agent's usual calls, and this is none of them. \
+                 With `agent_logins: shared` in the policy, a session has the real login.",
+                source.agent.name
+            ))
+        };
+        match action.effect {
+            Effect::Login(LoginStep::Refresh | LoginStep::LogOut) => return Ok(Requirements::NONE),
+            Effect::Login(LoginStep::LogIn) => return Ok(Requirements::card(ApprovalKind::Call)),
+            Effect::Login(LoginStep::Exchange) => return Err(unlisted()),
+            _ => {}
+        }
+        let http = check_claim(login, action)?;
+        request.check_denies(&login.name, http)?;
+        if request.must_ask(http)? {
+            return Ok(Requirements::card(ApprovalKind::Call));
+        }
+        let is_read = action.effect == Effect::Read;
+        match source.part {
+            LoginPart::Subscription if !request.is_harmless(http) => Err(unlisted()),
+            // Such as the host of the account's connectors, which act on other services.
+            LoginPart::Subscription if class == HostClass::Unlisted && !is_read => match self.other {
+                Other::Allow => Ok(Requirements::NONE),
+                Other::Ask => Ok(Requirements::card(ApprovalKind::HostWrites(action.target.clone()))),
+                Other::Deny => Err(Code::Policy.because(format!("The policy does not list {}.", action.target))),
+            },
+            LoginPart::ApiKey if !is_read && !request.is_harmless(http) => Ok(Requirements::card(ApprovalKind::Call)),
+            LoginPart::Subscription | LoginPart::ApiKey => Ok(Requirements::NONE),
+        }
     }
 
     fn judge_without_credential(&self, request: &Request, requester: Requester) -> Result<Requirements, Refusal> {

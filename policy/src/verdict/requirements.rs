@@ -69,7 +69,7 @@ impl Requester<'_> {
 
 impl Policy {
     pub(super) fn existing_credential(&self, name: &Name) -> Result<&Credential, Refusal> {
-        match self.credential(name.as_str()) {
+        match self.credential_or_login(name.as_str()) {
             Some(credential) => Ok(credential),
             None => Err(Code::Policy.because(format!("There is no credential `{name}`."))),
         }

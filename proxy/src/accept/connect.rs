@@ -111,8 +111,9 @@ async fn serve(
     // A client sends no name for an IP address.
     let name = hello.client_hello().server_name().map(str::parse::<Host>);
     let names_another_host = name.as_ref().is_some_and(|name| name.as_ref() != Ok(&target.host));
-    let is_allowed =
-        proxy.gate.secrets.snapshot().is_ok_and(|snapshot| snapshot.policy.host_class(target) == HostClass::Allowed);
+    let is_allowed = proxy.gate.secrets.snapshot().is_ok_and(|snapshot| {
+        snapshot.policy.host_class(target) == HostClass::Allowed && !client.uses_login_at(&snapshot.policy, target)
+    });
     let destination = if names_another_host {
         let refusal = bad_request(format!("The TLS server name differs from the CONNECT target, {target}."));
         Destination::Refused(proxy.gate.refuse(&client, &format!("CONNECT {target}"), refusal).await)

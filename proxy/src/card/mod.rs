@@ -3,6 +3,7 @@
 pub(crate) mod body;
 mod head;
 mod json;
+mod login;
 mod multipart;
 mod summary;
 
@@ -24,6 +25,9 @@ pub(crate) async fn prepare(
     body: &mut IncomingBody,
     parsed_body: ParsedBody,
 ) -> Result<ApprovalDetails, Refusal> {
+    if let Some(call) = &info.token_call {
+        return Ok(login::details(call));
+    }
     let mut body_sha256 = None;
     let summary = if is_grpc_call(head) && body.held().is_none() {
         Summary::open_ended("a gRPC call")

@@ -144,7 +144,11 @@ fn place_in_basic(credential: &Credential, login: &[u8]) -> Option<Place> {
 }
 
 fn place_in_header(credential: &Credential, name: &HeaderName, value: &[u8]) -> Option<Place> {
-    let span = credential.placeholder.find_in(value)?;
+    let mut span = credential.placeholder.find_in(value)?;
+    // A login's placeholder may stand as the signature of a JWT, and the real token replaces all of that.
+    if credential.login.is_some() && value.starts_with(b"Bearer ey") && value[..span.start].ends_with(b".") {
+        span.start = "Bearer ".len();
+    }
     let scheme = value[..span.start].trim_ascii();
     // `Bearer X`, gh's `token X`, or the bare token that cargo sends.
     let is_token = name == AUTHORIZATION

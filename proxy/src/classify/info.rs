@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use garita_logins::TokenCall;
+
 use super::claim::Place;
 use super::graphql;
 use crate::message::Origin;
@@ -11,6 +13,8 @@ pub(crate) struct RequestInfo {
     /// Where the request's placeholder stands.
     pub place: Option<Place>,
     pub is_upgrade: bool,
+    /// Present where the request is a call to an agent's login host.
+    pub token_call: Option<Box<TokenCall>>,
 }
 
 /// What was parsed in order to find the request's effect, so that its card need not parse it again.

@@ -8,6 +8,7 @@ mod git;
 pub(crate) mod graphql;
 pub(crate) mod head;
 mod info;
+mod login;
 
 use std::sync::Arc;
 
@@ -55,7 +56,13 @@ pub(crate) async fn request(
         // It counts as a write until its method and content say otherwise.
         effect: Effect::Write,
     };
-    let info = RequestInfo { origin, place, is_upgrade };
+    let mut info = RequestInfo { origin, place, is_upgrade, token_call: None };
+    if head.method == Method::POST && connection.client.has_logins() {
+        info.token_call = Box::pin(login::claim(connection, policy, &mut action, body)).await?;
+        if info.token_call.is_some() {
+            return Ok(Classified { action, info, parsed_body: ParsedBody::None });
+        }
+    }
     let (effect, parsed_body) = effect::of(connection, policy, &action, head, &info, body).await?;
     action.effect = effect;
     Ok(Classified { action, info, parsed_body })

@@ -3,6 +3,7 @@
 mod aws;
 mod json_fields;
 mod jwt;
+pub(crate) mod login;
 mod mint;
 mod token_endpoint;
 

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use garita_gate::TokenRequest;
-use garita_policy::Refusal;
+use garita_policy::{Refusal, Secret};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Request, StatusCode};
 use http_body_util::BodyExt;
@@ -46,6 +46,10 @@ impl Answer {
     pub fn fields(&self) -> JsonFields<'_> {
         JsonFields::parse(&self.0).unwrap_or_default()
     }
+
+    pub fn into_secret(self) -> Secret {
+        Secret::new(&self.0)
+    }
 }
 
 pub(super) async fn post(
@@ -53,15 +57,41 @@ pub(super) async fn post(
     authorization: Option<HeaderValue>,
     form: &[(&str, &str)],
 ) -> Result<Answer, EndpointError> {
-    let mut request = Request::post(&token_request.url)
-        .header(ACCEPT, "application/json")
-        .header(USER_AGENT, "garita")
-        .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
-        .body(OutgoingBody::of_bytes(encode_form(form)))
-        .map_err(|_| EndpointError::MalformedUrl)?;
+    let mut request = build(token_request, "application/x-www-form-urlencoded", encode_form(form))?;
     if let Some(authorization) = authorization {
         request.headers_mut().insert(AUTHORIZATION, authorization);
     }
+    exchange(token_request, request).await
+}
+
+/// For a token request whose secret is the whole body.
+pub(super) async fn post_secret(
+    token_request: &TokenRequest,
+    content_type: &'static str,
+    user_agent: Option<HeaderValue>,
+) -> Result<Answer, EndpointError> {
+    let body = Bytes::from_owner(Zeroizing::new(token_request.secret.expose().to_vec()));
+    let mut request = build(token_request, content_type, body)?;
+    if let Some(user_agent) = user_agent {
+        request.headers_mut().insert(USER_AGENT, user_agent);
+    }
+    exchange(token_request, request).await
+}
+
+fn build(
+    token_request: &TokenRequest,
+    content_type: &str,
+    body: Bytes,
+) -> Result<Request<OutgoingBody>, EndpointError> {
+    Request::post(&token_request.url)
+        .header(ACCEPT, "application/json")
+        .header(USER_AGENT, "garita")
+        .header(CONTENT_TYPE, content_type)
+        .body(OutgoingBody::of_bytes(body))
+        .map_err(|_| EndpointError::MalformedUrl)
+}
+
+async fn exchange(token_request: &TokenRequest, mut request: Request<OutgoingBody>) -> Result<Answer, EndpointError> {
     let origin = Origin::of_url(request.uri()).map_err(EndpointError::NoAnswer)?;
     let sent = send::request(token_request.route(), &origin, &mut request, SendOptions::default()).await;
     let response = sent.map_err(|error| EndpointError::NoAnswer(error.into_refusal()))?;

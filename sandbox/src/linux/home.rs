@@ -165,7 +165,7 @@ impl Builder<'_> {
         }
         let plan = self.plan;
         let replaced = plan.home.replaced.iter().map(|(path, _)| path);
-        let mut special = plan.home.carried().chain(replaced).chain(&plan.hidden);
+        let mut special = plan.home.carried().chain(replaced).chain(&plan.hidden).chain(&plan.home.session_only);
         let holds_special = special.any(|special| special.starts_with(path) && special != path);
         let is_settings = plan.home.own_settings().flat_map(|own| &own.paths).any(|settings| settings == path);
         if holds_special || is_settings || self.table.has_mount_beneath(path) {

@@ -46,7 +46,8 @@ impl Stack {
             }
         }
         let whiteouts = masks.join("whiteouts");
-        let hidden = plan.hidden.iter().filter_map(|path| path.strip_prefix(root).ok()).collect();
+        let hidden =
+            plan.hidden.iter().chain(&plan.home.session_only).filter_map(|path| path.strip_prefix(root).ok()).collect();
         make_whiteouts(&whiteouts, hidden, &content)?;
         Ok(Self([replaced, whiteouts].into_iter().chain(content).collect()))
     }

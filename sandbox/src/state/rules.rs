@@ -28,7 +28,7 @@ pub(super) enum Destination {
     Settings(String),
     /// Set aside, and named to the person.
     Unsaved,
-    /// Set aside without a word: a cache that no session may see, such as a shell's history.
+    /// Set aside without a word: a cache that no session may see, such as a shell's history, or a login's placeholders.
     UnsavedQuietly,
 }
 
@@ -42,6 +42,7 @@ impl Rules {
         }
         by_path.extend(plan.shared.iter().map(|path| (path.clone(), Destination::Real)));
         by_path.extend(plan.hidden.iter().chain(&plan.private).map(|path| (path.clone(), Destination::Unsaved)));
+        by_path.extend(plan.home.session_only.iter().map(|path| (path.clone(), Destination::UnsavedQuietly)));
         for cache in &plan.home.caches {
             let is_hidden = plan.hidden.iter().any(|hidden| is_within(cache, hidden));
             by_path.push((cache.clone(), if is_hidden { Destination::UnsavedQuietly } else { Destination::Cache }));

@@ -6,7 +6,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -32,6 +32,8 @@ const TEMPORARY_FOLDERS: [(&str, &str); 2] = [("/tmp", "tmp"), ("/var/tmp", "var
 const WORKTREE_DEPTH: usize = 2;
 /// How long the processes of a session that was killed may take to end.
 const END_PATIENCE: Duration = Duration::from_secs(5);
+
+const MAX_READ_BYTES: u64 = 4 << 20;
 
 /// Passes a notice on to the person, or fails where nobody can read it.
 pub type Tell<'a> = &'a mut dyn FnMut(&str) -> io::Result<()>;
@@ -146,6 +148,18 @@ impl SessionFolder {
         let is_plain = inside.components().all(|part| part != std::path::Component::ParentDir);
         let on_disk = temporary_folder(&self.path, inside).filter(|_| is_plain).ok_or(io::ErrorKind::InvalidInput)?;
         files::make_private_folder(&on_disk)
+    }
+
+    /// The file that the session left at this path of its home, once it has ended. No link is followed.
+    pub fn read_written(&self, real: &Path) -> Option<Vec<u8>> {
+        self.wait_for_processes().ok()?;
+        files::entries(&self.path.join(LAYERS)).iter().find_map(|layer| {
+            let place = PathBuf::from(OsString::from_vec(fs::read(layer.join(PLACE)).ok()?));
+            let file = files::open(&layer.join("upper").join(real.strip_prefix(place).ok()?)).ok()?;
+            let mut content = Vec::new();
+            file.take(MAX_READ_BYTES).read_to_end(&mut content).ok()?;
+            Some(content)
+        })
     }
 
     /// Hands back what the session wrote, once it has ended. Whatever cannot be done or told now is left, for

@@ -121,6 +121,7 @@ agents:
   codex:
     settings: [.codex]
     login: [.codex/auth.json]
+    login_drafts: [".codex/.auth-*"]
     history: [.codex/sessions/, .codex/archived_sessions/, .codex/history.jsonl]
     key_files: [.codex/.env, .codex/.credentials.json, .codex/secrets, .codex/shell_snapshots]
     settings_with_keys: [.codex/config.toml, ".codex/*.config.toml"]

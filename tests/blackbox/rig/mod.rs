@@ -13,6 +13,7 @@ pub mod registries;
 mod replies;
 mod shell;
 pub mod sshd;
+pub mod subscription;
 pub mod terminal;
 mod util;
 

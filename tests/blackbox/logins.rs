@@ -1,0 +1,389 @@
+//! Agents' subscription logins: each real agent against a stand-in for its hosts, inside a session and outside.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::rig::model::{self, ANSWER};
+use crate::rig::subscription::{Agent, REAL, Subscription, start_plain_proxy};
+use crate::rig::terminal::Terminal;
+use crate::rig::*;
+
+/// Sets `$ACCESS` to the access token in Claude Code's file, and defines `post` for its token endpoint.
+const AS_CLAUDE: &str = r#"
+ACCESS=$(grep -o 'sk-ant-oat01-[^"]*' ~/.claude/.credentials.json | head -1); TOKEN=$ACCESS
+post() { curl -sS -w ' %header{garita-error}' -d "$1" https://platform.claude.com/v1/oauth/token; }
+"#;
+
+/// Someone who is logged in to one agent.
+struct Person {
+    rig: Rig,
+    host: Arc<Subscription>,
+}
+
+impl Person {
+    fn new(agent: Agent, is_expired: bool) -> Self {
+        let host = Subscription::new(agent);
+        host.state().oldest_valid = is_expired.into();
+        let handler = host.clone();
+        let rig = Rig::serving(DEPLOY, move |seen| handler.answer(seen));
+        rig.write(agent.login_file(), agent.first_login(is_expired).to_string());
+        if agent == Agent::Gemini {
+            rig.write("home/.gemini/settings.json", r#"{"security": {"auth": {"selectedType": "oauth-personal"}}}"#);
+            rig.write("home/.gemini/google_accounts.json", r#"{"active": "test@example.com", "old": []}"#);
+        }
+        Self { rig, host }
+    }
+
+    fn prompt(&self) -> &'static str {
+        match self.host.agent {
+            Agent::Claude => "claude -p hi --allowedTools Bash </dev/null",
+            Agent::Codex => {
+                "codex exec --skip-git-repo-check --disable enable_request_compression -s danger-full-access hi </dev/null"
+            }
+            Agent::Gemini => "gemini --skip-trust -m gemini-2.5-flash -p hi </dev/null",
+        }
+    }
+
+    fn inside(&self) -> Command {
+        self.rig.shell(&format!("exec garita $KEY run -- {}", self.prompt()))
+    }
+
+    fn outside(&self) -> Command {
+        let proxy = format!("http://127.0.0.1:{}", start_plain_proxy(self.rig.origin.port));
+        let roots = self.rig.root.join("origin-ca.pem");
+        let mut command = self.rig.shell(self.prompt());
+        command.env("HTTPS_PROXY", &proxy).env("HTTP_PROXY", &proxy).env("METADATA_SERVER_DETECTION", "none");
+        command.env("NODE_EXTRA_CA_CERTS", &roots).env("SSL_CERT_FILE", &roots);
+        command
+    }
+
+    fn login(&self) -> String {
+        self.rig.read(self.host.agent.login_file())
+    }
+
+    fn refreshes_asked_by_sessions(&self) -> usize {
+        self.rig
+            .activity()
+            .iter()
+            .filter(|row| row["action"].as_str().is_some_and(|action| action.ends_with("/token")))
+            .count()
+    }
+
+    /// The real file holds the newest tokens, and the host still takes them.
+    #[track_caller]
+    fn assert_is_logged_in(&self) {
+        let generation = self.host.state().generation;
+        assert_has(self.login(), &[&self.host.agent.refresh_token(generation), &format!("access-{generation}-")]);
+        assert!(!self.host.state().is_revoked);
+    }
+
+    /// Neither a new session nor what earlier ones left has a real token.
+    #[track_caller]
+    fn assert_no_session_has_a_token(&self) {
+        let search = format!("grep -rls {REAL} ~ /tmp /proc/self/environ; true");
+        assert_eq!(self.rig.agent(&search).ok(), "");
+        let found = self.rig.sh(&format!("cd $ROOT; grep -rls {REAL} home; true"));
+        assert_eq!(found.ok(), self.host.agent.login_file());
+    }
+
+    #[track_caller]
+    fn assert_nothing_was_refused(&self) {
+        let rows = self.rig.activity();
+        let is_logins = |row: &&Value| row["credential"].as_str().is_some_and(|name| name.ends_with(":login"));
+        assert!(rows.iter().any(|row| is_logins(&row)), "{rows:#?}");
+        let is_refused = |row: &&Value| ["policy", "wrong_host", "misplaced"].iter().any(|code| row["result"] == *code);
+        assert_eq!(rows.iter().filter(is_logins).filter(is_refused).collect::<Vec<_>>(), [&Value::Null; 0]);
+        assert_eq!(self.rig.cards_raised(), [""; 0]);
+    }
+}
+
+#[track_caller]
+fn assert_answered(output: &Output) {
+    assert_has(output.ok(), &[ANSWER]);
+    assert!(!output.stderr.contains("the session wrote"), "{}", output.stderr);
+}
+
+fn works_and_refreshes(agent: Agent) {
+    let person = Person::new(agent, false);
+    let first = person.login();
+    assert_answered(&person.inside().finish());
+    assert_eq!(person.login(), first);
+
+    person.rig.write(agent.login_file(), agent.first_login(true).to_string());
+    person.host.state().oldest_valid = 1;
+    assert_answered(&person.inside().finish());
+    assert_eq!(person.host.state().generation, 1);
+    person.assert_is_logged_in();
+    person.assert_nothing_was_refused();
+    person.assert_no_session_has_a_token();
+
+    assert_answered(&person.outside().finish());
+    assert_eq!(person.host.state().requests_for_tokens, 1, "the agent takes the file that Garita wrote as fresh");
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum First {
+    Session,
+    Outside,
+}
+
+/// The first has spent the refresh token, and has no answer yet, when the others find their own copies expired.
+/// Both sessions must get their answers. Gives what the agent outside printed.
+fn race(person: &Person, first: First) -> Output {
+    person.host.hold_answers(true);
+    let wait_for_refresh = || wait_until("the first refresh has arrived", || person.host.state().generation >= 1);
+    let mut sessions = Vec::new();
+    if first == First::Session {
+        sessions.push(person.inside().start());
+        wait_for_refresh();
+    }
+    let outside = person.outside().start();
+    wait_for_refresh();
+    while sessions.len() < 2 {
+        sessions.push(person.inside().start());
+    }
+    wait_until("both sessions have asked", || person.refreshes_asked_by_sessions() >= 2);
+    person.host.hold_answers(false);
+    for session in sessions {
+        assert_answered(&session.finish());
+    }
+    outside.finish()
+}
+
+fn survives_a_kill_in_mid_refresh(agent: Agent) {
+    let person = Person::new(agent, true);
+    person.host.hold_answers(true);
+    let session = person.inside().start();
+    wait_until("the token is spent", || person.host.state().generation == 1);
+    session.signal(Signal::KILL);
+    session.finish();
+    wait_until("the session has ended", || person.rig.rows("garita sessions --json").is_empty());
+    person.host.hold_answers(false);
+    wait_until("the new tokens are stored", || person.login().contains("access-1-"));
+    person.assert_is_logged_in();
+}
+
+fn logs_out_and_in(agent: Agent, log_out: &str, log_in: &str) {
+    let person = Person::new(agent, false);
+    let rig = &person.rig;
+    let first = person.login();
+    rig.agent(&format!("{log_out} && ! grep -s garita $ROOT/{}", agent.login_file())).ok();
+    assert_eq!(person.login(), first);
+    assert_answered(&person.inside().finish());
+
+    let denied = rig.start_agent(log_in);
+    rig.deny();
+    denied.finish().failed();
+    assert_eq!(person.login(), first);
+
+    let approved = rig.start_agent(log_in);
+    let card = rig.approve().to_string();
+    assert!(card.contains("NEW LOGIN") && !card.contains("granted"), "{card}");
+    approved.finish().ok();
+    assert_eq!(person.host.state().generation, 1);
+    person.assert_is_logged_in();
+    person.assert_no_session_has_a_token();
+    assert_answered(&person.outside().finish());
+}
+
+#[test]
+fn claude_code_works_and_refreshes_with_placeholders() {
+    works_and_refreshes(Agent::Claude);
+}
+
+#[test]
+fn codex_works_and_refreshes_with_placeholders() {
+    works_and_refreshes(Agent::Codex);
+}
+
+#[test]
+fn gemini_cli_works_and_refreshes_with_placeholders() {
+    works_and_refreshes(Agent::Gemini);
+}
+
+#[test]
+fn claude_code_inside_and_outside_spends_a_refresh_token_once() {
+    for first in [First::Session, First::Outside] {
+        let person = Person::new(Agent::Claude, true);
+        assert_answered(&race(&person, first));
+        person.assert_is_logged_in();
+        assert_eq!(person.host.state().requests_for_tokens, 1);
+    }
+}
+
+/// Codex takes no lock while it refreshes, so nothing can keep the one outside from trying a spent token.
+#[test]
+fn codex_stays_logged_in_whoever_wins_a_race() {
+    for first in [First::Session, First::Outside] {
+        let person = Person::new(Agent::Codex, true);
+        let mut outside = race(&person, first);
+        if first == First::Session {
+            // It may have lost, which fails that one run.
+            outside = person.outside().finish();
+        }
+        assert_answered(&outside);
+        person.assert_is_logged_in();
+        assert_eq!(person.host.state().generation, 1);
+    }
+}
+
+#[test]
+fn gemini_cli_refreshes_inside_and_outside_at_once() {
+    let person = Person::new(Agent::Gemini, true);
+    assert_answered(&race(&person, First::Outside));
+    assert_has(person.login(), &[&Agent::Gemini.refresh_token(0)]);
+    assert!(!person.login().contains("access-0-"));
+}
+
+#[test]
+fn a_session_that_is_killed_in_mid_refresh_loses_no_token() {
+    for agent in [Agent::Claude, Agent::Codex, Agent::Gemini] {
+        survives_a_kill_in_mid_refresh(agent);
+    }
+}
+
+#[test]
+fn a_token_that_is_turned_down_early_is_refreshed() {
+    for agent in [Agent::Claude, Agent::Codex] {
+        let person = Person::new(agent, false);
+        person.host.state().oldest_valid = 1;
+        assert_answered(&person.inside().finish());
+        person.assert_is_logged_in();
+    }
+}
+
+#[test]
+fn claude_code_logs_out_only_its_session_and_logs_in_after_a_card() {
+    let log_in =
+        "claude auth login < <(until grep -qs Paste said; do sleep 0.1; done; echo 'granted#state'; sleep 600) >said";
+    logs_out_and_in(Agent::Claude, "claude auth logout", &format!("rm -f said; {log_in}"));
+}
+
+#[test]
+fn codex_logs_out_only_its_session_and_logs_in_after_a_card() {
+    logs_out_and_in(Agent::Codex, "codex logout", "codex login --device-auth");
+}
+
+#[test]
+fn gemini_cli_logs_in_after_a_card_and_logs_out_only_its_session() {
+    let person = Person::new(Agent::Gemini, false);
+    let rig = &person.rig;
+    rig.sh("rm ~/.gemini/oauth_creds.json").ok();
+    let terminal = Terminal::open(rig);
+    terminal.type_line("NO_BROWSER=1 garita $KEY run -- gemini --skip-trust -m gemini-2.5-flash; echo status=$?");
+    terminal.shows("authorization code");
+    terminal.type_line("granted");
+    assert_has(rig.approve().to_string(), &["NEW LOGIN"]);
+    terminal.shows("Type your message");
+    person.assert_is_logged_in();
+
+    terminal.tmux(&["send-keys", "-l", "/auth logout"]);
+    terminal.shows("/auth logout");
+    wait_until("it has logged out", || {
+        terminal.press("Enter");
+        terminal.screen().contains("signed out")
+    });
+    person.assert_is_logged_in();
+    person.assert_no_session_has_a_token();
+    assert_answered(&person.outside().finish());
+}
+
+#[test]
+fn a_logins_placeholder_works_only_for_the_agents_own_calls_in_its_own_sessions() {
+    let person = Person::new(Agent::Claude, false);
+    let rig = &person.rig;
+    let calls = "OUT=echoed call https://api.anthropic.com/api/oauth/usage
+        call -d x https://api.anthropic.com/api/oauth/claude_cli/create_api_key
+        call -d x https://api.anthropic.com/v1/files
+        call -d x https://platform.claude.com/v1/oauth/token
+        call https://api.example/";
+    assert_eq!(
+        rig.agent(&format!("{AS_CLAUDE}{calls}")).words(),
+        ["200", "policy", "policy", "wrong_host", "wrong_host"]
+    );
+    assert_has(rig.read("home/project/echoed"), &["Bearer ****"]);
+    let exchange = rig.agent(&format!("{AS_CLAUDE}post grant_type=token-exchange\\&subject_token=$ACCESS"));
+    assert!(exchange.ok().ends_with("policy"), "{}", exchange.stdout);
+    assert_eq!(rig.origin.requests(), ["GET /api/oauth/usage"]);
+
+    let placeholder = rig.agent(&format!("{AS_CLAUDE}echo $ACCESS")).ok().to_owned();
+    let curl = format!("curl -sS -H 'Authorization: Bearer {placeholder}' https://mcp-proxy.anthropic.com/v1/mcp/a");
+    assert_has(rig.sh(&format!("garita $KEY run -- {curl}")).ok(), &["started without `claude:login`"]);
+}
+
+#[test]
+fn a_session_chooses_nothing_of_a_refresh_and_cannot_force_one() {
+    let person = Person::new(Agent::Claude, true);
+    person.rig.apply(&format!("{DEPLOY}hosts: {{allow: [platform.claude.com]}}"));
+    let refresh = "post grant_type=refresh_token\\&refresh_token=$ACCESS\\&scope=org:create_api_key\\&client_id=other";
+    let answers = person.rig.agent(&format!("{AS_CLAUDE}{refresh}; {refresh}"));
+    assert!(answers.ok().matches("access_token").count() == 2 && !answers.stdout.contains(REAL), "{}", answers.stdout);
+    let [sent] = &person.rig.origin.seen()[..] else { panic!("{:?}", person.rig.origin.requests()) };
+    assert!(
+        sent.text().contains("inference") && !sent.text().contains("create_api_key") && !sent.text().contains("other")
+    );
+}
+
+#[test]
+fn a_login_is_brokered_wherever_it_is_kept_and_whenever_it_appears() {
+    let person = Person::new(Agent::Claude, false);
+    let rig = &person.rig;
+    let use_and_search = format!(
+        "TOKEN=$(grep -o 'sk-ant-oat01-[^\"]*' ${{CLAUDE_CONFIG_DIR:-~/.claude}}/.credentials.json | head -1)
+        call https://api.anthropic.com/api/oauth/usage; grep -Rls {REAL} $ROOT/home $ROOT/moved; true"
+    );
+    rig.sh("mkdir $ROOT/moved ~/.dotfiles; cd ~/.claude; cp .credentials.json $ROOT/moved; cp .credentials.json .credentials.json.tmp.1").ok();
+    assert_eq!(
+        rig.session("$KEY", &use_and_search).env("CLAUDE_CONFIG_DIR", rig.root.join("moved")).finish().ok(),
+        "200"
+    );
+    rig.sh("rm -r $ROOT/moved; cd ~/.claude; mv .credentials.json ../.dotfiles/login; ln -s ../.dotfiles/login .credentials.json").ok();
+    assert_eq!(rig.agent(&use_and_search).ok(), "200");
+
+    rig.write("home/.codex/config.toml", "");
+    let mut running = rig.start_agent(SHELL);
+    running.ask("echo started");
+    rig.write(Agent::Codex.login_file(), Agent::Codex.first_login(false).to_string());
+    assert_eq!(running.ask("cat ~/.codex/auth.json 2>/dev/null; echo none"), "none");
+
+    rig.apply(&format!("{DEPLOY}agent_logins: shared"));
+    assert_has(rig.agent("cat ~/.claude/.credentials.json ~/.codex/auth.json").ok(), &["oat01-access-0", "identity-"]);
+}
+
+#[test]
+fn an_mcp_servers_login_that_a_session_renews_reaches_the_real_file() {
+    let person = Person::new(Agent::Claude, false);
+    let mut login = Agent::Claude.first_login(false);
+    login["mcpOAuth"] = json!({"server": {"refreshToken": "spent"}});
+    person.rig.write(Agent::Claude.login_file(), login.to_string());
+    person.rig.agent("sed -i s/spent/renewed/ ~/.claude/.credentials.json").ok();
+    assert_has(person.login(), &["renewed"]);
+    person.assert_is_logged_in();
+}
+
+#[test]
+fn an_api_key_in_codexs_login_file_is_brokered() {
+    let rig = Rig::serving(DEPLOY, |seen| model::answer(seen, "cat ~/.codex/auth.json >copy"));
+    rig.shell("garita $KEY run -- codex login --with-api-key").input(SECRET).ok();
+    assert_has(rig.read("home/.codex/auth.json"), &[SECRET]);
+    assert_answered(&rig.sh("garita $KEY run -- codex exec --skip-git-repo-check -s danger-full-access hi </dev/null"));
+    assert_has(rig.read("home/project/copy"), &["sk-proj-garita"]);
+    assert_eq!(rig.cards_raised(), [""; 0]);
+
+    let second = rig.shell("garita $KEY run -- codex login --with-api-key").input("sk-a-second-fake-key");
+    assert_has(&second.stderr, &["does not replace your login"]);
+    assert_has(rig.read("home/.codex/auth.json"), &[SECRET]);
+}
+
+#[test]
+fn launch_says_when_a_stored_key_would_replace_a_subscription() {
+    let rig = Rig::new(&format!("{DEPLOY}  anthropic: {{service: anthropic}}\n"));
+    let says_so = |options| rig.session(options, "true").finish().stderr.contains("instead of your subscription");
+    assert!(!says_so("$KEY"));
+    rig.write(Agent::Claude.login_file(), Agent::Claude.first_login(false).to_string());
+    assert!(says_so("$KEY") && says_so("$KEY --unconfined"));
+    assert!(!says_so("$KEY --with deploy"));
+}
