@@ -16,6 +16,7 @@ use garita_policy::{Credential, CredentialKind, HttpCredential, Inject, Name};
 pub const BUNDLE: &str = "ca.pem";
 pub const JAVA_STORE: &str = "ca.jks";
 pub const ALLOWED_SIGNERS: &str = "allowed_signers";
+pub const HASHED_ROOTS: &str = "certs";
 pub const NSS_STORE: &str = "cert9.db";
 pub const KNOWN_HOSTS: &str = "known_hosts";
 

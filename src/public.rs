@@ -49,6 +49,13 @@ pub fn put(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     Ok(())
 }
 
+/// Garita's certificate, as an entry for a folder such as `/etc/ssl/certs`.
+fn hashed_root(snapshot: &Snapshot) -> Result<(String, Vec<u8>), garita_certs::Error> {
+    let authority = Authority::new(&snapshot.ca_key)?;
+    let pem = garita_certs::bundle([&authority.certificate(SystemTime::now())?]);
+    Ok((format!("{}/{}", exports::HASHED_ROOTS, authority.hashed_file_name()), pem.into()))
+}
+
 fn files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
     let mut roots = vec![Authority::new(&snapshot.ca_key)?.certificate(SystemTime::now())?];
     // Tunnelled hosts show their own certificates, which the policy's extra roots may have signed.
@@ -62,6 +69,7 @@ fn files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
         (exports::JAVA_STORE.into(), garita_certs::java_store(roots())),
         (exports::NSS_STORE.into(), nss_store),
     ];
+    files.push(hashed_root(snapshot)?);
     files.push((exports::KNOWN_HOSTS.into(), garita_sshkeys::own_known_hosts(&snapshot.ca_key).into()));
     files.push((
         exports::ALLOWED_SIGNERS.into(),

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, SystemTime};
 
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use garita_policy::{Host, Secret};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, SanType, SerialNumber,
 };
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use yasna::models::ObjectIdentifier;
 use zeroize::Zeroizing;
 
 use crate::error::Error;
@@ -18,6 +20,7 @@ const BACKDATED: Duration = DAY.saturating_mul(2);
 const CA_LIFETIME: Duration = DAY.saturating_mul(3650);
 /// Below the 398 days that Apple's verifier allows.
 pub(crate) const LEAF_LIFETIME: Duration = DAY.saturating_mul(30);
+const COMMON_NAME_OID: [u64; 4] = [2, 5, 4, 3];
 
 /// Only the key is stored. The certificate is signed afresh whenever it is handed out, with the same name
 /// and key, so it is never near its end and a copy from earlier still verifies every leaf.
@@ -60,13 +63,33 @@ impl Authority {
         Ok((certificate.into(), key.serialize_der().into()))
     }
 
-    fn own_params(&self, now: SystemTime) -> CertificateParams {
-        // Trust stores look roots up by name, so each vault's has its own.
+    /// The file in which OpenSSL looks for this root, in a folder of roots. It is named by a hash of the subject,
+    /// which is put in lower case and has no outer sequence.
+    pub fn hashed_file_name(&self) -> String {
+        let subject = yasna::construct_der(|writer| {
+            writer.write_set(|set| {
+                set.next().write_sequence(|attribute| {
+                    attribute.next().write_oid(&ObjectIdentifier::from_slice(&COMMON_NAME_OID));
+                    attribute.next().write_utf8_string(&self.name().to_ascii_lowercase());
+                });
+            });
+        });
+        let hash = digest(&SHA1_FOR_LEGACY_USE_ONLY, &subject);
+        let first_bytes = *hash.as_ref().first_chunk().expect("a hash has 20 bytes");
+        format!("{:08x}.0", u32::from_le_bytes(first_bytes))
+    }
+
+    /// Trust stores look roots up by name, so each vault's has its own.
+    fn name(&self) -> String {
         let mut name = String::from("Garita local CA ");
         for byte in rcgen::PublicKeyData::der_bytes(&*self.key).iter().rev().take(4) {
             name.push_str(&format!("{byte:02x}"));
         }
-        let mut params = common_params(&name, now, CA_LIFETIME);
+        name
+    }
+
+    fn own_params(&self, now: SystemTime) -> CertificateParams {
+        let mut params = common_params(&self.name(), now, CA_LIFETIME);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let second = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();

@@ -28,6 +28,8 @@ pub struct Plan {
     /// Files and folders of the host that appear, read-only, at another path.
     pub tools: Vec<(PathBuf, PathBuf)>,
     pub substitutes: Vec<Substitute>,
+    /// Folders of the host, each with a second folder whose files appear in it too, where the kernel allows that.
+    pub extended: Vec<(PathBuf, PathBuf)>,
     pub guard: GuardPlan,
     /// A git that the session cannot have written, to read and write git's settings with.
     pub git: Option<PathBuf>,

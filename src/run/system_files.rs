@@ -15,6 +15,8 @@ use crate::{exports, public};
 
 /// It has no search domains: every name resolves, so a search would end at the first, wrong, name.
 const RESOLVER_SETTINGS: &str = "nameserver 127.0.0.1\n";
+/// On some systems OpenSSL reads no bundle by default, and only this folder.
+const ROOTS_FOLDER: &str = "/etc/ssl/certs";
 /// Where Chromium looks first for its NSS database, in the home folder.
 const NSS_FOLDER: &str = ".pki/nssdb";
 /// The trust stores that the JDKs of Debian, Fedora, SUSE and Arch share.
@@ -51,6 +53,12 @@ pub fn add(plan: &mut Plan, layout: &Layout, public: &Path, supplies: &Supplies)
     }
     for store in java_stores(layout) {
         substitute(store, exports::JAVA_STORE);
+    }
+    if let Ok(roots) = fs::canonicalize(ROOTS_FOLDER)
+        && !is_within(&roots, &plan.hidden)
+        && !plan.writable.iter().any(|writable| roots.starts_with(writable) || writable.starts_with(&roots))
+    {
+        plan.extended.push((roots, fs::canonicalize(public)?.join(exports::HASHED_ROOTS)));
     }
     // The person's own database is hidden, since it can hold private keys.
     plan.home.seeded.push((layout.home.join(NSS_FOLDER), public.join(exports::NSS_STORE)));

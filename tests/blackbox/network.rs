@@ -56,6 +56,25 @@ fn a_client_with_no_variables_gets_the_same_rules_identity_and_log() {
 }
 
 #[test]
+fn a_client_that_reads_only_the_folder_of_roots_trusts_garita() {
+    let rig = Rig::new(DEPLOY);
+    let verify = |folder: &str| {
+        let options = format!("-no-CAfile -no-CAstore -CApath {folder} -verify_return_error");
+        rig.agent(&format!("env -i /usr/bin/openssl s_client {options} -connect api.example:443 </dev/null"))
+    };
+    assert_has(verify("/etc/ssl/certs").ok(), &["Verification: OK"]);
+    assert_has(verify("/tmp").failed(), &["unable to get local issuer"]);
+}
+
+#[test]
+fn many_clients_at_once_all_arrive() {
+    let rig = Rig::new(DEPLOY);
+    let script = r#"env -i /usr/bin/curl -sS --http1.1 --parallel --parallel-immediate --parallel-max 300 \
+        -H "Authorization: Bearer $TOKEN" -o /dev/null -w '%{http_code}\n' 'https://api.example/[1-300]'"#;
+    assert_eq!(rig.agent(script).words(), ["200"; 300]);
+}
+
+#[test]
 fn names_resolve_inside_even_with_no_daemon_and_keep_their_addresses() {
     let rig = Rig::new(DEPLOY);
     let mut shell = start_shell(&rig);

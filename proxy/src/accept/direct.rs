@@ -8,6 +8,7 @@ use garita_gate::{Client, Entrypoint};
 use garita_policy::{HostClass, Policy, Target};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use super::client_hello::TLS_HANDSHAKE_RECORD;
 use super::connect;
@@ -41,11 +42,15 @@ impl Proxy {
             return Ok(());
         };
         let client = Arc::new(self.gate.identify(entrypoint, peer, local).await);
-        let (patience, if_silent) =
-            expectation(self.gate.secrets.snapshot().ok().as_ref().map(|own| &*own.policy), target);
         let mut received = BytesMut::new();
-        let protocol =
-            tokio::time::timeout(patience, read_protocol(&mut tcp, &mut received)).await.unwrap_or(if_silent);
+        if !client.is_identified() {
+            // It counts against no session, so it gets no time here, and only a moment there to be told why.
+            connect::serve_target(self, client, target.clone(), received, tcp, false).await;
+            return Ok(());
+        }
+        let policy = self.gate.secrets.snapshot().ok().map(|snapshot| snapshot.policy.clone());
+        let (patience, if_silent) = expectation(policy, target);
+        let protocol = timeout(patience, read_protocol(&mut tcp, &mut received)).await.unwrap_or(if_silent);
         let is_ssh = match protocol {
             Some(Protocol::TlsOrHttp) => false,
             Some(Protocol::Ssh) => true,
@@ -66,8 +71,8 @@ impl Proxy {
 }
 
 /// How long to wait for the client's first bytes, and what to take its silence for.
-fn expectation(policy: Option<&Policy>, target: &Target) -> (Duration, Option<Protocol>) {
-    if target.port == 22 || policy.is_some_and(|policy| policy.ssh_credentials_at(target).next().is_some()) {
+fn expectation(policy: Option<Arc<Policy>>, target: &Target) -> (Duration, Option<Protocol>) {
+    if target.port == 22 || policy.as_ref().is_some_and(|policy| policy.ssh_credentials_at(target).next().is_some()) {
         (GREETING_TIMEOUT, Some(Protocol::Ssh))
     } else if matches!(target.port, 80 | 443)
         || policy.is_some_and(|policy| !matches!(policy.host_class(target), HostClass::Unlisted | HostClass::Denied))

@@ -163,6 +163,11 @@ fn planned_mounts(plan: &Plan) -> io::Result<Vec<(PathBuf, Mount)>> {
     for path in plan.writable.iter().chain(plan.shared.iter().filter(|path| path.is_dir())) {
         mounts.push((path.clone(), Mount::clone_of(path)?));
     }
+    for (folder, additions) in &plan.extended {
+        if let Ok(both) = Mount::overlay(&[additions.clone(), folder.clone()], None) {
+            mounts.push((folder.clone(), both));
+        }
+    }
     for (outside, inside) in &plan.tools {
         mounts.push((inside.clone(), Mount::clone_of(outside)?.read_only()?));
     }
