@@ -141,6 +141,7 @@ mod tests {
                 caches: vec![path.join(".cargo/registry")],
                 settings: vec![Settings { name: "claude".into(), paths: vec![path.join(".claude")], is_own: true }],
                 replaced: vec![(path.join(".npmrc"), "filtered".into())],
+                seeded: Vec::new(),
                 tools: Vec::new(),
                 session_only: Vec::new(),
                 path,
