@@ -159,8 +159,12 @@ async fn a_permit_masks_every_secret_that_its_host_has_had_since_it_was_given() 
 async fn a_question_outlasts_a_lock_and_leaves_with_its_asker() {
     let mut rig = Rig::new();
     let worker = rig.worker();
-    let question =
-        || Question { subject: "a\x1b".into(), summary: "b".into(), detail: vec!["the site's secret".into()] };
+    let question = || Question {
+        kind: CardKind::Review,
+        subject: "a\x1b".into(),
+        summary: "b".into(),
+        detail: vec!["the site's secret".into()],
+    };
     let kept = rig.gate.ask(&worker.session, question());
     let dropped = rig.gate.ask(&worker.session, question());
     assert_eq!(rig.gate.cards().len(), 2);
