@@ -189,6 +189,13 @@ To add it:
     ManPages { folder: PathBuf },
     #[command(hide = true)]
     DrillAgent,
+    /// A confined session's `xdg-open`, `xclip` and `wl-paste` run this.
+    #[command(hide = true, disable_help_flag = true)]
+    DesktopProgram {
+        stand_in: PathBuf,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Git runs this as its `gpg.ssh.program`.
     #[command(hide = true, short_flag = 'Y')]
     SshKeygen {

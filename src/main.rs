@@ -85,6 +85,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::SshConfig => ssh::config(&client()?),
         Command::SshTrust { file, forget } => ssh::trust(&client()?, file, forget),
         Command::SshKeygen { arguments } => signing::run_as_ssh_keygen(&arguments),
+        Command::DesktopProgram { stand_in, arguments } => commands::desktop::run_in_place_of(&stand_in, &arguments),
         Command::Mcp => mcp::serve(),
         Command::Admin => commands::daemon::admin(&client()?),
         Command::Scan(format) => scan::scan(format),

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 pub use garita_gate::{CredentialInfo, KindOfCredential, PolicyChange};
-use garita_gate::{Notice, Roots};
+use garita_gate::{Desktop, Notice, Roots};
 use garita_logins::{LoginFile, Placeholders};
 use garita_policy::Name;
 use garita_policy::edit::NewCredential;
@@ -54,6 +54,7 @@ pub enum Request {
         /// The real files of the logins for which the session has placeholders.
         #[serde(default)]
         logins: Vec<LoginFile>,
+        desktop: Option<Desktop>,
     },
     /// Pins the keys of a known_hosts file, and forgets those of a host. Gives how many of each.
     TrustHosts {

@@ -55,7 +55,10 @@ impl Admission {
             None => None,
             Some(ApprovalKind::HostReads(target)) => Some(Topic::HostReads(target.clone())),
             Some(ApprovalKind::HostWrites(target)) => Some(Topic::HostWrites(target.clone())),
-            Some(ApprovalKind::Call | ApprovalKind::HostKey) => Some(self.call_topic(self.details.as_ref()?)),
+            Some(ApprovalKind::Clipboard) => Some(Topic::Clipboard),
+            Some(ApprovalKind::Call | ApprovalKind::HostKey | ApprovalKind::Link) => {
+                Some(self.call_topic(self.details.as_ref()?))
+            }
         };
         Some(Need {
             session: &evaluation.session.id,
@@ -97,6 +100,8 @@ impl Admission {
             Topic::Call(_) if evaluation.requirements.approval == Some(ApprovalKind::HostKey) => {
                 (CardKind::Host, Some("this key for this host, from now on"))
             }
+            Topic::Clipboard => (CardKind::Clipboard, Some("every image that you copy, and no text, for this session")),
+            Topic::Call(_) if evaluation.requirements.approval == Some(ApprovalKind::Link) => (CardKind::Link, None),
             Topic::Call(_) => (CardKind::Call, None),
         };
         let masks = evaluation.snapshot.masks_for_people();

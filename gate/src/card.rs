@@ -37,6 +37,8 @@ pub enum CardKind {
     Session,
     Call,
     Host,
+    Link,
+    Clipboard,
     /// A changed file that could run outside the session.
     Review,
     /// A port on the host's loopback, which a confined session has tried to reach.
@@ -60,6 +62,8 @@ impl Card {
             (CardKind::Call, Some(credential)) => format!("use {credential} once?"),
             (CardKind::Call, None) => "send this once?".into(),
             (CardKind::Host, _) => "allow this host?".into(),
+            (CardKind::Link, _) => "open this link in your browser?".into(),
+            (CardKind::Clipboard, _) => "let this session paste images?".into(),
             (CardKind::Review, _) => "keep this change?".into(),
             (CardKind::Port, _) => "open this port to the session?".into(),
         };
@@ -102,7 +106,8 @@ impl Card {
     pub fn footer(&self) -> &'static str {
         match self.kind {
             CardKind::Session => "Deny refuses this session for 5 minutes; other sessions go on.",
-            CardKind::Call => "Deny stops only this request.",
+            CardKind::Clipboard => "Deny keeps this session from the clipboard for 5 minutes.",
+            CardKind::Call | CardKind::Link => "Deny stops only this request.",
             CardKind::Host => "Deny stops only such requests to this host.",
             CardKind::Review => "Keep lets this run outside. Put back undoes it, and saves a copy.",
             CardKind::Port => "Either answer lasts for this session. The client has to connect again.",

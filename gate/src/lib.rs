@@ -53,7 +53,7 @@ pub use permit::{BodyDigest, Cancellation, Minted, Permit, Route, TokenRequest, 
 pub use scrub::{LiveMasks, Masks, Scrubber};
 pub use secrets::{Authority, Change, CredentialInfo, KindOfCredential, PolicyChange, Roots, Secrets, Snapshot};
 pub use secrets::{check_new_passphrase, create};
-pub use sessions::{Client, Entrypoint, HeldBytes, Launch, SessionHandle, SessionInfo, Sessions};
+pub use sessions::{Client, Desktop, Entrypoint, HeldBytes, Launch, SessionHandle, SessionInfo, Sessions};
 
 #[cfg(test)]
 mod tests;

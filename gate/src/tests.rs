@@ -71,6 +71,7 @@ impl Rig {
             name: "worker".into(),
             scope: None,
             confined: false,
+            desktop: None,
             netlink: None,
         };
         let session = self.gate.launch(launch, Some(&self.authority)).unwrap().session().unwrap();

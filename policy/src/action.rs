@@ -22,6 +22,7 @@ pub enum Action {
     /// Trusting an SSH host key that nobody has pinned.
     PinHostKey(HostKeyAction),
     Sign(SignAction),
+    Desktop(DesktopAction),
 }
 
 #[derive(Clone, Debug)]
@@ -109,6 +110,16 @@ pub struct SignAction {
     pub subject: String,
 }
 
+/// What a confined session asks of the person's desktop.
+#[derive(Clone, Debug)]
+pub enum DesktopAction {
+    /// The request that their browser would make. Garita itself connects to nothing.
+    OpenLink(HttpAction),
+    /// Which types of image the clipboard holds.
+    ListClipboard,
+    ReadClipboard,
+}
+
 /// An action as fields, which the log holds beside the sentence so that no reader has to parse that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ActionParts<'a> {
@@ -140,6 +151,8 @@ pub enum ActionKind {
     Ssh,
     HostKey,
     Sign,
+    Link,
+    Clipboard,
 }
 
 impl Action {
@@ -149,7 +162,7 @@ impl Action {
             Self::Http(HttpAction { target, .. }) | Self::Tunnel(target) | Self::Ssh(SshAction { target, .. }) => {
                 Some(target)
             }
-            Self::PinHostKey(_) | Self::Sign(_) => None,
+            Self::PinHostKey(_) | Self::Sign(_) | Self::Desktop(_) => None,
         }
     }
 
@@ -157,7 +170,7 @@ impl Action {
     pub fn credential(&self) -> Option<&Name> {
         match self {
             Self::Http(action) => action.claim.name(),
-            Self::Tunnel(_) => None,
+            Self::Tunnel(_) | Self::Desktop(_) => None,
             Self::Ssh(action) => action.credential.as_ref(),
             Self::PinHostKey(action) => Some(&action.credential),
             Self::Sign(action) => Some(&action.credential),
@@ -167,7 +180,10 @@ impl Action {
     /// What it concerns, as a card's title says it.
     pub fn destination(&self) -> String {
         match self {
-            Self::Http(action) => action.target.authority(action.scheme.default_port()),
+            Self::Desktop(DesktopAction::ListClipboard | DesktopAction::ReadClipboard) => "clipboard".into(),
+            Self::Http(action) | Self::Desktop(DesktopAction::OpenLink(action)) => {
+                action.target.authority(action.scheme.default_port())
+            }
             Self::Tunnel(target) => target.to_string(),
             Self::Ssh(action) => action.target.authority(SSH_PORT),
             Self::PinHostKey(action) => action.host.authority(SSH_PORT),
@@ -190,6 +206,10 @@ impl Action {
                     ..ActionParts::at(kind, &action.target)
                 }
             }
+            Self::Desktop(DesktopAction::OpenLink(page)) => {
+                ActionParts { path: Some(page.path().into()), ..ActionParts::at(ActionKind::Link, &page.target) }
+            }
+            Self::Desktop(_) => ActionParts::new(ActionKind::Clipboard),
             Self::Tunnel(target) => ActionParts::at(ActionKind::Tunnel, target),
             Self::Ssh(action) => ActionParts {
                 account: Some(action.account.as_str().into()),
@@ -318,7 +338,17 @@ impl<'a> ActionParts<'a> {
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Http(action) => action.fmt(f),
+            Self::Http(action) => {
+                f.write_str(&action.method)?;
+                f.write_char(' ')?;
+                write_url(f, action)
+            }
+            Self::Desktop(DesktopAction::OpenLink(page)) => {
+                f.write_str("open ")?;
+                write_url(f, page)
+            }
+            Self::Desktop(DesktopAction::ListClipboard) => f.write_str("look for an image on the clipboard"),
+            Self::Desktop(DesktopAction::ReadClipboard) => f.write_str("read an image from the clipboard"),
             Self::Sign(action) => write!(f, "sign the {} \"{}\"", action.object_kind, action.subject),
             Self::Tunnel(target) => write!(f, "CONNECT {target}"),
             Self::Ssh(action) => write!(f, "ssh {}@{} {}", action.account, self.destination(), action.command),
@@ -329,20 +359,18 @@ impl fmt::Display for Action {
     }
 }
 
-/// The method and the URL, with each query value that looks like a token masked.
-impl fmt::Display for HttpAction {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}://{}", self.method, self.scheme.as_str(), self.target.host)?;
-        if self.target.port != self.scheme.default_port() {
-            write!(f, ":{}", self.target.port)?;
-        }
-        f.write_str(self.path())?;
-        for (index, parameter) in self.query().iter().flat_map(|query| query.split('&')).enumerate() {
-            f.write_char(if index == 0 { '?' } else { '&' })?;
-            write_masked(f, parameter)?;
-        }
-        Ok(())
+/// Each query value that looks like a token is masked.
+fn write_url(f: &mut fmt::Formatter, action: &HttpAction) -> fmt::Result {
+    write!(f, "{}://{}", action.scheme.as_str(), action.target.host)?;
+    if action.target.port != action.scheme.default_port() {
+        write!(f, ":{}", action.target.port)?;
     }
+    f.write_str(action.path())?;
+    for (index, parameter) in action.query().iter().flat_map(|query| query.split('&')).enumerate() {
+        f.write_char(if index == 0 { '?' } else { '&' })?;
+        write_masked(f, parameter)?;
+    }
+    Ok(())
 }
 
 fn write_masked(f: &mut fmt::Formatter, parameter: &str) -> fmt::Result {

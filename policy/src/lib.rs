@@ -37,7 +37,7 @@ mod verdict;
 mod proposal;
 
 pub use action::{
-    Action, ActionKind, ActionParts, Claim, Effect, HostKeyAction, HttpAction, LoginStep, Scheme, SignAction,
+    Action, ActionKind, ActionParts, Claim, DesktopAction, Effect, HostKeyAction, HttpAction, LoginStep, Scheme, SignAction,
     SshAction, SshPurpose,
 };
 pub use caller::{Caller, CodeFile, Program, Signature};

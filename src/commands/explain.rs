@@ -44,8 +44,8 @@ fn describe_verdict(policy: &Policy, action: &HttpAction) -> String {
     }
     match requirements.approval {
         None => format!("{GOOD}passes{GOOD:#} in an approved session"),
-        Some(ApprovalKind::Call | ApprovalKind::HostKey) => "asks, each time".into(),
         Some(ApprovalKind::HostReads(_)) => "asks, once a session, for reads from this host".into(),
         Some(ApprovalKind::HostWrites(_)) => "asks, once a session, for writes to this host".into(),
+        Some(_) => "asks, each time".into(),
     }
 }

@@ -6,6 +6,7 @@ pub mod cards;
 pub mod clean;
 pub mod credentials;
 pub mod daemon;
+pub mod desktop;
 pub mod doctor;
 pub mod explain;
 pub mod import;

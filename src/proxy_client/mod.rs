@@ -72,6 +72,18 @@ impl ProxyClient {
         self.call_proxy(Request::post(format!("{}{credential}", own::SIGN)).body(object.into())?).await
     }
 
+    /// Has the link opened in the person's browser, once they have approved it.
+    pub async fn open_link(&self, link: &str) -> Result<()> {
+        self.call_proxy(Request::post(own::OPEN_LINK).body(link.to_owned().into())?).await?;
+        Ok(())
+    }
+
+    /// The clipboard's image of this type, or with `None` the types of image that it holds, one a line.
+    pub async fn read_clipboard(&self, media_type: Option<&str>) -> Result<Bytes> {
+        let url = format!("{}{}", own::CLIPBOARD, media_type.unwrap_or_default());
+        self.call_proxy(Request::get(url).body(Full::default())?).await
+    }
+
     /// Opens a stream on which Garita speaks SSH on behalf of the target.
     pub async fn open_ssh(&self, target: &Target) -> Result<Upgraded> {
         let request = Request::connect(target.to_string()).header(own::CHANNEL_HEADER, "ssh").body(Full::default())?;

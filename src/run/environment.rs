@@ -10,6 +10,7 @@ use garita_admin::protocol::Exports;
 use garita_policy::sensitive;
 use garita_sandbox::{Plan, SessionFolder};
 
+use super::desktop;
 use super::reach::Reach;
 use super::supplies::Supplies;
 use crate::client::CONFINED_VARIABLE;
@@ -72,6 +73,11 @@ pub fn confined(
     );
     let search = kept("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     let mut path = supplies.bin.display().to_string();
+    if cfg!(target_os = "linux") {
+        let stand_ins = desktop::write_stand_ins(supplies)?;
+        variables.insert("BROWSER".into(), stand_ins.join("xdg-open").display().to_string());
+        path += &format!(":{}", stand_ins.display());
+    }
     for folder in std::env::split_paths(&search) {
         path += &format!(":{}", Reach { writable: &plan.writable }.as_shown(folder).display());
     }

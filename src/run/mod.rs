@@ -2,6 +2,7 @@
 
 mod agents;
 mod announcer;
+mod desktop;
 mod environment;
 mod home;
 mod layout;
@@ -29,6 +30,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, anyhow};
 use garita_admin::client::Control;
 use garita_admin::protocol::{Exports, Prepared, Request, Status};
+use garita_gate::Desktop;
 use garita_logins::LoginFile;
 use garita_policy::Name;
 use garita_policy::presets::{AGENTS, TOKEN_PREFIXES};
@@ -138,7 +140,7 @@ impl Launch {
         };
         let mut running = Running::Confined(confined);
         let reviews = Announcer::new(self.client.home.clone(), plan.writable.clone());
-        let registration = self.register(&mut running, sockets)?;
+        let registration = self.register(&mut running, sockets, desktop::of_launcher(plan))?;
         Ok(Ended { status: running.supervise(signals, &reviews)?, registration })
     }
 
@@ -159,7 +161,7 @@ impl Launch {
                 return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
             }
         };
-        let registration = self.register(&mut running, Sockets { listener, netlink: None, link: None })?;
+        let registration = self.register(&mut running, Sockets { listener, netlink: None, link: None }, None)?;
         Ok(Ended { status: running.supervise(signals, &reviews)?, registration }.exit_code())
     }
 
@@ -176,13 +178,14 @@ impl Launch {
     }
 
     /// Makes the session known to the daemon, or else ends it.
-    fn register(self, running: &mut Running, sockets: Sockets) -> Result<Registration> {
+    fn register(self, running: &mut Running, sockets: Sockets, desktop: Option<Desktop>) -> Result<Registration> {
         let request = Request::Launch {
             pid: running.pid(),
             name: self.options.command[0].to_string_lossy().into_owned(),
             scope: scope(&self.options),
             confined: !self.options.unconfined,
             logins: self.login_files,
+            desktop,
         };
         Registration::start(self.control, self.client, request, sockets).inspect_err(|_| running.kill())
     }

@@ -14,6 +14,7 @@ pub(crate) const GRANT_LIFETIME: Duration = Duration::from_secs(300);
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Topic {
     Session,
+    Clipboard,
     HostReads(Target),
     /// It covers reads too.
     HostWrites(Target),

@@ -51,6 +51,7 @@ impl WaitingCard {
         let card = &self.card;
         let subject = match self.topic() {
             Some(Topic::Session) => "the session".to_owned(),
+            Some(Topic::Clipboard) => "images from the clipboard".to_owned(),
             Some(Topic::HostReads(target)) => format!("reads from {target}"),
             Some(Topic::HostWrites(target)) => format!("writes to {target}"),
             Some(Topic::Call(_)) | None => text::clipped(&card.action, LOGGED_CHARACTERS).into(),

@@ -20,6 +20,7 @@ use crate::gate::Gate;
 use crate::request::Evaluation;
 use crate::scrub::LiveMasks;
 use crate::secrets::Snapshot;
+use crate::sessions::Desktop;
 
 /// Filled by whoever streams a request's body, once all of it has passed.
 pub type BodyDigest = Arc<OnceLock<[u8; 32]>>;
@@ -78,6 +79,11 @@ impl Permit {
     pub fn route(&self) -> Result<Route<'_>, Refusal> {
         let target = self.action().target().ok_or_else(|| Code::Policy.because("This action connects to no host."))?;
         Ok(Route { target, authorization: self.authorization() })
+    }
+
+    /// The desktop on which the session was launched.
+    pub fn desktop(&self) -> Option<&Desktop> {
+        self.authorization().evaluation.agent.options.desktop.as_ref()
     }
 
     /// The credential's secret, for a kind of credential that is never minted.

@@ -44,6 +44,14 @@ pub(crate) struct SessionOptions {
     pub scope: Option<Vec<Name>>,
     /// The real files of the logins for which it has placeholders.
     pub logins: Vec<LoginFile>,
+    pub desktop: Option<Desktop>,
+}
+
+/// The desktop on which a confined session was launched.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Desktop {
+    /// The whole environment for a program that is run there on the session's behalf.
+    pub variables: BTreeMap<String, String>,
 }
 
 /// What approvals belong to. It lasts until its process ends or the vault locks.

@@ -82,6 +82,10 @@ impl Client {
         self.agent.is_ok()
     }
 
+    pub fn has_desktop(&self) -> bool {
+        self.agent.as_ref().is_ok_and(|agent| agent.options.desktop.is_some())
+    }
+
     /// What the session's waiting requests take up.
     pub fn held_bytes(&self) -> Arc<HeldBytes> {
         self.agent.as_ref().map(|agent| agent.held_bytes.clone()).unwrap_or_default()

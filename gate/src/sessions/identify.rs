@@ -10,7 +10,7 @@ use garita_logins::LoginFile;
 use garita_policy::{Caller, Name, Program};
 use parking_lot::Mutex;
 
-use super::agent::{AgentProcess, SessionOptions};
+use super::agent::{AgentProcess, Desktop, SessionOptions};
 use super::client::{Client, Entrypoint, Opener};
 use super::registry::Sessions;
 use crate::error::Error;
@@ -27,6 +27,7 @@ pub struct Launch {
     pub scope: Option<Vec<Name>>,
     pub logins: Vec<LoginFile>,
     pub confined: bool,
+    pub desktop: Option<Desktop>,
     /// A netlink socket from inside the session's network, where it has its own.
     pub netlink: Option<OwnedFd>,
 }
@@ -70,6 +71,7 @@ impl Sessions {
             confined: launch.confined,
             cannot_click: launch.confined && (by_person || !self.runs_under_an_agent(launch.launcher)),
             scope: launch.scope,
+            desktop: launch.desktop,
         };
         let agent = self.get_or_add(root, options).map_err(|error| failed(&error.to_string()))?;
         Ok(Entrypoint { owners, agent: Some(agent), last_opener: Mutex::new(None) })

@@ -7,7 +7,7 @@ mod registry;
 mod revocations;
 
 pub(crate) use agent::{AgentProcess, Session};
-pub use agent::{HeldBytes, SessionHandle};
+pub use agent::{Desktop, HeldBytes, SessionHandle};
 #[cfg(test)]
 pub(crate) use client::Opener;
 pub use client::{Client, Entrypoint};

@@ -1,5 +1,6 @@
 //! The policy's verdict on an action: a refusal, or the approvals that it needs.
 
+mod desktop;
 mod http;
 mod requirements;
 mod ssh;
@@ -29,6 +30,7 @@ impl Policy {
             Action::Ssh(action) => self.judge_ssh(action, requester)?,
             Action::PinHostKey(action) => self.judge_host_key(action, requester)?,
             Action::Sign(action) => self.judge_signature(action, requester)?,
+            Action::Desktop(action) => self.judge_desktop(action)?,
         };
         // Trust takes the place of the session's card, and of no other.
         Ok(Requirements { session: requirements.session && !is_trusted, ..requirements })

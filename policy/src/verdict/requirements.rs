@@ -34,6 +34,10 @@ pub enum ApprovalKind {
     Call,
     /// This host key, from now on.
     HostKey,
+    /// Opening this one link.
+    Link,
+    /// Every image on the clipboard, for the session.
+    Clipboard,
     /// Reads from this host, for the session.
     HostReads(Target),
     /// Reads and writes to this host, for the session.

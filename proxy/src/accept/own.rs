@@ -1,7 +1,9 @@
-//! What Garita's own clients may ask of the proxy: what the session may use, a new credential, or a signature.
+//! What Garita's own clients may ask of the proxy: what the session may use, a new credential, a signature, or
+//! something of the desktop.
 
 use std::time::SystemTime;
 
+use bytes::Bytes;
 use garita_certs::Authority;
 use garita_gate::{CredentialInfo, Snapshot};
 use garita_policy::{Code, Name, Refusal};
@@ -22,8 +24,12 @@ pub const OFFER: &str = "garita://session/offer";
 pub const CREDENTIAL_REQUEST: &str = "garita://session/wish";
 /// The credential's name follows. The body is the object to sign.
 pub const SIGN: &str = "garita://session/sign/";
+/// The body is the link.
+pub const OPEN_LINK: &str = "garita://session/open";
+/// A type of image follows, or nothing for the list of types.
+pub const CLIPBOARD: &str = "garita://session/clipboard/";
 pub const CHANNEL_HEADER: &str = "garita-channel";
-const MAX_CREDENTIAL_REQUEST_BYTES: usize = 16 << 10;
+const MAX_SHORT_BODY_BYTES: usize = 32 << 10;
 
 /// What a session may use.
 #[derive(Serialize, Deserialize)]
@@ -49,16 +55,38 @@ pub(super) async fn answer(
         Ok(snapshot) => snapshot,
         Err(refusal) => return Err(connection.refuse("a question about the session", refusal).await),
     };
-    if request.uri() == CREDENTIAL_REQUEST {
-        show_credential_request(connection, request.into_body()).await?;
-        return Ok(Response::new(ReplyBody::empty()));
+    let (head, body) = request.into_parts();
+    let url = head.uri.to_string();
+    let answer = if url == CREDENTIAL_REQUEST {
+        show_credential_request(connection, body).await?;
+        Vec::new()
+    } else if url == OPEN_LINK {
+        let link = read_short_body(body).await?;
+        let link = str::from_utf8(&link).map_err(|_| bad_request("The link is not text."))?;
+        garita_desktop::open_link(&connection.proxy.gate, &connection.client, link).await?;
+        Vec::new()
+    } else if let Some(media_type) = url.strip_prefix(CLIPBOARD) {
+        read_clipboard(connection, media_type).await?
+    } else if let Some(name) = url.strip_prefix(SIGN) {
+        sign(connection, name.parse().map_err(bad_request)?, body).await?.into_bytes()
+    } else {
+        serde_json::to_vec(&offer(connection, &snapshot)?).expect("an offer is plain data")
+    };
+    Ok(Response::new(ReplyBody::local(answer)))
+}
+
+async fn read_clipboard(connection: &ClientConnection, media_type: &str) -> Result<Vec<u8>, Refusal> {
+    let gate = &connection.proxy.gate;
+    if !media_type.is_empty() {
+        return garita_desktop::clipboard_image(gate, &connection.client, media_type).await;
     }
-    if let Some(name) = request.uri().to_string().strip_prefix(SIGN) {
-        let signature = sign(connection, name.parse().map_err(bad_request)?, request.into_body()).await?;
-        return Ok(Response::new(ReplyBody::local(signature.into_bytes())));
-    }
-    let offer = serde_json::to_vec(&offer(connection, &snapshot)?).expect("an offer is plain data");
-    Ok(Response::new(ReplyBody::local(offer)))
+    let types = garita_desktop::clipboard_image_types(gate, &connection.client).await?;
+    Ok(types.iter().flat_map(|media_type| [media_type, "\n"]).collect::<String>().into_bytes())
+}
+
+async fn read_short_body(body: Incoming) -> Result<Bytes, Refusal> {
+    let collected = Limited::new(body, MAX_SHORT_BODY_BYTES).collect().await;
+    Ok(collected.map_err(|error| bad_request(error.to_string()))?.to_bytes())
 }
 
 async fn sign(connection: &ClientConnection, credential: Name, body: Incoming) -> Result<String, Refusal> {
@@ -73,8 +101,7 @@ async fn sign(connection: &ClientConnection, credential: Name, body: Incoming) -
 }
 
 async fn show_credential_request(connection: &ClientConnection, body: Incoming) -> Result<(), Refusal> {
-    let body = Limited::new(body, MAX_CREDENTIAL_REQUEST_BYTES).collect().await;
-    let body = body.map_err(|error| bad_request(error.to_string()))?.to_bytes();
+    let body = read_short_body(body).await?;
     let CredentialRequest { name, hosts, why } =
         serde_json::from_slice(&body).map_err(|error| bad_request(error.to_string()))?;
     let lines = [format!("For: {}", hosts.join(", ")), format!("Name: {name}"), format!("It says: {why}")];

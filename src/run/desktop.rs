@@ -1,0 +1,50 @@
+//! Lends a confined session the person's browser and clipboard, through the gate.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+use garita_gate::Desktop;
+use garita_sandbox::Plan;
+
+use super::reach::Reach;
+use super::supplies::Supplies;
+use crate::console::shell_quoted;
+use crate::paths::search_path;
+use crate::public;
+
+/// In the public folder.
+const STAND_INS: &str = "desktop";
+/// What `xdg-open`, a browser and the clipboard's programs need. A name that ends in `_` stands for all that begin so.
+const DESKTOP_VARIABLES: &str = "DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS DESKTOP_SESSION BROWSER HOME USER LANG LC_ XDG_ KDE_ WSL_";
+
+/// The desktop that `run` was started on, if any.
+pub fn of_launcher(plan: &Plan) -> Option<Desktop> {
+    let is_needed = |name: &str| {
+        DESKTOP_VARIABLES.split(' ').any(|needed| name == needed || (needed.ends_with('_') && name.starts_with(needed)))
+    };
+    let inherited =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let mut variables: BTreeMap<_, _> =
+        inherited.filter(|(name, value)| is_needed(name) && !value.is_empty()).collect();
+    // An editor's remote terminal has no display, and names a program that reaches the browser.
+    if !["DISPLAY", "WAYLAND_DISPLAY", "BROWSER"].iter().any(|name| variables.contains_key(*name)) {
+        return None;
+    }
+    // The session must not be able to supply a program that is run outside.
+    let reach = Reach { writable: &plan.writable };
+    let folders = search_path().into_iter().filter(|folder| folder.is_absolute());
+    let safe_folders = folders.filter_map(|folder| reach.resolve(&folder)).filter(|folder| !reach.is_writable(folder));
+    variables.insert("PATH".into(), std::env::join_paths(safe_folders).ok()?.into_string().ok()?);
+    Some(Desktop { variables })
+}
+
+/// Writes the scripts that stand in for the desktop's programs, and gives their folder as the session sees it.
+pub fn write_stand_ins(supplies: &Supplies) -> io::Result<PathBuf> {
+    let garita = shell_quoted(&supplies.garita.to_string_lossy());
+    let script = format!("#!/bin/sh\nexec {garita} desktop-program \"$0\" \"$@\"\n");
+    for name in ["xdg-open", "xclip", "wl-paste"] {
+        public::put(&supplies.public_outside.join(STAND_INS).join(name), script.as_bytes(), 0o755)?;
+    }
+    Ok(supplies.public.join(STAND_INS))
+}
