@@ -49,7 +49,8 @@ impl Gate {
     fn log_intent(&self, admission: &Admission, evaluation: &Evaluation) -> Result<u64, Refusal> {
         let action = &admission.request.action;
         let sentence = action.to_string();
-        evaluation.agent.log_budget.charge_request(sentence.len(), self.journal.disk_is_low())?;
+        // The parts take about as much room again as the sentence.
+        evaluation.agent.log_budget.charge_request(2 * sentence.len(), self.journal.disk_is_low())?;
         let masks = evaluation.snapshot.masks_for_people();
         let masked = masks.mask_text(&sentence);
         // The parts are pieces of the sentence, so they need a search only if it held a secret.

@@ -80,10 +80,14 @@ impl Rig {
     }
 
     async fn request(&self, worker: &Worker, method: &str, artifact: u8) -> Result<Permit, Code> {
-        let claim = Claim::Placed("site".parse().unwrap());
-        let action = Action::Http(HttpAction { claim, ..HttpAction::new(method, "https://site.example/").unwrap() });
         let details =
             ApprovalDetails { digest: [artifact; 32], lines: vec![artifact.to_string()], ..Default::default() };
+        self.admit(worker, method, details).await
+    }
+
+    async fn admit(&self, worker: &Worker, method: &str, details: ApprovalDetails) -> Result<Permit, Code> {
+        let claim = Claim::Placed("site".parse().unwrap());
+        let action = Action::Http(HttpAction { claim, ..HttpAction::new(method, "https://site.example/").unwrap() });
         self.gate.admit(&worker.client, action, async { Ok(details) }).await.map_err(|refusal| refusal.code)
     }
 
@@ -139,6 +143,20 @@ async fn a_session_has_at_most_32_cards_and_that_leaves_room_for_another() {
         assert_eq!(rig.publish(&flooder, artifact).await, Err(expected));
     }
     assert_eq!(rig.publish(&other, 0).await, Err(Code::ApprovalTimeout));
+}
+
+#[tokio::test]
+async fn the_cards_that_a_session_leaves_behind_have_a_bound_and_take_no_room_from_another() {
+    let mut rig = Rig::new();
+    let flooder = rig.worker();
+    let other = rig.worker();
+    let long_line = "x".repeat(crate::sessions::MAX_DETAIL_BYTES / 2 + 1);
+    for (worker, digest, expected) in
+        [(&flooder, 1, Code::ApprovalTimeout), (&flooder, 2, Code::TooLarge), (&other, 3, Code::ApprovalTimeout)]
+    {
+        let details = ApprovalDetails { digest: [digest; 32], lines: vec![long_line.clone()], ..Default::default() };
+        assert_eq!(rig.admit(worker, "POST", details).await.err(), Some(expected));
+    }
 }
 
 #[tokio::test]

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use garita_policy::{Code, Refusal, text};
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use crate::admission::{Admission, ApprovalDetails};
@@ -12,9 +11,6 @@ use crate::gate::Gate;
 use crate::request::Evaluation;
 
 const SUMMARY_CHARACTERS: usize = 1024;
-/// Bounds the memory of all waiting cards to 64 MiB. A card of less than one unit takes none.
-const DETAIL_UNIT_BYTES: usize = 64 << 10;
-static DETAIL_UNITS: Semaphore = Semaphore::const_new(1024);
 
 enum Step {
     Approved(Evaluation),
@@ -48,8 +44,9 @@ impl Gate {
     ) -> Result<Evaluation, Refusal> {
         let mut details = details.await?;
         let bytes: usize = details.lines.iter().map(|line| line.len() + size_of::<String>()).sum();
-        let Ok(_units) = DETAIL_UNITS.try_acquire_many((bytes / DETAIL_UNIT_BYTES) as u32) else {
-            return Err(Code::TooLarge.because("Too many long requests are waiting for the user."));
+        let agent = admission.request.client.agent.clone()?;
+        let Ok(_room) = agent.room_for_details.try_acquire_many(bytes.try_into().unwrap_or(u32::MAX)) else {
+            return Err(Code::TooLarge.because("Too many long requests of this session are waiting for the user."));
         };
         if let Some(summary) = &mut details.summary {
             *summary = text::clipped(&self.secrets.mask(summary), SUMMARY_CHARACTERS).into();

@@ -11,8 +11,6 @@ use crate::path::readings;
 use crate::sensitive;
 use crate::values::Name;
 
-const SSH_PORT: u16 = 22;
-
 #[derive(Clone, Debug)]
 pub enum Action {
     Http(HttpAction),
@@ -185,8 +183,8 @@ impl Action {
                 action.target.authority(action.scheme.default_port())
             }
             Self::Tunnel(target) => target.to_string(),
-            Self::Ssh(action) => action.target.authority(SSH_PORT),
-            Self::PinHostKey(action) => action.host.authority(SSH_PORT),
+            Self::Ssh(action) => action.target.ssh_authority(),
+            Self::PinHostKey(action) => action.host.ssh_authority(),
             Self::Sign(action) => format!("git {}", action.object_kind),
         }
     }

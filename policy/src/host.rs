@@ -92,6 +92,11 @@ impl Target {
         Self::parse(authority, 443).ok()
     }
 
+    /// The target as `ssh` would name it.
+    pub fn ssh_authority(&self) -> String {
+        self.authority(22)
+    }
+
     /// The target as a URL spells it.
     pub fn authority(&self, default_port: u16) -> String {
         if self.port == default_port { self.host.to_string() } else { self.to_string() }

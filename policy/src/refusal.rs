@@ -48,6 +48,11 @@ impl fmt::Display for Code {
 }
 
 impl Refusal {
+    /// Only the gate gives a refusal its operation, and it does so as it records it.
+    pub fn is_logged(&self) -> bool {
+        self.operation.is_some()
+    }
+
     pub fn locked() -> Self {
         Code::Locked.because("The vault is locked. Ask the user to run `garita unlock`.")
     }

@@ -61,6 +61,11 @@ pub fn host_list(hosts: &[String]) -> String {
     format!("{} and {} more", hosts[..SHOWN].join(", "), hosts.len() - SHOWN)
 }
 
+/// The lines of an agent's text for a card, each marked so that it cannot pass for one of Garita's own.
+pub fn quoted_lines(text: &str) -> impl Iterator<Item = String> {
+    text.split_terminator('\n').map(|line| format!("│ {line}"))
+}
+
 /// A file's text with no byte order mark and with Unix line ends.
 pub fn clean(text: &str) -> String {
     text.trim_start_matches(BOM).replace("\r\n", "\n").replace('\r', "\n")

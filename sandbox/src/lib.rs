@@ -6,6 +6,7 @@
 mod channel;
 mod link;
 mod mount_table;
+mod no_links;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod os;

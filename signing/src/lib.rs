@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use garita_gate::{ApprovalDetails, Client, Gate, Outcome, Permit};
 use garita_git::Object;
-use garita_policy::{Action, Code, Name, Refusal, SignAction};
+use garita_policy::{Action, Code, Name, Refusal, SignAction, text};
 use sha2::{Digest, Sha256};
 
 /// Far more than any commit message needs, and little enough to keep in memory while a card waits.
 pub const MAX_OBJECT_BYTES: usize = 1 << 20;
+const SUBJECT_CHARACTERS: usize = 200;
 const NAMESPACE: &str = "git";
 
 /// Gives the signature in the armoured form that `ssh-keygen -Y sign` writes.
@@ -21,9 +22,10 @@ pub async fn sign(gate: &Arc<Gate>, client: &Arc<Client>, credential: Name, obje
         return Err(gate.refuse(client, &format!("sign with {credential}"), refusal).await);
     };
     let digest: [u8; 32] = Sha256::digest(object).into();
+    let subject = text::clipped(&subject, SUBJECT_CHARACTERS).into_owned();
     let action = Action::Sign(SignAction { credential, object_kind: kind.as_str(), subject });
     let details = async {
-        let lines = String::from_utf8_lossy(object).split_terminator('\n').map(|line| format!("│ {line}")).collect();
+        let lines = text::quoted_lines(&String::from_utf8_lossy(object)).collect();
         Ok(ApprovalDetails { digest, lines, ..ApprovalDetails::default() })
     };
     let mut permit = gate.admit(client, action, details).await?;

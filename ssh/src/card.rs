@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use garita_gate::ApprovalDetails;
+use garita_policy::text;
 use russh::{ChannelMsg, ChannelReadHalf};
 use sha2::{Digest, Sha256};
 
@@ -87,7 +88,7 @@ fn describe_input(request: &SessionRequest, whole_input: Option<&str>) -> Vec<St
         (None, Some("")) => Vec::new(),
         (None, Some(input)) => {
             let mut lines = vec!["With this input:".into()];
-            lines.extend(input.split_terminator('\n').map(|line| format!("│ {line}")));
+            lines.extend(text::quoted_lines(input));
             lines
         }
         (None, None) => vec!["OPEN-ENDED: whatever it goes on to send as input is not shown.".into()],

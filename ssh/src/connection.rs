@@ -34,7 +34,7 @@ impl ClientConnection {
     /// The jump hosts on the way to the target, in words.
     pub fn jump_hosts(&self) -> Option<String> {
         let jump = &self.jump.as_ref()?.connection;
-        let last = format!("{}@{}", jump.user, jump.target.authority(22));
+        let last = format!("{}@{}", jump.user, jump.target.ssh_authority());
         Some(match jump.jump_hosts() {
             Some(earlier) => format!("{earlier}, then {last}"),
             None => last,

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use garita_gate::{ApprovalDetails, Outcome, Permit};
-use garita_policy::{Action, HostKeyAction, Refusal, SshPurpose, Target, text};
+use garita_gate::{ApprovalDetails, Client, Outcome, Permit};
+use garita_policy::{Action, Code, HostKeyAction, Refusal, SshPurpose, Target, text};
 use garita_sshkeys::name_of;
 use russh::ChannelReadHalf;
 use russh::keys::HashAlg;
@@ -14,6 +14,7 @@ use crate::relay::{self, ClientChannel};
 use crate::request::SessionRequest;
 use crate::upstream::{self, ChannelKind, HostChannel, OpenError, UnknownHostKey};
 
+const MAX_JUMPS: usize = 16;
 const SHOWN_HOST_CHARACTERS: usize = 300;
 
 /// A channel that the gate has admitted and the host has opened.
@@ -64,10 +65,11 @@ pub(crate) async fn open_forward(
         let host = connect(connection, &mut permit, ChannelKind::Forward { host, port }).await?;
         return Ok(Forward::Direct(Box::new(OpenChannel { request: SessionRequest::default(), host, permit })));
     };
+    let client = client_for_jump(connection).map_err(|refusal| permit.fail(refusal))?;
     permit.set_result(Outcome::CLOSED);
     Ok(Forward::Jump(Box::new(ClientConnection {
         gate: connection.gate.clone(),
-        client: connection.client.clone(),
+        client: Arc::new(client),
         target,
         user: String::new(),
         jump: Some(Jump { connection: connection.clone(), permit }),
@@ -144,12 +146,21 @@ async fn pin_host_key(unknown: &UnknownHostKey) -> Result<(), Refusal> {
         fingerprint: format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256)),
         known_hosts_line,
     });
-    // Another channel may wait on the same card, and only one of the two gets its approval.
+    // Channels that meet the same new host take turns, so that the first one's card serves them all.
+    let _turn = unknown.wait_for_turn().await?;
     tokio::select! {
         biased;
         () = unknown.until_pinned() => Ok(()),
         permit = admit(connection, action, async { details }) => permit?.pin_host_key().await,
     }
+}
+
+fn client_for_jump(connection: &ClientConnection) -> Result<Client, Refusal> {
+    let hops = std::iter::successors(Some(connection), |hop| Some(&*hop.jump.as_ref()?.connection));
+    if hops.count() > MAX_JUMPS {
+        return Err(Code::Policy.because(format!("Garita follows at most {MAX_JUMPS} jump hosts in a row.")));
+    }
+    connection.client.nested()
 }
 
 fn next_hop(connection: &ClientConnection, host: &str, port: u32) -> Option<Target> {

@@ -124,6 +124,7 @@ fn a_push_over_ssh_is_cut_when_the_policy_narrows_under_it() {
         wait_until("the push ends", || job.has_ended());
         assert_eq!(rig.has("app.git/refs/heads/x"), lands);
         wait_until("both rows have a result", || rig.results() == [if lands { "0" } else { "policy" }; 2]);
+        assert!(rig.activity().iter().all(|row| row["sent"] == true));
     }
 }
 

@@ -104,13 +104,15 @@ fn the_key_signs_nothing_but_commits_and_tags_and_only_for_git() {
     assert_has(sign("git", "deploy", "commit").failed(), &["no signing key"]);
     let out_of_scope = rig.session("$KEY --with deploy", "garita -Y sign -n git -f garita:signing commit").finish();
     assert_has(out_of_scope.failed(), &["started without"]);
+    rig.write("home/project/huge", vec![b'x'; (1 << 20) + 1]);
+    assert_has(sign("git", "signing", "huge").failed(), &["more than 1 MiB"]);
     assert!(!rig.has("home/project/program.sig") && !rig.has("home/project/commit.sig"));
 
     sign("git", "signing", "commit").ok();
     let check = |namespace| rig.sh(&format!("ssh-keygen -Y check-novalidate -n {namespace} -s commit.sig <commit"));
     check("git").ok();
     check("garita").failed();
-    assert_eq!(rig.results(), ["bad_request", "policy", "policy", "signed"]);
+    assert_eq!(rig.results(), ["bad_request", "policy", "policy", "too_large", "signed"]);
 }
 
 #[test]

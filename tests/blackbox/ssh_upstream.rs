@@ -1,4 +1,4 @@
-//! How SSH reaches its server when there is a corporate proxy.
+//! How SSH reaches its server: through a corporate proxy, through jump hosts, and for the first time.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
@@ -56,4 +56,28 @@ fn ssh_goes_through_the_corporate_proxy_and_its_refusal_names_the_way_round() {
     assert_eq!(rig.agent(&format!("ssh -n -p {} {user}@127.0.0.1 echo direct", server.port)).ok(), "direct");
     let expected = ["CONNECT box.example:2222 HTTP/1.1", "CONNECT box.example:22 HTTP/1.1"];
     assert_eq!(requests.try_iter().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn commands_that_meet_a_new_host_together_raise_one_card_for_its_key() {
+    let (rig, server) = Rig::new("").with_sshd("session");
+    rig.sh(&format!("garita $KEY ssh-trust --forget 127.0.0.1:{}", server.port)).ok();
+    let job = rig.start_agent("for number in 1 2 3 4; do ssh -n box echo ran & done; wait");
+    wait_until("each has been shown the key", || rig.read("box.log").matches("[preauth]").count() >= 4);
+    rig.approve();
+    assert_eq!(job.finish().words(), ["ran"; 4]);
+    assert_eq!(rig.cards_raised().len(), 1);
+}
+
+#[test]
+fn a_chain_of_jump_hosts_has_a_limit() {
+    let (rig, server) = Rig::new("").with_sshd("session");
+    let mut config = server.alias("hop0");
+    for hop in 1..=17 {
+        config += &format!("{}  ProxyJump hop{}\n", server.alias(&format!("hop{hop}")), hop - 1);
+    }
+    rig.write("home/.ssh/config", config);
+    let through = |count| rig.agent(&format!("ssh -n hop{count} true"));
+    through(2).ok();
+    assert_has(through(17).failed(), &["at most 16 jump hosts"]);
 }

@@ -14,7 +14,7 @@ use crate::card::{Card, Reason};
 use crate::clock::Clock;
 use crate::journal::Journal;
 use crate::request::Request;
-use crate::sessions::AgentProcess;
+use crate::sessions::{AgentProcess, MAX_DETAIL_BYTES};
 
 const CARDS_PER_SESSION: usize = 32;
 
@@ -141,6 +141,11 @@ impl LockedApprovals<'_> {
             let message =
                 format!("This session has {CARDS_PER_SESSION} requests waiting for the user. Wait for their answers.");
             return Err(Code::RateLimited.because(message));
+        }
+        let shown_bytes: usize =
+            self.state.cards.iter().filter(is_same_session).map(|other| other.card.detail.len()).sum();
+        if shown_bytes + card.detail.len() > MAX_DETAIL_BYTES {
+            return Err(Code::TooLarge.because("Too many long cards of this session are waiting for the user."));
         }
         self.explain(&mut card, &topic);
         let operation = card.operation.clone();

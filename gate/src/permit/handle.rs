@@ -208,8 +208,11 @@ impl Permit {
         // A stream that is still open when its agent exits has not failed, and nobody has revoked anything.
         let ended_with_session = refusal.code == Code::Revoked && self.authorization().evaluation.agent.has_exited();
         if !ended_with_session {
-            // Unless the permit was cancelled, these come from the checks on the host's address and key.
-            self.is_unsent |= matches!(refusal.code, Code::Policy | Code::HostKey) && self.check().is_ok();
+            // Unless the permit was cancelled, these come from the checks on the host's address and key, or from the
+            // card for a new key. All of those come before anything is sent, and before there is a result.
+            let is_from_a_check =
+                matches!(refusal.code, Code::Policy | Code::HostKey | Code::Denied | Code::ApprovalTimeout);
+            self.is_unsent |= is_from_a_check && self.result == Outcome::UNKNOWN && self.check().is_ok();
             self.message = Some(match self.result {
                 Outcome::Number(status) => format!("Cut after the status {status}. {message}"),
                 Outcome::Word(_) => message.clone(),

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use garita_audit::{Event, Happening};
-use garita_policy::file::{Mint, MintKind};
 use garita_policy::{Code, Credential, Refusal, Secret, Target};
 use tokio::sync::RwLockReadGuard;
 
@@ -71,7 +70,7 @@ impl Renewal {
         let secret = self.source_secret().await?;
         let (value, lifetime) = match self.credential.mint() {
             Some(settings) => {
-                let request = self.token_request(token_url(settings, &secret), secret)?;
+                let request = self.token_request(settings.endpoint_url(&secret), secret)?;
                 self.mint(request, mint).await?
             }
             None => (secret, FETCHED_LIFETIME),
@@ -164,25 +163,5 @@ impl Renewal {
 
     pub fn now(&self) -> Duration {
         self.authorization.gate.clock.now()
-    }
-}
-
-/// The policy's `token_url`, or else the service's usual one.
-fn token_url(settings: &Mint, secret: &Secret) -> String {
-    #[derive(serde::Deserialize)]
-    struct GoogleKeyFile {
-        token_uri: String,
-    }
-    match (&settings.token_url, settings.kind) {
-        (Some(url), _) => url.clone(),
-        (None, MintKind::GithubApp) => {
-            let installation = settings.installation_id.unwrap_or_default();
-            format!("https://api.github.com/app/installations/{installation}/access_tokens")
-        }
-        (None, MintKind::GoogleServiceAccount) => match serde_json::from_slice::<GoogleKeyFile>(secret.expose()) {
-            Ok(file) => file.token_uri,
-            Err(_) => "https://oauth2.googleapis.com/token".into(),
-        },
-        (None, MintKind::OauthRefresh | MintKind::OauthClient) => unreachable!("a policy without one does not load"),
     }
 }

@@ -11,10 +11,14 @@ use garita_logins::LoginFile;
 use garita_policy::presets::agent_at;
 use garita_policy::{Caller, Code, Name, Policy, Refusal, Signature};
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::ids::new_id;
 use crate::journal::LogBudget;
+
+/// For one session's waiting requests, and again for its cards, which outlast the requests that raised them.
+pub(crate) const MAX_DETAIL_BYTES: usize = 64 << 20;
 
 /// One agent's process and all that it starts. A lock gives it a new session, but a revocation sticks to it.
 pub(crate) struct AgentProcess {
@@ -28,6 +32,8 @@ pub(crate) struct AgentProcess {
     pub connections: AtomicUsize,
     pub log_budget: LogBudget,
     pub held_bytes: Arc<HeldBytes>,
+    /// A permit for each byte that its waiting requests would show on their cards.
+    pub room_for_details: Semaphore,
 }
 
 /// How an agent was started.
@@ -84,6 +90,7 @@ impl AgentProcess {
             connections: AtomicUsize::new(0),
             log_budget: LogBudget::default(),
             held_bytes: Arc::default(),
+            room_for_details: Semaphore::new(MAX_DETAIL_BYTES),
         }
     }
 

@@ -78,6 +78,13 @@ impl Client {
         }
     }
 
+    /// The same client, for a further connection that it opens inside this one. That counts against its limit too.
+    pub fn nested(&self) -> Result<Self, Refusal> {
+        let nested = Self::of(self.agent.clone()?, self.opener.clone());
+        nested.agent.as_ref().map_err(Refusal::clone)?;
+        Ok(nested)
+    }
+
     pub fn is_identified(&self) -> bool {
         self.agent.is_ok()
     }

@@ -6,7 +6,7 @@ mod identify;
 mod registry;
 mod revocations;
 
-pub(crate) use agent::{AgentProcess, Session};
+pub(crate) use agent::{AgentProcess, MAX_DETAIL_BYTES, Session};
 pub use agent::{Desktop, HeldBytes, SessionHandle};
 #[cfg(test)]
 pub(crate) use client::Opener;

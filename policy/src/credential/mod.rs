@@ -2,6 +2,7 @@
 
 mod http;
 mod login;
+mod mint;
 #[cfg(test)]
 mod tests;
 

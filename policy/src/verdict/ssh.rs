@@ -9,7 +9,7 @@ impl Policy {
     pub(super) fn judge_ssh(&self, action: &SshAction, requester: Requester) -> Result<Requirements, Refusal> {
         self.class_unless_denied(&action.target)?;
         let Some(name) = &action.credential else {
-            let account = format!("{}@{}", action.account, action.target.authority(22));
+            let account = format!("{}@{}", action.account, action.target.ssh_authority());
             let message =
                 format!("No SSH key is stored for {account}. The user can add one: garita add NAME --ssh {account}");
             return Err(Code::Policy.because(message));

@@ -21,7 +21,7 @@ use crate::reply::ReplyBody;
 /// No web page can make a browser send a request with this scheme.
 pub(super) const SCHEME: &str = "garita";
 pub const OFFER: &str = "garita://session/offer";
-pub const CREDENTIAL_REQUEST: &str = "garita://session/wish";
+pub const CREDENTIAL_REQUEST: &str = "garita://session/credential-request";
 /// The credential's name follows. The body is the object to sign.
 pub const SIGN: &str = "garita://session/sign/";
 /// The body is the link.
@@ -51,10 +51,16 @@ pub(super) async fn answer(
     connection: &ClientConnection,
     request: Request<Incoming>,
 ) -> Result<Response<ReplyBody>, Refusal> {
-    let snapshot = match connection.proxy.gate.check_session(&connection.client) {
-        Ok(snapshot) => snapshot,
-        Err(refusal) => return Err(connection.refuse("a question about the session", refusal).await),
-    };
+    let description = format!("{} {}", request.method(), request.uri());
+    match carry_out(connection, request).await {
+        Ok(answer) => Ok(Response::new(ReplyBody::local(answer))),
+        Err(refusal) if refusal.is_logged() => Err(refusal),
+        Err(refusal) => Err(connection.refuse(&description, refusal).await),
+    }
+}
+
+async fn carry_out(connection: &ClientConnection, request: Request<Incoming>) -> Result<Vec<u8>, Refusal> {
+    let snapshot = connection.proxy.gate.check_session(&connection.client)?;
     let (head, body) = request.into_parts();
     let url = head.uri.to_string();
     let answer = if url == CREDENTIAL_REQUEST {
@@ -72,7 +78,7 @@ pub(super) async fn answer(
     } else {
         serde_json::to_vec(&offer(connection, &snapshot)?).expect("an offer is plain data")
     };
-    Ok(Response::new(ReplyBody::local(answer)))
+    Ok(answer)
 }
 
 async fn read_clipboard(connection: &ClientConnection, media_type: &str) -> Result<Vec<u8>, Refusal> {
@@ -93,8 +99,7 @@ async fn sign(connection: &ClientConnection, credential: Name, body: Incoming) -
     let mut body = IncomingBody::Unread(body);
     let held = connection.hold(&mut body).await?;
     if held.length > MAX_OBJECT_BYTES as u64 {
-        let refusal = Code::TooLarge.because("Garita signs no commit or tag of more than 1 MiB.");
-        return Err(connection.refuse(&format!("sign with {credential}"), refusal).await);
+        return Err(Code::TooLarge.because("Garita signs no commit or tag of more than 1 MiB."));
     }
     let object = held.inspect(&HeaderMap::new(), <[u8]>::to_vec).await?.unwrap_or_default();
     garita_signing::sign(&connection.proxy.gate, &connection.client, credential, &object).await

@@ -96,7 +96,7 @@ fn of_plain_text(media_type: &str, text: &str) -> Option<Summary> {
     if text.len() > MAX_SHOWN_BYTES || text.lines().count() > MAX_SHOWN_LINES {
         return None;
     }
-    let lines = text.split_terminator('\n').map(|line| format!("│ {line}")).collect();
+    let lines = garita_policy::text::quoted_lines(text).collect();
     let shows_content_type = matches!(media_type, "text/plain" | FORM);
     Some(Summary { shows_content_type, ..Summary::of_kind("Text", text.len() as u64, lines) })
 }

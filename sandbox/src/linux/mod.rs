@@ -18,10 +18,8 @@ mod watch;
 
 use std::fs;
 use std::io;
-use std::os::fd::{OwnedFd, RawFd};
-use std::path::Path;
+use std::os::fd::RawFd;
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::process::{DumpableBehavior, Pid};
 use rustix::thread::UnshareFlags;
 
@@ -39,11 +37,6 @@ pub fn close_inherited_descriptors(kept: Option<RawFd>) {
         // SAFETY: nothing in this process owns a descriptor in the range yet. An empty range is an error, and harmless.
         unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
     }
-}
-
-/// Opens a path in which no part is a link, since the session may have put one there.
-pub(crate) fn open_without_links(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-    Ok(rustix::fs::openat2(CWD, path, flags | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
 /// Enters a new user namespace, and any others, as the same user and group.

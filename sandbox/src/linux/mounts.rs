@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::OFlags;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 
-use super::open_without_links;
 use crate::Doing;
+use crate::no_links::open_without_links;
 
 pub(super) struct Mount(OwnedFd);
 

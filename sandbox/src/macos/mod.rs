@@ -3,14 +3,13 @@
 use std::fs;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, RawFd};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
 use garita_review::{Finisher, Guard, Unwatched};
-use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use crate::channel::Channel;
@@ -40,12 +39,6 @@ pub fn close_inherited_descriptors(kept: Option<RawFd>) {
         // SAFETY: nothing in this process owns it. The listing's own is closed already, which is harmless.
         unsafe { libc::close(descriptor) };
     }
-}
-
-/// Opens a path in which no part is a link, since the session may have put one there.
-pub(crate) fn open_without_links(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-    let no_links = OFlags::from_bits_retain(libc::O_NOFOLLOW_ANY as _);
-    Ok(rustix::fs::open(path, flags | OFlags::CLOEXEC | no_links, Mode::empty())?)
 }
 
 /// Gives the command's wait status.

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::OFlags;
 
-use crate::os::open_without_links;
+use crate::no_links::open_without_links;
 
 pub(super) fn about(path: &Path) -> Option<Metadata> {
     fs::symlink_metadata(path).ok()

@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::files;
-use crate::os::open_without_links;
+use crate::no_links::open_without_links;
 
 /// Larger histories are set aside rather than merged in memory.
 const MERGED_BYTES: u64 = 256 << 20;

@@ -107,7 +107,7 @@ pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
         Ok(EndedBy::Host) => command.ended(&permit),
         Ok(EndedBy::Client) => {}
         // The gate has refused the push, and has logged that itself.
-        Err(refusal) if refusal.operation.is_some() => return Err(refusal),
+        Err(refusal) if refusal.is_logged() => return Err(refusal),
         Err(refusal) => {
             if let Some(push_permit) = &mut push_permit {
                 push_permit.fail(refusal.clone());

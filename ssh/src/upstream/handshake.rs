@@ -1,5 +1,6 @@
 //! Starts SSH with a server, and checks its host key against those that are pinned.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use garita_sshkeys::{Distrust, Pins};
 use russh::client::{self, Config, Handle};
 use russh::keys::{PublicKey, PublicKeyOrCertificate};
 use russh::{Preferred, cipher};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::timeout;
 
 use crate::connection::ClientConnection;
@@ -32,6 +34,10 @@ pub(crate) struct UnknownHostKey {
     pub credential: Name,
     pub key: Box<PublicKey>,
 }
+
+/// A lock for each host whose key is being asked about.
+#[derive(Default)]
+struct PinningTurns(Mutex<HashMap<Target, Arc<Mutex<()>>>>);
 
 pub(super) struct Verifier(Pins);
 
@@ -72,6 +78,12 @@ pub(super) async fn in_time<T>(
 }
 
 impl UnknownHostKey {
+    pub async fn wait_for_turn(&self) -> Result<OwnedMutexGuard<()>, Refusal> {
+        let turns = self.connection.gate.secrets.snapshot()?.attachment(PinningTurns::default);
+        let turn = turns.0.lock().await.entry(self.connection.target.clone()).or_default().clone();
+        Ok(turn.lock_owned().await)
+    }
+
     /// Resolves once the key is pinned, by whomever.
     pub async fn until_pinned(&self) {
         let offered = PublicKeyOrCertificate::PublicKey { key: (*self.key).clone(), hash_alg: None };
@@ -109,7 +121,7 @@ fn config(pins: &Pins) -> Config {
 }
 
 fn explain(distrust: &Distrust, target: &Target) -> Refusal {
-    let host = target.authority(22);
+    let host = target.ssh_authority();
     Code::HostKey.because(match distrust {
         Distrust::Changed(fingerprint) => format!(
             "{host} showed the key {fingerprint}, which is not the pinned one. Nothing was sent. \
