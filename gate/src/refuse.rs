@@ -8,7 +8,7 @@ use garita_policy::{Action, Code, Refusal, text};
 use crate::admission::{Admission, logged_parts};
 use crate::approvals::AttemptResult;
 use crate::gate::Gate;
-use crate::journal::Charge;
+use crate::journal::{Charge, LogBudget};
 use crate::sessions::Client;
 
 /// Anyone can make a refused request, so its record gets little room.
@@ -54,7 +54,7 @@ impl Gate {
             self.journal.note(agent.note(Happening::CredentialRequested, detail));
             self.notify(client, "An agent asks for a credential", lines);
         }
-        delay(charge).await;
+        self.slow_down(client, charge).await;
     }
 
     pub(crate) async fn refuse_admission(&self, admission: &Admission, refusal: Refusal) -> Refusal {
@@ -85,7 +85,7 @@ impl Gate {
         if let Some((title, explanation)) = notice.filter(|_| charge.gets_record && client.is_identified()) {
             self.notify(client, title, vec![self.secrets.mask(sentence), explanation.into()]);
         }
-        delay(charge).await;
+        self.slow_down(client, charge).await;
         Refusal { operation: Some(operation), ..refusal }
     }
 
@@ -111,8 +111,17 @@ impl Gate {
     }
 
     fn charge(&self, client: &Client, result: &Outcome) -> Charge {
-        let budget = client.agent.as_ref().map_or(&self.unidentified_budget, |agent| &agent.log_budget);
-        budget.charge_refusal(result, self.clock.now())
+        self.budget_of(client).charge_refusal(result, self.clock.now())
+    }
+
+    async fn slow_down(&self, client: &Client, charge: Charge) {
+        if charge.must_wait {
+            self.budget_of(client).wait_for_turn().await;
+        }
+    }
+
+    fn budget_of<'a>(&'a self, client: &'a Client) -> &'a LogBudget {
+        client.agent.as_ref().map_or(&self.unidentified_budget, |agent| &agent.log_budget)
     }
 
     fn notify(&self, client: &Client, title: &str, mut lines: Vec<String>) {
@@ -125,11 +134,5 @@ impl<'a> Unsent<'a> {
     fn of(admission: &'a Admission, sentence: &'a str) -> Self {
         let request = &admission.request;
         Self { client: &request.client, sentence, action: Some(&request.action), record: admission.record() }
-    }
-}
-
-async fn delay(charge: Charge) {
-    if !charge.delay.is_zero() {
-        tokio::time::sleep(charge.delay).await;
     }
 }

@@ -37,8 +37,8 @@ mod verdict;
 mod proposal;
 
 pub use action::{
-    Action, ActionKind, ActionParts, Claim, DesktopAction, Effect, HostKeyAction, HttpAction, LoginStep, Scheme, SignAction,
-    SshAction, SshPurpose,
+    Action, ActionKind, ActionParts, Claim, DesktopAction, Effect, HostKeyAction, HttpAction, LoginStep, Scheme,
+    SignAction, SshAction, SshPurpose,
 };
 pub use caller::{Caller, CodeFile, Program, Signature};
 pub use credential::{Credential, CredentialKind, HttpCredential, LoginPart, LoginSource};

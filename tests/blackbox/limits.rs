@@ -48,8 +48,8 @@ fn a_flood_of_cards_or_refusals_is_bounded_and_leaves_other_sessions_alone() {
     let _floods = [flood("https://api.example"), flood("https://other.example")];
     wait_until("the refusals are many", || rig.cards().len() == 32 && rig.activity().len() > 400);
     assert_eq!(rig.agent("call https://api.example/; sleep 3").ok(), "200");
-    // Each flood gets a burst of 200 records, and then 10 a second.
+    // Each flood gets a burst of 200 records, and then 10 a second. Up to 100 more are recorded and wait for their turn.
     let rows = rig.activity().len();
-    assert!(rows as f64 <= 2.0 * (205.0 + 10.0 * began.elapsed().as_secs_f64()), "the log has {rows} rows");
+    assert!(rows as f64 <= 2.0 * (305.0 + 10.0 * began.elapsed().as_secs_f64()), "the log has {rows} rows");
     assert_eq!(rig.cards().len(), 32);
 }

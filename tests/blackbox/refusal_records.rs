@@ -22,11 +22,12 @@ for number in range(20):
 fn after_a_flood_a_refused_request_is_recorded_even_if_its_client_leaves_at_once() {
     let rig = Rig::new("credentials: {deploy: {hosts: api.example, env: TOKEN, deny: ['* /no/**']}}\n");
     rig.write("home/project/impatient.py", IMPATIENT);
-    let flood = format!("{CURL} -Z 'https://api.example/no/[1-400]' >/dev/null 2>&1");
-    rig.agent(&format!("{flood}; python3 impatient.py")).ok();
-    let results = rig.results();
-    assert_eq!(results.iter().filter(|result| *result == "policy").count(), 400);
-    assert_eq!(results.iter().filter(|result| *result == "wrong_host").count(), 20);
+    let count = |code: &str| rig.results().iter().filter(|result| *result == code).count();
+    let mut agent = rig.start_agent(SHELL);
+    agent.send(&format!("{CURL} -Z 'https://api.example/no/[1-100000]' >/dev/null 2>&1 </dev/null &\n"));
+    wait_until("refusals are being slowed", || count("policy") > 300);
+    assert_eq!(agent.ask("python3 impatient.py; echo $?"), "0");
+    wait_until("each has its record", || count("wrong_host") == 20);
 }
 
 #[test]

@@ -81,9 +81,16 @@ impl<'a> Connection<'a> {
             Request::EditCredential(edit) => done(edits::edit_credential(&gate, edit, self.authority()?)?),
             Request::Change { policy, roots, secrets } => self.change(policy, roots, secrets),
             Request::Prepare { scope, texts } => self.prepare(scope.as_deref(), &texts),
-            Request::Launch { pid, name, scope, confined, logins, desktop } => {
-                self.launch(Launch { launcher: self.peer_pid, pid, name, scope, confined, logins, desktop, netlink: None })
-            }
+            Request::Launch { pid, name, scope, confined, logins, desktop } => self.launch(Launch {
+                launcher: self.peer_pid,
+                pid,
+                name,
+                scope,
+                confined,
+                logins,
+                desktop,
+                netlink: None,
+            }),
             Request::TrustHosts { lines, forget } => {
                 done(edits::trust_hosts(&gate, &lines, forget.as_deref(), self.authority()?)?)
             }

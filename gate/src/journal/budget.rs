@@ -10,11 +10,10 @@ use parking_lot::Mutex;
 
 /// Each refusal costs this much time, which a session earns back by waiting.
 const REFUSAL_COST: Duration = Duration::from_millis(100);
-/// This many refusals in a burst are answered at once, and later ones after a delay.
+/// This many refusals in a burst are answered at once, and later ones in turn.
 const PROMPT_REFUSALS: u32 = 200;
 /// A client that never waits for its answer cannot be slowed. Beyond this many, its refusals are only counted.
 const RECORDED_REFUSALS: u32 = 5000;
-const LONGEST_DELAY: Duration = Duration::from_millis(500);
 
 /// About what a request and its result take in the log, beside the action's text.
 const RECORD_BYTES: usize = 500;
@@ -25,6 +24,8 @@ pub(crate) struct LogBudget {
     /// Roughly how many bytes its permitted requests have logged.
     bytes: AtomicUsize,
     refusals: Mutex<Refusals>,
+    /// The refusals that wait for their answer.
+    queue: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -39,8 +40,8 @@ struct Refusals {
 #[must_use]
 pub(crate) struct Charge {
     pub gets_record: bool,
-    /// How long to wait, after recording it, before answering.
-    pub delay: Duration,
+    /// It must wait for its turn, after it has been recorded, before it is answered.
+    pub must_wait: bool,
 }
 
 impl LogBudget {
@@ -62,7 +63,13 @@ impl LogBudget {
         } else {
             *refusals.counted.entry(result.to_string()).or_default() += 1;
         }
-        Charge { gets_record, delay: debt.saturating_sub(REFUSAL_COST * PROMPT_REFUSALS).min(LONGEST_DELAY) }
+        Charge { gets_record, must_wait: debt > REFUSAL_COST * PROMPT_REFUSALS }
+    }
+
+    /// However many refusals wait here, they leave at the rate at which they are earned back.
+    pub async fn wait_for_turn(&self) {
+        let _turn = self.queue.lock().await;
+        tokio::time::sleep(REFUSAL_COST).await;
     }
 
     /// The refusals that were only counted since the last call, as in "3 policy, 1 wrong_host".
@@ -82,7 +89,7 @@ mod tests {
         let budget = LogBudget::default();
         let now = Duration::from_secs(1000);
         let charges: Vec<Charge> = (0..5003).map(|_| budget.charge_refusal(&Code::Policy.into(), now)).collect();
-        assert_eq!(charges.iter().filter(|charge| charge.delay.is_zero()).count(), 200);
+        assert_eq!(charges.iter().filter(|charge| !charge.must_wait).count(), 200);
         assert_eq!(charges.iter().filter(|charge| charge.gets_record).count(), 5000);
         assert!(!budget.charge_refusal(&Code::WrongHost.into(), now).gets_record);
         assert_eq!(budget.take_counts().unwrap(), "3 policy, 1 wrong_host");
