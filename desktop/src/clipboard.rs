@@ -10,7 +10,7 @@ use garita_policy::{Action, Code, DesktopAction, Refusal};
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::image::{IMAGE_TYPES, is_of_type};
 use crate::program::{self, no_desktop};
@@ -19,6 +19,19 @@ const MAX_IMAGE_BYTES: usize = 64 << 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Listing takes no card, so a session must not be able to start programs without bound that way.
 static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
+/// Room for the images that clients have asked for and not read yet.
+static UNREAD_BYTES: Semaphore = Semaphore::const_new(4 * MAX_IMAGE_BYTES);
+
+pub struct Image {
+    bytes: Vec<u8>,
+    _room: SemaphorePermit<'static>,
+}
+
+impl AsRef<[u8]> for Image {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
 
 /// The types of image that the clipboard holds. Agents ask this at every paste, of text too, so it takes no card.
 pub async fn clipboard_image_types(gate: &Arc<Gate>, client: &Arc<Client>) -> Result<Vec<&'static str>, Refusal> {
@@ -29,7 +42,7 @@ pub async fn clipboard_image_types(gate: &Arc<Gate>, client: &Arc<Client>) -> Re
     Ok(IMAGE_TYPES.into_iter().filter(|image_type| listing.lines().any(|line| line == *image_type)).collect())
 }
 
-pub async fn clipboard_image(gate: &Arc<Gate>, client: &Arc<Client>, media_type: &str) -> Result<Vec<u8>, Refusal> {
+pub async fn clipboard_image(gate: &Arc<Gate>, client: &Arc<Client>, media_type: &str) -> Result<Image, Refusal> {
     // Nobody is asked about an image that is not there.
     if !clipboard_image_types(gate, client).await?.contains(&media_type) {
         return Err(no_image());
@@ -40,9 +53,12 @@ pub async fn clipboard_image(gate: &Arc<Gate>, client: &Arc<Client>, media_type:
     if !is_of_type(&image, media_type) {
         return Err(permit.fail(no_image()));
     }
+    let Ok(room) = UNREAD_BYTES.try_acquire_many(image.len() as u32) else {
+        return Err(permit.fail(Code::RateLimited.because("Too many pasted images have not been read yet.")));
+    };
     let _ = permit.body_digest().set(Sha256::digest(&image).into());
     permit.set_result(Outcome::Number(0));
-    Ok(image)
+    Ok(Image { bytes: image, _room: room })
 }
 
 async fn admit(gate: &Arc<Gate>, client: &Arc<Client>, action: DesktopAction) -> Result<Permit, Refusal> {

@@ -6,5 +6,5 @@ mod image;
 mod link;
 mod program;
 
-pub use clipboard::{clipboard_image, clipboard_image_types};
+pub use clipboard::{Image, clipboard_image, clipboard_image_types};
 pub use link::open_link;

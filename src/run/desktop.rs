@@ -10,13 +10,15 @@ use garita_sandbox::Plan;
 use super::reach::Reach;
 use super::supplies::Supplies;
 use crate::console::shell_quoted;
-use crate::paths::search_path;
 use crate::public;
 
 /// In the public folder.
 const STAND_INS: &str = "desktop";
 /// What `xdg-open`, a browser and the clipboard's programs need. A name that ends in `_` stands for all that begin so.
-const DESKTOP_VARIABLES: &str = "DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS DESKTOP_SESSION BROWSER HOME USER LANG LC_ XDG_ KDE_ WSL_";
+const DESKTOP_VARIABLES: &str = "PATH DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS DESKTOP_SESSION BROWSER HOME USER LANG LC_ XDG_ KDE_ WSL_";
+
+/// Where programs, and the files that name the default browser, are looked for.
+const FOLDER_LISTS: [&str; 5] = ["PATH", "XDG_DATA_HOME", "XDG_DATA_DIRS", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"];
 
 /// The desktop that `run` was started on, if any.
 pub fn of_launcher(plan: &Plan) -> Option<Desktop> {
@@ -31,11 +33,22 @@ pub fn of_launcher(plan: &Plan) -> Option<Desktop> {
     if !["DISPLAY", "WAYLAND_DISPLAY", "BROWSER"].iter().any(|name| variables.contains_key(*name)) {
         return None;
     }
-    // The session must not be able to supply a program that is run outside.
+    // The session must not be able to supply a program that is run outside, nor the settings that choose one.
     let reach = Reach { writable: &plan.writable };
-    let folders = search_path().into_iter().filter(|folder| folder.is_absolute());
-    let safe_folders = folders.filter_map(|folder| reach.resolve(&folder)).filter(|folder| !reach.is_writable(folder));
-    variables.insert("PATH".into(), std::env::join_paths(safe_folders).ok()?.into_string().ok()?);
+    let is_out_of_reach = |path: &PathBuf| {
+        let resolved = path.ancestors().find_map(|part| part.exists().then(|| reach.resolve(part))).flatten();
+        path.is_absolute() && resolved.is_some_and(|resolved| !reach.is_writable(&resolved))
+    };
+    for name in FOLDER_LISTS {
+        if let Some(list) = variables.remove(name) {
+            let kept = std::env::join_paths(std::env::split_paths(&list).filter(is_out_of_reach)).ok()?;
+            variables.insert(name.into(), kept.into_string().ok()?);
+        }
+    }
+    // Each of its commands is a name on `PATH`, or holds paths.
+    let is_safe_word = |word: &str| !word.contains('/') || is_out_of_reach(&word.into());
+    variables
+        .retain(|name, value| !value.is_empty() && (name != "BROWSER" || value.split([':', ' ']).all(is_safe_word)));
     Some(Desktop { variables })
 }
 

@@ -4,12 +4,20 @@ use crate::rig::*;
 
 const LINK: &str = "https://auth.example/login?state=0123456789abcdef0123456789&next=$(id)#part";
 
-/// The browser is a script that notes each link. The project's `bin` comes first on `PATH`, as under direnv.
+/// The browser is a script that notes each link. The project's folders come first in the search paths, as under direnv.
 fn start_on_desktop(rig: &Rig, script: &str) -> Job {
-    rig.write("bin/xdg-open", format!("#!/bin/sh\necho \"$DISPLAY $1\" >>{}/opened\n", rig.root.display()));
+    rig.write(
+        "bin/xdg-open",
+        format!("#!/bin/sh\necho \"$DISPLAY $XDG_DATA_DIRS $BROWSER $1\" >>{}/opened\n", rig.root.display()),
+    );
     rig.sh("chmod +x $ROOT/bin/xdg-open; mkdir -p bin").ok();
     let path = format!("{}/bin:{}/bin:{}", rig.project().display(), rig.root.display(), rig.sh("echo $PATH").ok());
-    rig.session("$KEY", script).env("PATH", path).env("DISPLAY", ":977").env("LINK", LINK).start()
+    let project = rig.project().display().to_string();
+    let mut session = rig.session("$KEY", script);
+    session
+        .env("XDG_DATA_DIRS", format!("{project}/share:/usr/share"))
+        .env("BROWSER", format!("{project}/bin/browser"));
+    session.env("PATH", path).env("DISPLAY", ":977").env("LINK", LINK).start()
 }
 
 #[test]
@@ -35,7 +43,7 @@ fn a_link_opens_outside_after_a_card_that_shows_all_of_it_and_never_by_the_sessi
         assert_has(text(&card["detail"]), &[LINK]);
         assert_eq!(agent.line(), "0");
     }
-    assert_eq!(rig.read("opened"), format!(":977 {LINK}\n").repeat(2));
+    assert_eq!(rig.read("opened"), format!(":977 /usr/share  {LINK}\n").repeat(2));
     assert!(!rig.has("home/project/planted"));
     assert_eq!(rig.activity().last().unwrap()["action"], "open https://auth.example/login?state=***&next=$(id)");
 }

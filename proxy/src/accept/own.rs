@@ -59,35 +59,35 @@ pub(super) async fn answer(
     }
 }
 
-async fn carry_out(connection: &ClientConnection, request: Request<Incoming>) -> Result<Vec<u8>, Refusal> {
+async fn carry_out(connection: &ClientConnection, request: Request<Incoming>) -> Result<Bytes, Refusal> {
     let snapshot = connection.proxy.gate.check_session(&connection.client)?;
     let (head, body) = request.into_parts();
     let url = head.uri.to_string();
     let answer = if url == CREDENTIAL_REQUEST {
         show_credential_request(connection, body).await?;
-        Vec::new()
+        Bytes::new()
     } else if url == OPEN_LINK {
         let link = read_short_body(body).await?;
         let link = str::from_utf8(&link).map_err(|_| bad_request("The link is not text."))?;
         garita_desktop::open_link(&connection.proxy.gate, &connection.client, link).await?;
-        Vec::new()
+        Bytes::new()
     } else if let Some(media_type) = url.strip_prefix(CLIPBOARD) {
         read_clipboard(connection, media_type).await?
     } else if let Some(name) = url.strip_prefix(SIGN) {
-        sign(connection, name.parse().map_err(bad_request)?, body).await?.into_bytes()
+        sign(connection, name.parse().map_err(bad_request)?, body).await?.into()
     } else {
-        serde_json::to_vec(&offer(connection, &snapshot)?).expect("an offer is plain data")
+        serde_json::to_vec(&offer(connection, &snapshot)?).expect("an offer is plain data").into()
     };
     Ok(answer)
 }
 
-async fn read_clipboard(connection: &ClientConnection, media_type: &str) -> Result<Vec<u8>, Refusal> {
+async fn read_clipboard(connection: &ClientConnection, media_type: &str) -> Result<Bytes, Refusal> {
     let gate = &connection.proxy.gate;
     if !media_type.is_empty() {
-        return garita_desktop::clipboard_image(gate, &connection.client, media_type).await;
+        return Ok(Bytes::from_owner(garita_desktop::clipboard_image(gate, &connection.client, media_type).await?));
     }
     let types = garita_desktop::clipboard_image_types(gate, &connection.client).await?;
-    Ok(types.iter().flat_map(|media_type| [media_type, "\n"]).collect::<String>().into_bytes())
+    Ok(types.iter().flat_map(|media_type| [media_type, "\n"]).collect::<String>().into())
 }
 
 async fn read_short_body(body: Incoming) -> Result<Bytes, Refusal> {
