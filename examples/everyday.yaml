@@ -5,6 +5,6 @@ credentials:
   anthropic:
     service: anthropic
 hosts:
-  allow: [docs.rs, docs.python.org, developer.mozilla.org]
+  read: [docs.djangoproject.com, tailwindcss.com]
 sandbox:
   host_ports: [5432] # the local PostgreSQL

@@ -12,6 +12,10 @@ use garita_gate::Snapshot;
 
 use crate::exports;
 
+/// The bundle without the public roots, which take a client 20 ms to parse. It is for confined sessions with no
+/// tunnels. Any other program can connect to a public host directly, and gets the whole bundle.
+pub const SHORT_BUNDLE: &str = "ca-short.pem";
+
 /// After this, the bundle is made anew, with a fresh CA certificate.
 const BUNDLE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
@@ -63,9 +67,11 @@ fn files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
         roots.extend(garita_certs::parse_roots(pem)?);
     }
     let nss_store = garita_certs::nss_store(&roots)?;
+    let short_bundle = garita_certs::bundle(roots.iter().chain(garita_certs::added_roots()));
     let roots = || roots.iter().chain(garita_certs::system_roots());
     let mut files = vec![
         (exports::BUNDLE.into(), garita_certs::bundle(roots()).into()),
+        (SHORT_BUNDLE.into(), short_bundle.into()),
         (exports::JAVA_STORE.into(), garita_certs::java_store(roots())),
         (exports::NSS_STORE.into(), nss_store),
     ];

@@ -7,7 +7,7 @@ import { applyPolicy } from "./settings.js";
 /**
  * A request has the first of these fields, and a decision the last two.
  * @typedef {{record: number, time: string, verdict: string, could_be_forged: boolean,
- *   session: string | null, caller: string | null,
+ *   session: string | null, caller: string | null, foreign_keys?: string[],
  *   action?: string, credential?: string | null, result?: string | number, approval?: string | null,
  *   parts?: {kind: string} | null, summary?: string | null, message?: string | null, event?: string, detail?: string}} Row
  */
@@ -156,7 +156,8 @@ async function* batches(response) {
 function drawRow(row, narrow) {
   const { action, parts, credential, session } = row;
   const result = `${row.event ?? row.result}`;
-  const facts = [row.caller, credential && `with ${credential}`, row.approval && "you approved it"];
+  const foreignKeys = (row.foreign_keys ?? []).map((key) => `with the foreign key ${key}`);
+  const facts = [row.caller, credential && `with ${credential}`, ...foreignKeys, row.approval && "you approved it"];
   const propose = async () => applyPolicy(await call({ propose: { parts, credential } }), result === "wrong_host");
   const canPropose = ["policy", "wrong_host"].includes(result) && ["http", "https"].includes(parts?.kind ?? "");
   return h(

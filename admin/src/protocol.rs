@@ -7,9 +7,9 @@ use std::path::PathBuf;
 pub use garita_gate::{CredentialInfo, KindOfCredential, PolicyChange};
 use garita_gate::{Desktop, Notice, Roots};
 use garita_logins::{LoginFile, Placeholders};
-use garita_policy::Name;
 use garita_policy::edit::NewCredential;
 use garita_policy::file::Sandbox;
+use garita_policy::{KeyFingerprint, Name};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use zeroize::Zeroizing;
@@ -55,6 +55,10 @@ pub enum Request {
         #[serde(default)]
         logins: Vec<LoginFile>,
         desktop: Option<Desktop>,
+        #[serde(default)]
+        own_keys: Vec<KeyFingerprint>,
+        #[serde(default)]
+        has_short_bundle: bool,
     },
     /// Pins the keys of a known_hosts file, and forgets those of a host. Gives how many of each.
     TrustHosts {
@@ -153,6 +157,8 @@ pub struct Prepared {
     pub own_ports: Vec<u16>,
     /// By the agent's command. There are none where the policy shares the real logins.
     pub login_placeholders: BTreeMap<String, Placeholders>,
+    /// Whether the policy tunnels any host.
+    pub has_tunnels: bool,
     /// For each of the texts, whether it holds a stored secret.
     pub holds_secret: Vec<bool>,
 }

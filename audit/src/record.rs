@@ -32,6 +32,9 @@ pub struct Request<'a> {
     pub parts: Option<ActionParts<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential: Option<Cow<'a, str>>,
+    /// The fingerprints of the keys in it that Garita does not hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub foreign_keys: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<Cow<'a, str>>,
     pub session_approved: bool,

@@ -12,4 +12,4 @@ pub use error::Error;
 pub use leaves::Leaves;
 pub use nss::nss_store;
 pub use provider::provider;
-pub use roots::{bundle, java_store, parse_roots, system_bundle, system_roots};
+pub use roots::{added_roots, bundle, java_store, parse_roots, system_bundle, system_roots};

@@ -1,5 +1,6 @@
 //! Trusted roots: the system's, a policy's extra ones, and the bundle that clients get.
 
+use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -18,6 +19,15 @@ const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/cert.pem",
 ];
 
+/// Where a machine's owner adds roots: on Debian and Alpine, Fedora, Arch, and SUSE.
+const ANCHOR_FOLDERS: [&str; 5] = [
+    "/usr/local/share/ca-certificates",
+    "/etc/pki/ca-trust/source",
+    "/etc/ca-certificates/trust-source",
+    "/etc/pki/trust/anchors",
+    "/usr/share/pki/trust/anchors",
+];
+
 pub fn system_bundle() -> Option<&'static Path> {
     SYSTEM_BUNDLES.iter().map(Path::new).find(|path| path.exists())
 }
@@ -29,6 +39,29 @@ pub fn system_roots() -> &'static [CertificateDer<'static>] {
         certificates.filter_map(Result::ok).collect()
     });
     &ROOTS
+}
+
+/// Those of the system's roots that its owner has added, as mkcert does for servers on loopback.
+pub fn added_roots() -> &'static [CertificateDer<'static>] {
+    static ROOTS: LazyLock<Vec<CertificateDer>> = LazyLock::new(|| {
+        let anchors: Vec<_> = ANCHOR_FOLDERS.iter().flat_map(|folder| certificates_under(Path::new(folder))).collect();
+        system_roots().iter().filter(|root| anchors.contains(root)).cloned().collect()
+    });
+    &ROOTS
+}
+
+/// Each file may be PEM or DER. One that is neither matches no root.
+fn certificates_under(folder: &Path) -> Vec<CertificateDer<'static>> {
+    let mut certificates = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            certificates.extend(certificates_under(&entry.path()));
+        } else if let Ok(content) = fs::read(entry.path()) {
+            certificates.extend(CertificateDer::pem_slice_iter(&content).filter_map(Result::ok));
+            certificates.push(content.into());
+        }
+    }
+    certificates
 }
 
 /// The certificates of a PEM file. Anything else in it, such as a key, is left out.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use garita_audit::Request as Record;
-use garita_policy::{Action, ActionParts, ApprovalKind, text};
+use garita_policy::{Action, ActionParts, ApprovalKind, KeyFingerprint, text};
 use sha2::{Digest, Sha256};
 
 use crate::approvals::{AttemptResult, Need, Topic, UsedGrant};
@@ -12,6 +12,9 @@ use crate::card::{Card, CardKind};
 use crate::ids::new_id;
 use crate::request::{Evaluation, Request};
 use crate::scrub::Masks;
+
+/// A browser may send dozens of cookies with each request.
+const LOGGED_KEYS: usize = 8;
 
 /// What a card shows of a request, and what its approval is bound to. A channel prepares it only if a card is due.
 #[derive(Default)]
@@ -55,6 +58,7 @@ impl Admission {
             None => None,
             Some(ApprovalKind::HostReads(target)) => Some(Topic::HostReads(target.clone())),
             Some(ApprovalKind::HostWrites(target)) => Some(Topic::HostWrites(target.clone())),
+            Some(ApprovalKind::ForeignKeys(target, keys)) => Some(Topic::ForeignKeys(target.clone(), keys.clone())),
             Some(ApprovalKind::Clipboard) => Some(Topic::Clipboard),
             Some(ApprovalKind::Call | ApprovalKind::HostKey | ApprovalKind::Link) => {
                 Some(self.call_topic(self.details.as_ref()?))
@@ -83,6 +87,14 @@ impl Admission {
             operation: self.operation.as_str().into(),
             caller: (*self.request.client.opener.label).into(),
             credential: self.request.action.credential().map(|name| name.as_str().into()),
+            foreign_keys: self
+                .request
+                .action
+                .foreign_keys()
+                .iter()
+                .take(LOGGED_KEYS)
+                .map(ToString::to_string)
+                .collect(),
             approval: self.card.as_deref().map(Into::into),
             body_sha256: details.and_then(|details| details.body_sha256).map(hex::encode),
             summary: details.and_then(|details| details.summary.as_deref()).map(Into::into),
@@ -97,6 +109,7 @@ impl Admission {
             Topic::Session => (CardKind::Session, None),
             Topic::HostReads(_) => (CardKind::Host, Some("every read from this host, for this session")),
             Topic::HostWrites(_) => (CardKind::Host, Some("every read and write to this host, for this session")),
+            Topic::ForeignKeys(..) => (CardKind::Key, Some("requests with this key to this host, for this session")),
             Topic::Call(_) if evaluation.requirements.approval == Some(ApprovalKind::HostKey) => {
                 (CardKind::Host, Some("this key for this host, from now on"))
             }
@@ -106,7 +119,11 @@ impl Admission {
         };
         let masks = evaluation.snapshot.masks_for_people();
         let lines = self.details.iter().flat_map(|details| &details.lines);
-        let lines: Vec<String> = lines.map(|line| text::visible(&masks.mask_text(line)).into_owned()).collect();
+        let mut lines: Vec<String> = lines.map(|line| text::visible(&masks.mask_text(line)).into_owned()).collect();
+        if !action.foreign_keys().is_empty() {
+            let keys = KeyFingerprint::list(action.foreign_keys());
+            lines.insert(0, format!("with a FOREIGN KEY ({keys}), which may be for somebody else's account"));
+        }
         let credentials = evaluation.snapshot.policy.credentials().map(|credential| &credential.name);
         let usable = credentials.filter(|name| client.may_use(name)).map(ToString::to_string);
         Card {

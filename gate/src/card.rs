@@ -39,6 +39,8 @@ pub enum CardKind {
     Host,
     Link,
     Clipboard,
+    /// A key that Garita does not hold.
+    Key,
     /// A changed file that could run outside the session.
     Review,
     /// A port on the host's loopback, which a confined session has tried to reach.
@@ -64,6 +66,7 @@ impl Card {
             (CardKind::Host, _) => "allow this host?".into(),
             (CardKind::Link, _) => "open this link in your browser?".into(),
             (CardKind::Clipboard, _) => "let this session paste images?".into(),
+            (CardKind::Key, _) => "allow a key that Garita does not hold?".into(),
             (CardKind::Review, _) => "keep this change?".into(),
             (CardKind::Port, _) => "open this port to the session?".into(),
         };
@@ -109,6 +112,7 @@ impl Card {
             CardKind::Clipboard => "Deny keeps this session from the clipboard for 5 minutes.",
             CardKind::Call | CardKind::Link => "Deny stops only this request.",
             CardKind::Host => "Deny stops only such requests to this host.",
+            CardKind::Key => "Deny stops only writes with this key to this host.",
             CardKind::Review => "Keep lets this run outside. Put back undoes it, and saves a copy.",
             CardKind::Port => "Either answer lasts for this session. The client has to connect again.",
         }

@@ -49,7 +49,7 @@ pub use gate::Gate;
 pub use home::Home;
 pub use journal::{Journal, Notice};
 pub use own_ports::{OwnPort, OwnPorts};
-pub use permit::{BodyDigest, Cancellation, Minted, Permit, Route, TokenRequest, WireSecret};
+pub use permit::{BodyDigest, Cancellation, IssuedKeys, Minted, Permit, Route, TokenRequest, WireSecret};
 pub use scrub::{LiveMasks, Masks, Scrubber};
 pub use secrets::{Authority, Change, CredentialInfo, KindOfCredential, PolicyChange, Roots, Secrets, Snapshot};
 pub use secrets::{check_new_passphrase, create};

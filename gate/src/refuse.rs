@@ -3,7 +3,7 @@
 //! The record always comes before the delay that slows a flood, since a client need not wait for its answer.
 
 use garita_audit::{Event, Happening, Outcome, Request as Record};
-use garita_policy::{Action, Code, Refusal, text};
+use garita_policy::{Action, Code, Refusal, Target, text};
 
 use crate::admission::{Admission, logged_parts};
 use crate::approvals::AttemptResult;
@@ -13,6 +13,9 @@ use crate::sessions::Client;
 
 /// Anyone can make a refused request, so its record gets little room.
 const LOGGED_CHARACTERS: usize = 2048;
+
+/// For one session. An agent chooses the hosts, and each of them makes a notice.
+const MAX_REJECTED_CERTIFICATES: usize = 64;
 
 /// A request that was not sent.
 struct Unsent<'a> {
@@ -43,6 +46,21 @@ impl Gate {
             "A connection could not be served",
             vec![self.secrets.mask(description), explanation.into()],
         );
+    }
+
+    /// Records that a client would not take Garita's certificate for a host. The person hears of each program once.
+    pub async fn report_rejected_certificate(&self, client: &Client, target: &Target, way_out: &str) {
+        let Ok(agent) = &client.agent else { return };
+        let is_new = {
+            let mut rejected = agent.rejected_certificates.lock();
+            rejected.len() < MAX_REJECTED_CERTIFICATES && rejected.insert(client.rejection_at(target))
+        };
+        let problem = self.secrets.mask(&format!("A client rejected Garita's certificate for {}", target.host));
+        if is_new {
+            self.notify(client, &problem, vec![self.secrets.mask(way_out)]);
+        }
+        let refusal = Code::BadRequest.because(format!("{problem}. {way_out}"));
+        self.refuse(client, &format!("CONNECT {target}"), refusal).await;
     }
 
     /// Shows the person that an agent would like a credential. It changes nothing.

@@ -72,10 +72,12 @@ impl Rig {
             scope: None,
             confined: false,
             desktop: None,
+            own_keys: Vec::new(),
+            has_short_bundle: false,
             netlink: None,
         };
         let session = self.gate.launch(launch, Some(&self.authority)).unwrap().session().unwrap();
-        let client = Client::of(session.0.clone(), Opener { label: "worker".into(), known_agent: None });
+        let client = Client::of(session.0.clone(), Opener { label: "worker".into(), program: None, known_agent: None });
         Worker { session, client: Arc::new(client) }
     }
 

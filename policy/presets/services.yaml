@@ -985,8 +985,8 @@ supabase:
   title: Supabase Management API
   hosts: api.supabase.com
   env: SUPABASE_ACCESS_TOKEN
-  # The Supabase CLI takes only hex digits after the prefix, so it refuses every placeholder.
-  shape: {prefix: sbp_, length: 44}
+  # The Supabase CLI takes only hex digits after the prefix.
+  shape: {prefix: sbp_, length: 44, hex: true}
   prefixes: sbp_
   ask:
     - GET /v1/projects/*/api-keys/**
@@ -1089,6 +1089,8 @@ slack:
   title: Slack
   hosts: [slack.com, www.slack.com, files.slack.com]
   env: SLACK_BOT_TOKEN
+  # Bolt for Node repeats the token here. Not at files.slack.com, which stores a body as it is.
+  body_field: {name: token, at: [POST slack.com/api/*, POST www.slack.com/api/*]}
   shape: {prefix: xoxb-, length: 56}
   prefixes: [xoxb-, xoxp-, xoxe-, xoxe.xox, xapp-1-]
   # Every method takes both GET and POST, so only its name tells a read from a write.

@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use crate::host::Target;
+use crate::keys::{KeyFingerprint, Keys};
 use crate::path::readings;
 use crate::sensitive;
 use crate::values::Name;
@@ -31,6 +32,7 @@ pub struct HttpAction {
     /// The path and the query, as the client sent them.
     pub resource: String,
     pub claim: Claim,
+    pub keys: Keys,
     pub effect: Effect,
 }
 
@@ -175,6 +177,19 @@ impl Action {
         }
     }
 
+    /// Whether a key in it, other than a placeholder, shows that it goes to the person's own account.
+    pub fn has_own_key(&self) -> bool {
+        matches!(self, Self::Http(action) if action.keys.has_own)
+    }
+
+    /// The keys in it that could lead to somebody else's account.
+    pub fn foreign_keys(&self) -> &[KeyFingerprint] {
+        match self {
+            Self::Http(action) => &action.keys.foreign,
+            _ => &[],
+        }
+    }
+
     /// What it concerns, as a card's title says it.
     pub fn destination(&self) -> String {
         match self {
@@ -239,6 +254,7 @@ impl HttpAction {
             method,
             resource: format!("/{}", resource.strip_prefix('/').unwrap_or(resource)),
             claim: Claim::None,
+            keys: Keys::default(),
             effect: if is_read { Effect::Read } else { Effect::Write },
         })
     }

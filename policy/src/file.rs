@@ -102,8 +102,10 @@ pub struct Mint {
 #[serde(default, deny_unknown_fields)]
 pub struct Hosts {
     pub allow: List<HostPattern>,
+    pub read: List<HostPattern>,
     pub deny: List<HostPattern>,
     pub other: Option<Other>,
+    pub other_keys: Option<Other>,
 }
 
 #[derive(Default, Deserialize)]

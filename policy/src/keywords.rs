@@ -42,7 +42,7 @@ keywords!(
     Click { Confined = "confined", Always = "always", Never = "never" }
 );
 keywords!(
-    /// What happens to hosts that the policy does not list.
+    /// What happens to hosts that the policy does not list, or to keys that Garita does not hold.
     Other { Ask = "ask", Allow = "allow", Deny = "deny" }
 );
 keywords!(

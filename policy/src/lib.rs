@@ -4,6 +4,7 @@
 // Each module imports only those above it in this list.
 mod caller;
 mod error;
+mod keys;
 mod path;
 mod refusal;
 pub mod text;
@@ -32,6 +33,7 @@ mod policy;
 
 mod address;
 pub mod edit;
+mod key_places;
 mod verdict;
 
 mod proposal;
@@ -44,6 +46,7 @@ pub use caller::{Caller, CodeFile, Program, Signature};
 pub use credential::{Credential, CredentialKind, HttpCredential, LoginPart, LoginSource};
 pub use error::PolicyError;
 pub use host::{Host, HostPattern, Target};
+pub use keys::{KeyFingerprint, Keys};
 pub use keywords::{AgentLogins, Approve, Click, Other, Unsigned};
 pub use placeholder::{Placeholder, Salt, looks_like_placeholder};
 pub use policy::{HostClass, Policy};

@@ -14,6 +14,8 @@ use crate::values::Name;
 pub type Salt = [u8; 32];
 
 const MARK: &str = "garita";
+/// `garita` in ASCII codes, for a client that takes only hex digits.
+const HEX_MARK: &str = "676172697461";
 const ID_DIGITS: usize = 10;
 /// The digits after `garita`, which tell the placeholders of one vault apart.
 pub(crate) type Id = [u8; ID_DIGITS];
@@ -21,6 +23,8 @@ pub(crate) type Id = [u8; ID_DIGITS];
 pub struct Placeholder {
     text: String,
     prefix_length: usize,
+    /// What follows the prefix under the usual mark, where `text` has the hex one. Files may hold either.
+    usual_body: Option<String>,
     shape: &'static Shape,
     pub(crate) id: Id,
 }
@@ -29,11 +33,15 @@ impl Placeholder {
     /// What follows the prefix is the same under every prefix.
     pub(crate) fn new(salt: &Salt, name: &Name, shape: &'static Shape, prefix: Option<&str>) -> Self {
         let digest = hex::encode(Sha256::new().chain_update(salt).chain_update(name.as_str()).finalize());
-        let digit_count = shape.length.saturating_sub(shape.prefix.len() + MARK.len()).max(ID_DIGITS);
-        let digits: String = digest.chars().cycle().take(digit_count).collect();
+        let body_with = |mark: &str| -> String {
+            let digit_count = shape.length.saturating_sub(shape.prefix.len() + mark.len()).max(ID_DIGITS);
+            mark.chars().chain(digest.chars().cycle().take(digit_count)).collect()
+        };
+        let body = body_with(if shape.hex { HEX_MARK } else { MARK });
+        let usual_body = shape.hex.then(|| body_with(MARK));
         let id = *digest.as_bytes().first_chunk().expect("a digest is longer than an id");
         let prefix = prefix.unwrap_or(&shape.prefix);
-        Self { text: format!("{prefix}{MARK}{digits}"), prefix_length: prefix.len(), shape, id }
+        Self { text: format!("{prefix}{body}"), prefix_length: prefix.len(), usual_body, shape, id }
     }
 
     pub fn as_str(&self) -> &str {
@@ -43,7 +51,12 @@ impl Placeholder {
     /// Where it stands in the text. Files keep the prefix that it had when they were written, so the preset's own
     /// and every token's prefix count as well as today's.
     pub fn find_in(&self, text: &[u8]) -> Option<Range<usize>> {
-        let (current, body) = self.text.split_at(self.prefix_length);
+        let body = &self.text[self.prefix_length..];
+        self.find_with_body(text, body).or_else(|| self.find_with_body(text, self.usual_body.as_ref()?))
+    }
+
+    fn find_with_body(&self, text: &[u8], body: &str) -> Option<Range<usize>> {
+        let current = self.prefix();
         // Nearly always it ends the text, and then no search is needed.
         let before = match text.strip_suffix(body.as_bytes()) {
             Some(before) => before,
@@ -80,8 +93,36 @@ pub fn looks_like_placeholder(text: &str) -> bool {
     ids(text.as_bytes()).any(|id| id.iter().all(u8::is_ascii_hexdigit))
 }
 
-/// What follows each `garita` in the text.
+/// Whether the text could hold a placeholder of any vault.
+pub(crate) fn has_mark(text: &str) -> bool {
+    text.contains(MARK) || text.contains(HEX_MARK)
+}
+
+/// What follows each mark in the text.
 pub(crate) fn ids(text: &[u8]) -> impl Iterator<Item = &Id> {
     static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(MARK));
-    FINDER.find_iter(text).filter_map(|start| text[start + MARK.len()..].first_chunk())
+    static HEX_FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(HEX_MARK));
+    let usual_ends = FINDER.find_iter(text).map(|start| start + MARK.len());
+    let hex_ends = HEX_FINDER.find_iter(text).map(|start| start + HEX_MARK.len());
+    usual_ends.chain(hex_ends).filter_map(|end| text[end..].first_chunk())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::presets::SERVICES;
+
+    #[test]
+    fn a_hex_placeholder_is_also_known_under_the_usual_mark() {
+        static USUAL: LazyLock<Shape> =
+            LazyLock::new(|| Shape { prefix: "sbp_".into(), length: 44, ..Shape::default() });
+        let name = "supabase".parse().unwrap();
+        let hex = Placeholder::new(&[0; 32], &name, &SERVICES["supabase"].shape, None);
+        let usual = Placeholder::new(&[0; 32], &name, &USUAL, None);
+        assert_ne!(hex.as_str(), usual.as_str());
+        for text in [hex.as_str(), usual.as_str()] {
+            assert!(hex.is(text.as_bytes()), "{text}");
+            assert_eq!(ids(text.as_bytes()).collect::<Vec<_>>(), [&hex.id]);
+        }
+    }
 }

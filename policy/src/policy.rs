@@ -14,7 +14,7 @@ use crate::host::{Host, Target};
 use crate::host_map::HostMap;
 use crate::keywords::{AgentLogins, Other};
 use crate::placeholder::{self, Salt};
-use crate::presets::ALLOWED_HOSTS;
+use crate::presets::{BUILT_IN_HOSTS, HostGroup};
 use crate::text;
 use crate::values::Name;
 
@@ -28,6 +28,9 @@ pub struct Policy {
     pub version: String,
     pub other: Other,
     pub agent_logins: AgentLogins,
+    pub other_keys: Other,
+    /// Whether `hosts.allow` has any host. Only a tunnel shows a client a public certificate.
+    pub has_tunnels: bool,
     pub callers: Callers,
     pub approvals: Approvals,
     pub sandbox: Sandbox,
@@ -49,7 +52,10 @@ enum Listing {
     Http(Arc<Credential>),
     Ssh(Arc<Credential>),
     Allowed,
-    BuiltIn,
+    Read,
+    BuiltIn(&'static HostGroup),
+    /// Where this credential's service sends clients for downloads and uploads.
+    Storage(Name),
 }
 
 /// How the policy treats HTTP to a host. Where several apply, the first of these counts.
@@ -58,7 +64,10 @@ pub enum HostClass {
     Denied,
     /// A credential is bound to it.
     Credentialed,
+    /// It is in `hosts.allow`, and so tunnelled.
     Allowed,
+    /// Reads pass: it is built in, in `hosts.read`, or a preset's storage host.
+    Readable,
     Unlisted,
 }
 
@@ -82,6 +91,8 @@ impl Policy {
             text,
             other: file.hosts.other.unwrap_or(Other::Ask),
             agent_logins: file.agent_logins.unwrap_or(AgentLogins::Brokered),
+            other_keys: file.hosts.other_keys.unwrap_or(Other::Ask),
+            has_tunnels: !file.hosts.allow.is_empty(),
             callers: file.callers,
             approvals: file.approvals,
             sandbox: file.sandbox,
@@ -147,7 +158,8 @@ impl Policy {
         let classes = self.listings(target).map(|listing| match listing {
             Listing::Denied => HostClass::Denied,
             Listing::Http(_) => HostClass::Credentialed,
-            Listing::Allowed | Listing::BuiltIn => HostClass::Allowed,
+            Listing::Allowed => HostClass::Allowed,
+            Listing::Read | Listing::BuiltIn(_) | Listing::Storage(_) => HostClass::Readable,
             Listing::Ssh(_) => HostClass::Unlisted,
         });
         classes.min().unwrap_or(HostClass::Unlisted)
@@ -181,12 +193,31 @@ impl Policy {
     /// Whether the person's own text names the target, and not only a built-in list.
     pub(crate) fn names(&self, target: &Target) -> bool {
         let token_urls = self.credentials().filter_map(|credential| credential.mint()?.token_url.as_deref());
-        self.listings(target).any(|listing| matches!(listing, Listing::Http(_) | Listing::Ssh(_) | Listing::Allowed))
+        self.listings(target)
+            .any(|listing| matches!(listing, Listing::Http(_) | Listing::Ssh(_) | Listing::Allowed | Listing::Read))
             || token_urls.filter_map(Target::of_https_url).any(|endpoint| endpoint == *target)
     }
 
-    pub(crate) fn is_on_allow_list(&self, target: &Target) -> bool {
-        self.listings(target).any(|listing| matches!(listing, Listing::Allowed | Listing::BuiltIn))
+    /// Whether a list lets every session read from the target, even if a credential is bound there too.
+    pub(crate) fn is_open_to_reads(&self, target: &Target) -> bool {
+        self.listings(target).any(|listing| {
+            matches!(listing, Listing::Allowed | Listing::Read | Listing::BuiltIn(_) | Listing::Storage(_))
+        })
+    }
+
+    pub fn built_in_group(&self, target: &Target) -> Option<&'static HostGroup> {
+        self.listings(target).find_map(|listing| match listing {
+            Listing::BuiltIn(group) => Some(*group),
+            _ => None,
+        })
+    }
+
+    /// The credentials whose presets have the target among their storage hosts.
+    pub(crate) fn credentials_storing_at<'a>(&'a self, target: &Target) -> impl Iterator<Item = &'a Name> {
+        self.listings(target).filter_map(|listing| match listing {
+            Listing::Storage(name) => Some(name),
+            _ => None,
+        })
     }
 
     fn listings<'a>(&'a self, target: &Target) -> impl Iterator<Item = &'a Listing> {
@@ -196,7 +227,9 @@ impl Policy {
             (None, Listing::Denied) => true,
             (None, Listing::Ssh(_)) => port == 22,
             (None, Listing::Http(_)) => port == 443,
-            (None, Listing::Allowed | Listing::BuiltIn) => matches!(port, 443 | 80),
+            (None, Listing::Allowed | Listing::Read | Listing::BuiltIn(_) | Listing::Storage(_)) => {
+                matches!(port, 443 | 80)
+            }
         });
         covering.map(|entry| &entry.value)
     }
@@ -208,7 +241,7 @@ fn index_hosts(credentials: &Credentials, hosts: &Hosts) -> HostMap<Listing> {
         match &credential.kind {
             CredentialKind::Http(http) => {
                 index.insert_all(&http.hosts, || Listing::Http(credential.clone()));
-                index.insert_all(http.preset.storage_hosts.iter(), || Listing::BuiltIn);
+                index.insert_all(http.preset.storage_hosts.iter(), || Listing::Storage(credential.name.clone()));
             }
             CredentialKind::Ssh(accounts) => {
                 index.insert_all(accounts.iter().map(|account| &account.host), || Listing::Ssh(credential.clone()));
@@ -218,7 +251,10 @@ fn index_hosts(credentials: &Credentials, hosts: &Hosts) -> HostMap<Listing> {
     }
     index.insert_all(hosts.deny.iter(), || Listing::Denied);
     index.insert_all(hosts.allow.iter(), || Listing::Allowed);
-    index.insert_all(ALLOWED_HOSTS.iter(), || Listing::BuiltIn);
+    index.insert_all(hosts.read.iter(), || Listing::Read);
+    for group in BUILT_IN_HOSTS.iter() {
+        index.insert_all(group.hosts.iter(), || Listing::BuiltIn(group));
+    }
     index
 }
 

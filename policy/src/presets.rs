@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use crate::file::{List, Rule};
 use crate::host::HostPattern;
+use crate::rules::{Case, Rules};
 use crate::values::{EnvName, Inject};
 
 pub static SERVICES: LazyLock<BTreeMap<String, Service>> =
     LazyLock::new(|| load(include_str!("../presets/services.yaml")));
 pub static AGENTS: LazyLock<Vec<Agent>> = LazyLock::new(|| load(include_str!("../presets/agents.yaml")));
-/// Hosts that need no card and no credential: package registries and the agents' own APIs.
-pub static ALLOWED_HOSTS: LazyLock<Vec<HostPattern>> = LazyLock::new(|| load(include_str!("../presets/hosts.yaml")));
+/// Hosts whose reads need no card: package registries, documentation sites and the agents' own APIs.
+pub static BUILT_IN_HOSTS: LazyLock<Vec<HostGroup>> = LazyLock::new(|| load(include_str!("../presets/hosts.yaml")));
 
 fn load<T: DeserializeOwned>(yaml: &str) -> T {
     serde_yaml::from_str(yaml).expect("a test loads every preset")
@@ -32,6 +33,8 @@ pub struct Service {
     /// Where the service sends clients for downloads and uploads that need no credential.
     pub storage_hosts: List<HostPattern>,
     pub inject: List<Inject>,
+    /// A field of a form that is a place for the secret too.
+    pub body_field: Option<BodyField>,
     pub env: List<EnvName>,
     /// Further variables that clients need. `{placeholder}` and `{host}` stand for the credential's.
     pub extra_env: BTreeMap<String, String>,
@@ -66,6 +69,38 @@ pub struct MaskedFields {
     pub at: List<Rule>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BodyField {
+    pub name: String,
+    /// The requests whose forms may have it.
+    #[serde(deserialize_with = "exact_rules")]
+    pub(crate) at: Rules,
+}
+
+/// The built-in hosts of one service.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HostGroup {
+    pub hosts: List<HostPattern>,
+    /// Whatever carries the agent's own login or key passes.
+    #[serde(default)]
+    pub is_model_api: bool,
+    /// Query parameters that hold a key here, though their names do not say so.
+    #[serde(default)]
+    pub key_parameters: List<String>,
+    /// Calls that count as reads although their method says otherwise.
+    #[serde(default, deserialize_with = "exact_rules")]
+    pub(crate) harmless: Rules,
+    /// Where OAuth grants are traded for tokens.
+    #[serde(default, deserialize_with = "exact_rules")]
+    pub(crate) token_endpoints: Rules,
+}
+
+fn exact_rules<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Rules, D::Error> {
+    Ok(Rules::new(List::<Rule>::deserialize(deserializer)?.iter(), Case::Exact))
+}
+
 /// What clients expect a token to look like.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -74,11 +109,13 @@ pub struct Shape {
     pub length: usize,
     /// The placeholder never takes its token's prefix, because clients would then read more into it.
     pub fixed: bool,
+    /// Clients take only hex digits after the prefix.
+    pub hex: bool,
 }
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { prefix: String::new(), length: 38, fixed: false }
+        Self { prefix: String::new(), length: 38, fixed: false, hex: false }
     }
 }
 

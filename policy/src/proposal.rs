@@ -2,7 +2,7 @@
 
 use serde_yaml::{Mapping, Value};
 
-use crate::action::{Action, HttpAction};
+use crate::action::{Action, Effect, HttpAction};
 use crate::caller::Signature;
 use crate::credential::Credential;
 use crate::edit;
@@ -79,12 +79,13 @@ fn loosen_credential(
 }
 
 fn allow_host(text: &str, action: &HttpAction) -> Result<String, PolicyError> {
-    let mut allowed = strings(edit::get(text, "hosts", "allow")?.as_ref());
+    let list = if action.effect == Effect::Read { "read" } else { "allow" };
+    let mut allowed = strings(edit::get(text, "hosts", list)?.as_ref());
     if allowed.contains(&authority(action)) {
         return Ok(text.into());
     }
     allowed.push(authority(action));
-    edit::set(text, "hosts", "allow", Some(allowed.into()))
+    edit::set(text, "hosts", list, Some(allowed.into()))
 }
 
 fn check_passes(text: &str, action: &HttpAction) -> Result<(), PolicyError> {
@@ -147,7 +148,8 @@ hosts:
         assert_eq!(added_lines("a", "PUT", "https://a.example/v2/**?q").unwrap(), "- PUT /v2/%2A%2A");
         assert_eq!(added_lines("a", "GET", "https://a.example/v1/x").unwrap(), "deny: []");
         assert_eq!(added_lines("a", "GET", "https://b.example/v1/y").unwrap(), "hosts: - a.example - b.example");
-        assert_eq!(added_lines("", "GET", "https://c.example:8443/").unwrap(), "allow: - c.example:8443");
+        assert_eq!(added_lines("", "GET", "https://c.example:8443/").unwrap(), "read: - c.example:8443");
+        assert_eq!(added_lines("", "PUT", "https://c.example/").unwrap(), "allow: - c.example");
         assert_eq!(added_lines("github", "DELETE", "https://api.github.com/repos/a/b"), None);
     }
 }

@@ -149,6 +149,12 @@ struct Starred {
     child: usize,
 }
 
+impl Default for Rules {
+    fn default() -> Self {
+        Self::new([], Case::Exact)
+    }
+}
+
 impl Rules {
     pub fn new<'a>(rules: impl IntoIterator<Item = &'a Rule>, case: Case) -> Self {
         let mut tree = Self { nodes: vec![Node::default()], case };

@@ -1,5 +1,6 @@
 //! Guesses from a name or a value whether it is a credential.
 
+use crate::placeholder;
 use crate::presets::service_of_token;
 
 /// Whether a header, parameter or variable of this name usually holds a credential.
@@ -44,7 +45,7 @@ pub fn looks_random(value: &str) -> bool {
 /// Whether a setting of this name and value is most likely a live credential.
 pub fn is_credential(name: &str, value: &str) -> bool {
     let is_path_or_reference = value.starts_with(['/', '~', '$', '`', '<']) || value.starts_with("./");
-    if is_path_or_reference || value.contains("garita") {
+    if is_path_or_reference || placeholder::has_mark(value) {
         return false;
     }
     if value.contains("PRIVATE KEY-----") || is_remote_url_with_password(value) {

@@ -52,7 +52,15 @@ pub fn request(input: &[u8]) -> Option<()> {
     // Only a coded or a large body leaves this thread, and the decoders have their own way in below.
     head.headers.remove(http::header::CONTENT_ENCODING);
     let held = HeldBody::in_memory(Bytes::copy_from_slice(body));
-    let info = RequestInfo { origin, place, is_upgrade, token_call: None };
+    let info = RequestInfo {
+        origin,
+        place,
+        place_in_form: None,
+        grant: None,
+        is_for_model_api: false,
+        is_upgrade,
+        token_call: None,
+    };
     let summary = card::body::summarise(&head, &info, &held, ParsedBody::None).now_or_never()?.ok()?;
     assert!(body.is_empty() || !summary.lines.is_empty(), "a card says something of every body");
     Some(())

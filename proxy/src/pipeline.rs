@@ -45,7 +45,7 @@ pub(crate) async fn handle(
     }
 
     let client_upgrade = head.extensions.remove::<OnUpgrade>();
-    let reply_options = ReplyOptions::negotiate(&mut head, &permit);
+    let reply_options = ReplyOptions::negotiate(&mut head, &info, &permit);
     let body = OutgoingBody::new(body, &mut permit, is_grpc_call(&head));
     let request = Request::from_parts(head, body);
     let sent = {

@@ -82,6 +82,9 @@ fn activity_line(row: ActivityRow) -> String {
     if let Some(credential) = row.credential {
         remarks.push(format!("with {credential}"));
     }
+    for fingerprint in row.foreign_keys {
+        remarks.push(format!("with the foreign key {fingerprint}"));
+    }
     if let Some(card) = row.approval {
         remarks.push(format!("approved by {card}"));
     }

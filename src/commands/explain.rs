@@ -43,9 +43,13 @@ fn describe_verdict(policy: &Policy, action: &HttpAction) -> String {
         return format!("{GOOD}passes{GOOD:#} untouched, since the host is allowed");
     }
     match requirements.approval {
+        None if policy.host_class(&action.target) == HostClass::Readable => {
+            format!("{GOOD}passes{GOOD:#} with no card")
+        }
         None => format!("{GOOD}passes{GOOD:#} in an approved session"),
         Some(ApprovalKind::HostReads(_)) => "asks, once a session, for reads from this host".into(),
         Some(ApprovalKind::HostWrites(_)) => "asks, once a session, for writes to this host".into(),
+        Some(ApprovalKind::ForeignKeys(..)) => "asks, once a session, for each key".into(),
         Some(_) => "asks, each time".into(),
     }
 }

@@ -11,5 +11,5 @@ mod tokens;
 
 pub use filter::without_credentials;
 pub use hosts::MOST_TOKENS;
-pub use settings::service_of;
+pub use settings::{service_of, settings};
 pub use tokens::{Obstacle, Replacement, Token, tokens};

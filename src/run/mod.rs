@@ -7,6 +7,7 @@ mod environment;
 mod home;
 mod layout;
 mod logins;
+mod own_keys;
 mod plain_options;
 mod plan;
 mod pnpm;
@@ -32,8 +33,8 @@ use garita_admin::client::Control;
 use garita_admin::protocol::{Exports, Prepared, Request, Status};
 use garita_gate::Desktop;
 use garita_logins::LoginFile;
-use garita_policy::Name;
 use garita_policy::presets::{AGENTS, TOKEN_PREFIXES};
+use garita_policy::{KeyFingerprint, Name};
 use garita_sandbox::{Confined, Plan, SessionFolder};
 
 pub use environment::{inherited, is_removed};
@@ -61,6 +62,9 @@ struct Launch {
     with_secrets: Vec<String>,
     /// The real files of the logins for which the session has placeholders.
     login_files: Vec<LoginFile>,
+    own_keys: Vec<KeyFingerprint>,
+    /// Its trust bundle has no public roots.
+    has_short_bundle: bool,
 }
 
 pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
@@ -80,7 +84,16 @@ pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
     let with_secrets = names.into_iter().zip(&prepared.holds_secret).filter(|(_, holds)| **holds);
     let with_secrets = with_secrets.map(|(name, _)| name).collect();
 
-    let launch = Launch { client, control, options, prepared, with_secrets, login_files: Vec::new() };
+    let launch = Launch {
+        client,
+        control,
+        options,
+        prepared,
+        with_secrets,
+        login_files: Vec::new(),
+        own_keys: Vec::new(),
+        has_short_bundle: false,
+    };
     match layout {
         Some(layout) => launch.confined(layout),
         None => launch.unconfined(),
@@ -97,11 +110,14 @@ impl Launch {
         state.finish_interrupted(&mut state::tell);
         let watchdog = Watchdog::start();
         let daemon = self.control.call::<Status>(&Request::Status)?.proxy.context("the daemon has no address")?;
-        let supplies = Supplies::new(&self.client.home.public(), daemon.port())?;
+        // Only Linux can show the session another file in the bundle's place.
+        self.has_short_bundle = cfg!(target_os = "linux") && !self.prepared.has_tunnels;
+        let supplies = Supplies::new(&self.client.home.public(), daemon.port(), self.has_short_bundle)?;
         let mut plan = plan::make(&self.client, &mut layout, &self.options, &self.prepared, &supplies)?;
         let logins = Logins::broker(&mut plan, &layout, &self.prepared);
         self.login_files = logins.files();
         logins::tell_of_overriding_keys(&plan.command, &layout, &self.prepared.exports);
+        self.own_keys = own_keys::find(&layout, &self.options.command);
         crate::project_secrets::warn_of_project(&plan.workdir, &plan.hidden);
         let worktrees = Worktrees::before_session(&layout);
 
@@ -144,9 +160,10 @@ impl Launch {
         Ok(Ended { status: running.supervise(signals, &reviews)?, registration })
     }
 
-    fn unconfined(self) -> Result<ExitCode> {
+    fn unconfined(mut self) -> Result<ExitCode> {
         if let Ok(layout) = Layout::anywhere() {
             logins::tell_of_overriding_keys(&self.options.command, &layout, &self.prepared.exports);
+            self.own_keys = own_keys::find(&layout, &self.options.command);
         }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         rustix::net::listen(&listener, i32::MAX)?;
@@ -186,6 +203,8 @@ impl Launch {
             confined: !self.options.unconfined,
             logins: self.login_files,
             desktop,
+            own_keys: self.own_keys,
+            has_short_bundle: self.has_short_bundle,
         };
         Registration::start(self.control, self.client, request, sockets).inspect_err(|_| running.kill())
     }

@@ -23,27 +23,31 @@ pub struct Supplies {
 }
 
 impl Supplies {
-    pub fn new(public: &Path, daemons_port: u16) -> io::Result<Self> {
+    pub fn new(public: &Path, daemons_port: u16, has_short_bundle: bool) -> io::Result<Self> {
         let public = fs::canonicalize(public)?;
         let garita = fs::canonicalize(std::env::current_exe()?)?;
         if cfg!(target_os = "linux") {
-            Self::mounted(public, garita, daemons_port)
+            Self::mounted(public, garita, daemons_port, has_short_bundle)
         } else {
             Self::in_place(public, garita)
         }
     }
 
     /// In a network of its own the session uses the daemon's port number, which none of its servers could take on the host.
-    fn mounted(outside: PathBuf, garita: PathBuf, proxy_port: u16) -> io::Result<Self> {
+    fn mounted(outside: PathBuf, garita: PathBuf, proxy_port: u16, has_short_bundle: bool) -> io::Result<Self> {
         let public = PathBuf::from("/run/garita/public");
         let bin = PathBuf::from("/run/garita/bin");
         let address = outside.join(format!("proxy-{proxy_port}"));
         public::put(&address, format!("127.0.0.1:{proxy_port}").as_bytes(), 0o644)?;
         let mut tools =
             vec![(garita, bin.join("garita")), (outside.clone(), public.clone()), (address, PROXY_FILE.into())];
+        let own_bundle = outside.join(if has_short_bundle { public::SHORT_BUNDLE } else { exports::BUNDLE });
+        if has_short_bundle {
+            tools.push((own_bundle.clone(), public.join(exports::BUNDLE)));
+        }
         // For the clients that read no variable, such as wget.
         let bundle = garita_certs::system_bundle().and_then(|path| fs::canonicalize(path).ok());
-        tools.extend(bundle.map(|path| (outside.join(exports::BUNDLE), path)));
+        tools.extend(bundle.map(|path| (own_bundle, path)));
         // The home folder that ssh looks in is hidden, so it reads only the system's file.
         if let Ok(system) = fs::canonicalize("/etc/ssh/ssh_config") {
             tools.push((ssh_config::for_session(&outside, &public, &bin.join("garita"))?, system));

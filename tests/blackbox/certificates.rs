@@ -31,9 +31,30 @@ fn a_client_whose_clock_is_off_by_a_day_still_connects() {
 }
 
 #[test]
-fn the_bundle_holds_the_systems_roots_beside_ours() {
+fn the_bundle_has_public_roots_only_where_a_client_can_meet_a_public_host() {
     let rig = Rig::new(DEPLOY);
     let count = |output: Output| output.ok().parse::<usize>().unwrap();
     let system = count(rig.sh("grep -c BEGIN /etc/ssl/certs/ca-certificates.crt"));
-    assert_eq!(count(rig.agent("grep -c BEGIN $SSL_CERT_FILE")), system + 2, "ours, and the policy's one extra root");
+    let added = garita_certs::added_roots().len();
+    let in_bundle = "grep -c BEGIN $SSL_CERT_FILE";
+    // Each has Garita's own certificate, and the policy's one extra root.
+    assert_eq!(count(rig.agent(in_bundle)), added + 2);
+    assert_eq!(count(rig.agent("grep -c BEGIN /etc/ssl/certs/ca-certificates.crt")), added + 2);
+    assert_eq!(count(rig.session("$KEY --unconfined", in_bundle).finish()), system + 2);
+    rig.apply("hosts: {allow: [other.example]}");
+    assert_eq!(count(rig.agent(in_bundle)), system + 2);
+}
+
+#[test]
+fn the_short_bundle_keeps_a_root_that_the_machines_owner_added() {
+    let rig = Rig::idle();
+    let script = "mount -t tmpfs none /usr/local/share/ca-certificates
+        cp $ROOT/origin-ca.pem /usr/local/share/ca-certificates/mkcert.crt
+        cat /etc/ssl/certs/ca-certificates.crt $ROOT/origin-ca.pem >$ROOT/system.pem
+        mount --bind $ROOT/system.pem /etc/ssl/certs/ca-certificates.crt
+        garita $KEY init >&2
+        garita $KEY run -- bash -c 'cat $SSL_CERT_FILE'";
+    let bundle = rig.sh_with_own_mounts(script).ok().to_owned();
+    assert_eq!(bundle.matches("BEGIN").count(), 2);
+    assert_has(bundle, &[rig.origin.ca.trim()]);
 }

@@ -135,6 +135,15 @@ fn a_placeholder_for_another_host_raises_a_notice_with_no_button() {
 }
 
 #[test]
+fn a_client_that_rejects_the_certificate_raises_a_notice_with_the_way_out() {
+    let desktop = Desktop::start(DEPLOY);
+    desktop.rig.write("home/project/origin.pem", &desktop.rig.origin.ca);
+    assert_eq!(desktop.rig.agent("curl -s --cacert origin.pem --capath /none https://pypi.org/; echo $?").ok(), "60");
+    wait_until("dunst has printed it", || desktop.rig.read("notifications").contains("via curl"));
+    assert_has(desktop.rig.read("notifications"), &["certificate for pypi.org", "hosts.allow"]);
+}
+
+#[test]
 fn a_press_that_the_service_did_not_send_is_ignored() {
     let desktop = Desktop::start(DEPLOY);
     let job = desktop.rig.start_agent(WRITE);

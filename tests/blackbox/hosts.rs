@@ -13,3 +13,46 @@ fn an_allowed_host_is_tunnelled_and_plain_http_is_forwarded() {
     assert!(rig.origin.seen()[0].header("authorization").starts_with("Bearer garita"));
     assert_eq!(rig.activity()[0]["action"], "CONNECT other.example:443");
 }
+
+#[test]
+fn a_read_only_host_is_read_with_no_card_and_under_its_own_name_only() {
+    let rig = Rig::new("hosts: {read: [other.example], other: deny}");
+    let script = "for host in other.example docs.python.org registry.npmjs.org; do
+            call https://$host/; call https://$host/ -d x; call https://$host/ -H 'Host: api.example'
+        done";
+    assert_eq!(rig.session("", script).finish().words(), ["200", "policy", "bad_request"].repeat(3));
+    assert_eq!(rig.origin.requests(), ["GET /"; 3]);
+    assert_eq!(rig.cards_raised(), [""; 0]);
+}
+
+#[test]
+fn a_registrys_reply_passes_compressed_as_it_came_and_over_one_http2_connection() {
+    let packed = compressed("br", "'metadata'.repeat(1000)");
+    let length = packed.len().to_string();
+    let rig = Rig::serving(DEPLOY, move |_| reply(200, &[("content-encoding", "br")], packed.clone()));
+    let get = "curl -sS -H 'Accept-Encoding: br' https://registry.npmjs.org/a | wc -c";
+    assert_eq!(rig.agent(&format!("{get}; {get}")).words(), [&length, &length]);
+    assert!(rig.origin.seen().iter().all(|seen| seen.version == http::Version::HTTP_2));
+    assert_eq!(rig.origin.connections(), 1);
+}
+
+#[test]
+fn a_host_that_is_allowed_later_works_in_a_running_session_for_pinning_clients_and_others() {
+    // The policy's extra root is in every bundle, so only the log tells a tunnel from a connection that is read.
+    let rig = Rig::new(DEPLOY);
+    rig.write("home/project/origin.pem", &rig.origin.ca);
+    let pinning = "curl -s -o /dev/null --cacert origin.pem --capath /none https://other.example/; echo $?";
+    let mut session = rig.start_agent(SHELL);
+    assert_eq!(session.ask(pinning), "60");
+    wait_until("the rejection is in the log", || !rig.activity().is_empty());
+    assert_has(
+        rig.activity()[0].to_string(),
+        &["via curl", "rejected Garita's certificate", "other.example in hosts.allow"],
+    );
+
+    rig.apply(&format!("{DEPLOY}hosts: {{allow: [other.example]}}"));
+    assert_eq!(session.ask(pinning), "0");
+    assert_eq!(session.ask("wget -q -O /dev/null --post-data x https://other.example/a; echo $?"), "0");
+    let actions: Vec<String> = rig.activity().iter().map(|row| text(&row["action"]).to_owned()).collect();
+    assert_eq!(actions[1..], ["CONNECT other.example:443", "POST https://other.example/a"]);
+}

@@ -19,6 +19,7 @@ mod corporate_proxy;
 mod crashes;
 mod credentials;
 mod desktop;
+mod foreign_keys;
 mod git;
 mod git_lfs;
 mod git_parity;

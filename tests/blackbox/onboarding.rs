@@ -196,10 +196,7 @@ fn import_binds_a_token_to_the_host_that_its_file_names() {
     rig.agent("npm whoami --registry https://api.example/");
     assert_eq!(rig.origin.seen().last().unwrap().header("authorization"), format!("Bearer {token}"));
     let to_public_registry = "TOKEN=$(cut -d= -f2 .npmrc); call https://registry.npmjs.org/-/whoami";
-    rig.agent(to_public_registry);
-    let public =
-        rig.origin.seen().into_iter().find(|seen| seen.path == "/-/whoami" && seen.host == "registry.npmjs.org");
-    assert!(public.unwrap().header("authorization").contains("npm_garita"));
+    assert_eq!(rig.agent(to_public_registry).ok(), "wrong_host");
 }
 
 #[test]

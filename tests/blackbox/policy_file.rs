@@ -33,7 +33,7 @@ fn explain_gives_the_policys_verdict() {
     let explain = |request: &str| rig.sh(&format!("garita policy explain {request}")).ok().to_owned();
     assert_has(explain("delete https://api.github.com/repos/a/b"), &["With github: refused (policy)"]);
     assert_has(explain("POST https://api.github.com/repos/a/b/issues"), &["With github: asks, each time"]);
-    assert_has(explain("GET https://pypi.org/simple/"), &["passes untouched"]);
+    assert_has(explain("GET https://pypi.org/simple/"), &["passes with no card"]);
 }
 
 #[test]

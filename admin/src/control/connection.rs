@@ -81,16 +81,20 @@ impl<'a> Connection<'a> {
             Request::EditCredential(edit) => done(edits::edit_credential(&gate, edit, self.authority()?)?),
             Request::Change { policy, roots, secrets } => self.change(policy, roots, secrets),
             Request::Prepare { scope, texts } => self.prepare(scope.as_deref(), &texts),
-            Request::Launch { pid, name, scope, confined, logins, desktop } => self.launch(Launch {
-                launcher: self.peer_pid,
-                pid,
-                name,
-                scope,
-                confined,
-                logins,
-                desktop,
-                netlink: None,
-            }),
+            Request::Launch { pid, name, scope, confined, logins, desktop, own_keys, has_short_bundle } => {
+                self.launch(Launch {
+                    launcher: self.peer_pid,
+                    pid,
+                    name,
+                    scope,
+                    confined,
+                    logins,
+                    desktop,
+                    own_keys,
+                    has_short_bundle,
+                    netlink: None,
+                })
+            }
             Request::TrustHosts { lines, forget } => {
                 done(edits::trust_hosts(&gate, &lines, forget.as_deref(), self.authority()?)?)
             }
@@ -183,6 +187,7 @@ impl<'a> Connection<'a> {
             sandbox: snapshot.policy.sandbox.clone(),
             login_placeholders: login_placeholders(&snapshot.policy),
             own_ports: self.gate.own_ports.list(),
+            has_tunnels: snapshot.policy.has_tunnels,
             holds_secret: texts.iter().map(|text| snapshot.finds_secret_in(text)).collect(),
         })
     }

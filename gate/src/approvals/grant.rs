@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use garita_policy::Target;
+use garita_policy::{KeyFingerprint, Target};
 
 use crate::card::Card;
 
@@ -18,6 +18,7 @@ pub(crate) enum Topic {
     HostReads(Target),
     /// It covers reads too.
     HostWrites(Target),
+    ForeignKeys(Target, Vec<KeyFingerprint>),
     /// One request, by the digest of all that could change its effect.
     Call([u8; 32]),
 }

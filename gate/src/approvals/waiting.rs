@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use garita_audit::{Happening, Note};
-use garita_policy::text;
+use garita_policy::{KeyFingerprint, text};
 use tokio::sync::oneshot;
 
 use super::grant::Topic;
@@ -54,6 +54,9 @@ impl WaitingCard {
             Some(Topic::Clipboard) => "images from the clipboard".to_owned(),
             Some(Topic::HostReads(target)) => format!("reads from {target}"),
             Some(Topic::HostWrites(target)) => format!("writes to {target}"),
+            Some(Topic::ForeignKeys(target, keys)) => {
+                format!("the foreign key {} at {target}", KeyFingerprint::list(keys))
+            }
             Some(Topic::Call(_)) | None => text::clipped(&card.action, LOGGED_CHARACTERS).into(),
         };
         let opens_session_too = card.opens.is_some() && self.topic() != Some(&Topic::Session);

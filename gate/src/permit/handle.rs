@@ -6,10 +6,11 @@ use std::task::{Context, Poll};
 
 use garita_audit::{Event, Outcome, Response};
 use garita_logins::TokenCall;
-use garita_policy::{Action, Code, Credential, Refusal, Secret};
+use garita_policy::{Action, ApprovalKind, Code, Credential, Other, Refusal, Secret};
 
 use super::authorization::Authorization;
 use super::cancellation::Cancellation;
+use super::issued_keys::IssuedKeys;
 use super::login::LoginUse;
 use super::renew::{Minted, Renewal, TokenRequest};
 use super::route::Route;
@@ -162,6 +163,24 @@ impl Permit {
     pub fn masks(&self) -> LiveMasks {
         let (version, masks) = self.snapshot().masks_for_reply(self.action());
         LiveMasks::new(masks, version, self.authorization().clone())
+    }
+
+    /// Where to note the keys that the reply issues. `None` if the request had a foreign key that nobody approved,
+    /// or that key could be traded for one that raises no card.
+    pub fn issued_keys(&self) -> Option<IssuedKeys> {
+        let authorization = self.authorization();
+        let action = self.action();
+        let is_for_own_account = if action.foreign_keys().is_empty() {
+            self.credential().is_some() || action.has_own_key()
+        } else {
+            let approval = &authorization.evaluation.requirements.approval;
+            let is_approved = matches!(approval, Some(ApprovalKind::ForeignKeys(..) | ApprovalKind::Call));
+            if !is_approved && self.snapshot().policy.other_keys != Other::Allow {
+                return None;
+            }
+            true
+        };
+        Some(IssuedKeys { authorization: authorization.clone(), is_for_own_account })
     }
 
     /// Seals the host key that this permit was given for.

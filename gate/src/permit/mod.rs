@@ -4,6 +4,7 @@ mod authorization;
 mod cancellation;
 mod command;
 mod handle;
+mod issued_keys;
 mod login;
 mod renew;
 mod route;
@@ -11,6 +12,7 @@ mod secret;
 
 pub use cancellation::Cancellation;
 pub use handle::{BodyDigest, Permit};
+pub use issued_keys::IssuedKeys;
 pub use renew::{Minted, TokenRequest};
 pub use route::Route;
 pub use secret::WireSecret;

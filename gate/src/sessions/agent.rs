@@ -1,6 +1,7 @@
 //! An agent's process, and its session.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -9,11 +10,12 @@ use garita_audit::{Happening, Note};
 use garita_caller::Process;
 use garita_logins::LoginFile;
 use garita_policy::presets::agent_at;
-use garita_policy::{Caller, Code, Name, Policy, Refusal, Signature};
+use garita_policy::{Caller, Code, KeyFingerprint, Name, Policy, Refusal, Signature, Target};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::keys::SessionKeys;
 use crate::ids::new_id;
 use crate::journal::LogBudget;
 
@@ -34,6 +36,15 @@ pub(crate) struct AgentProcess {
     pub held_bytes: Arc<HeldBytes>,
     /// A permit for each byte that its waiting requests would show on their cards.
     pub room_for_details: Semaphore,
+    pub keys: SessionKeys,
+    pub rejected_certificates: Mutex<HashSet<Rejection>>,
+}
+
+/// A program has rejected Garita's certificate for this host.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Rejection {
+    pub program: Option<Arc<Path>>,
+    pub target: Target,
 }
 
 /// How an agent was started.
@@ -50,6 +61,10 @@ pub(crate) struct SessionOptions {
     pub scope: Option<Vec<Name>>,
     /// The real files of the logins for which it has placeholders.
     pub logins: Vec<LoginFile>,
+    /// The agent's own login and keys, which the vault does not hold.
+    pub own_keys: Vec<KeyFingerprint>,
+    /// Its trust bundle has no public roots, so its clients would reject a tunnelled host.
+    pub has_short_bundle: bool,
     pub desktop: Option<Desktop>,
 }
 
@@ -82,6 +97,8 @@ impl AgentProcess {
     pub fn new(root: Process, options: SessionOptions) -> Self {
         Self {
             root,
+            keys: SessionKeys::new(&options.own_keys),
+            rejected_certificates: Mutex::default(),
             options,
             caller: OnceLock::new(),
             session: ArcSwap::new(Session::new()),

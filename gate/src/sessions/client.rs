@@ -1,16 +1,17 @@
 //! The two ends of a connection to Garita: the listener that it came to, and whoever opened it.
 
+use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 
 use garita_caller::{Owners, Process, Relative};
 use garita_logins::LoginFile;
 use garita_policy::presets::Agent;
-use garita_policy::{Code, Credential, Name, Policy, Refusal, Target};
+use garita_policy::{Code, Credential, KeyFingerprint, Keys, Name, Policy, Refusal, Target};
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 
-use super::agent::{AgentProcess, HeldBytes, SessionHandle};
+use super::agent::{AgentProcess, HeldBytes, Rejection, SessionHandle};
 
 /// For one session. Each may need a second descriptor upstream, and the rest are for other sessions and for `lock`.
 static MAX_CONNECTIONS: LazyLock<usize> = LazyLock::new(|| {
@@ -38,6 +39,7 @@ pub struct Client {
 pub(crate) struct Opener {
     /// Names the agent, and the child of it that connected.
     pub label: Arc<str>,
+    pub program: Option<Arc<Path>>,
     /// The coding agent that it is, or runs under.
     pub known_agent: Option<&'static Agent>,
 }
@@ -74,7 +76,7 @@ impl Client {
     pub(crate) fn unidentified(problem: &str) -> Self {
         Self {
             agent: Err(Code::Unidentified.because(format!("Garita cannot tell who is calling: {problem}."))),
-            opener: Opener { label: "unidentified".into(), known_agent: None },
+            opener: Opener { label: "unidentified".into(), program: None, known_agent: None },
         }
     }
 
@@ -118,6 +120,25 @@ impl Client {
         self.agent.as_ref().ok()?.options.logins.iter().find(|file| file.agent == *command)
     }
 
+    /// Says which of the keys in a request to `target` are the session's own, and which are foreign.
+    pub fn sort_keys(&self, policy: &Policy, target: &Target, presented: &[KeyFingerprint]) -> Keys {
+        match &self.agent {
+            Ok(agent) if !presented.is_empty() => agent.keys.sort(policy, target, presented),
+            _ => Keys::default(),
+        }
+    }
+
+    /// Whether a tunnel to this host would work. A session that began with no tunnels has no public roots, so a
+    /// program there gets one only once it has shown that it goes by roots of its own.
+    pub fn can_use_tunnel(&self, target: &Target) -> bool {
+        let Ok(agent) = &self.agent else { return true };
+        !agent.options.has_short_bundle || agent.rejected_certificates.lock().contains(&self.rejection_at(target))
+    }
+
+    pub(crate) fn rejection_at(&self, target: &Target) -> Rejection {
+        Rejection { program: self.opener.program.clone(), target: target.clone() }
+    }
+
     pub(crate) fn scope(&self) -> Option<&[Name]> {
         self.agent.as_ref().ok()?.options.scope.as_deref()
     }
@@ -147,6 +168,7 @@ impl Opener {
             let name = child.path.as_deref().and_then(|path| path.file_name()).unwrap_or("unknown".as_ref());
             label += &format!(" via {} (pid {})", name.display(), child.process.pid);
         }
-        Self { label: label.into(), known_agent: outermost.map(|(known, _)| known) }
+        let program = in_session.first().and_then(|opener| opener.path.as_deref()).map(Arc::from);
+        Self { label: label.into(), program, known_agent: outermost.map(|(known, _)| known) }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use garita_audit::Happening;
 use garita_caller::{Owners, Process, Relative, Unidentified, ancestry, session_root};
 use garita_logins::LoginFile;
-use garita_policy::{Caller, Name, Program};
+use garita_policy::{Caller, KeyFingerprint, Name, Program};
 use parking_lot::Mutex;
 
 use super::agent::{AgentProcess, Desktop, SessionOptions};
@@ -28,6 +28,10 @@ pub struct Launch {
     pub logins: Vec<LoginFile>,
     pub confined: bool,
     pub desktop: Option<Desktop>,
+    /// The agent's own login and keys, which the vault does not hold.
+    pub own_keys: Vec<KeyFingerprint>,
+    /// Its trust bundle has no public roots.
+    pub has_short_bundle: bool,
     /// A netlink socket from inside the session's network, where it has its own.
     pub netlink: Option<OwnedFd>,
 }
@@ -72,6 +76,8 @@ impl Sessions {
             cannot_click: launch.confined && (by_person || !self.runs_under_an_agent(launch.launcher)),
             scope: launch.scope,
             desktop: launch.desktop,
+            own_keys: launch.own_keys,
+            has_short_bundle: launch.has_short_bundle,
         };
         let agent = self.get_or_add(root, options).map_err(|error| failed(&error.to_string()))?;
         Ok(Entrypoint { owners, agent: Some(agent), last_opener: Mutex::new(None) })

@@ -3,6 +3,7 @@
 mod agent;
 mod client;
 mod identify;
+mod keys;
 mod registry;
 mod revocations;
 
@@ -12,4 +13,5 @@ pub use agent::{Desktop, HeldBytes, SessionHandle};
 pub(crate) use client::Opener;
 pub use client::{Client, Entrypoint};
 pub use identify::Launch;
+pub(crate) use keys::Issue;
 pub use registry::{SessionInfo, Sessions};

@@ -6,9 +6,11 @@ use super::requirements::{ApprovalKind, Requester, Requirements, wrong_host};
 use crate::action::{Claim, Effect, HttpAction, LoginStep, Scheme};
 use crate::credential::{Credential, HttpCredential, LoginPart, LoginSource};
 use crate::host::{HostPattern, Target};
+use crate::keys::KeyFingerprint;
 use crate::keywords::Other;
 use crate::path::{Reading, readings};
 use crate::policy::{HostClass, Policy};
+use crate::presets::HostGroup;
 use crate::refusal::{Code, Refusal};
 use crate::rules::{Match, Rules};
 use crate::values::Name;
@@ -36,10 +38,13 @@ impl Policy {
 
         request.check_denies(name, http)?;
         request.check_only(name, http)?;
+        let key_card = self.check_foreign_keys(&request)?;
         if request.must_ask(http)? {
             return Ok(Requirements::card(ApprovalKind::Call));
         }
-        Ok(Requirements::of_use(credential, action.effect == Effect::Read || request.is_harmless(http)))
+        let requirements = Requirements::of_use(credential, self.only_reads(&request) || request.is_harmless(http));
+        // A card for this one request shows its keys too.
+        Ok(Requirements { approval: requirements.approval.or(key_card), ..requirements })
     }
 
     pub fn is_graphql(&self, action: &HttpAction) -> GraphQl {
@@ -82,6 +87,7 @@ impl Policy {
         }
         let http = check_claim(login, action)?;
         request.check_denies(&login.name, http)?;
+        let key_card = self.check_foreign_keys(request)?;
         if request.must_ask(http)? {
             return Ok(Requirements::card(ApprovalKind::Call));
         }
@@ -95,32 +101,57 @@ impl Policy {
                 Other::Deny => Err(Code::Policy.because(format!("The policy does not list {}.", action.target))),
             },
             LoginPart::ApiKey if !is_read && !request.is_harmless(http) => Ok(Requirements::card(ApprovalKind::Call)),
-            LoginPart::Subscription | LoginPart::ApiKey => Ok(Requirements::NONE),
+            LoginPart::Subscription | LoginPart::ApiKey => Ok(key_card.map_or(Requirements::NONE, Requirements::card)),
         }
     }
 
     fn judge_without_credential(&self, request: &Request, requester: Requester) -> Result<Requirements, Refusal> {
-        let target = &request.action.target;
+        let action = request.action;
+        let target = &action.target;
         let class = self.http_class(target)?;
         if class == HostClass::Allowed {
             return Ok(Requirements::NONE);
         }
-        let mut is_read = request.action.effect == Effect::Read;
+        let mut is_harmless = false;
         // Denies hold at every port of the host, or plain HTTP would be a way round them.
         for credential in self.http_credentials_of(&target.host) {
             let Some(http) = credential.http() else { continue };
             request.check_denies(&credential.name, http)?;
-            is_read |= request.is_harmless(http);
+            is_harmless |= request.is_harmless(http);
         }
-        if self.other == Other::Allow {
+        let key_card = self.check_foreign_keys(request)?;
+
+        let is_model_api = self.is_model_api(target);
+        let takes_own_keys = is_model_api || self.credentials_storing_at(target).next().is_some();
+        let requirements = if takes_own_keys && self.has_accepted_key(action, key_card.is_some()) {
+            Requirements::NONE
+        } else {
+            // A model call is harmless only on the person's own account.
+            let is_read = self.only_reads(request) || (is_harmless && !is_model_api);
+            self.judge_by_host(target, class, is_read, requester)?
+        };
+        Ok(match key_card {
+            // Every key at an unlisted host is foreign, so the question about the host is the whole question.
+            Some(card) if class != HostClass::Unlisted => Requirements::card(card),
+            _ => requirements,
+        })
+    }
+
+    fn judge_by_host(
+        &self,
+        target: &Target,
+        class: HostClass,
+        is_read: bool,
+        requester: Requester,
+    ) -> Result<Requirements, Refusal> {
+        if self.other == Other::Allow || (is_read && class == HostClass::Readable) {
             return Ok(Requirements::NONE);
         }
-
         let is_among = |hosts: &[HostPattern]| hosts.iter().any(|host| host.matches(target, 443));
         let is_side_host = requester.agent.is_some_and(|agent| is_among(&agent.side_hosts));
         let is_telemetry = requester.agent.is_some_and(|agent| is_among(&agent.telemetry));
         if is_read && class == HostClass::Credentialed {
-            let is_public = is_side_host || self.is_on_allow_list(target);
+            let is_public = is_side_host || self.is_open_to_reads(target);
             Ok(if is_public { Requirements::NONE } else { Requirements::SESSION })
         } else if self.other == Other::Deny {
             Err(Code::Policy.because(format!(
@@ -138,10 +169,40 @@ impl Policy {
         }
     }
 
+    /// Refuses foreign keys where the policy says so, or gives the card that they need.
+    fn check_foreign_keys(&self, request: &Request) -> Result<Option<ApprovalKind>, Refusal> {
+        let HttpAction { target, keys, .. } = request.action;
+        if keys.foreign.is_empty() {
+            return Ok(None);
+        }
+        match self.other_keys {
+            Other::Deny => Err(Code::Policy.because(format!(
+                "The request carries a key that Garita does not hold ({}), and the policy's hosts.other_keys denies that.",
+                KeyFingerprint::list(&keys.foreign)
+            ))),
+            Other::Ask if !self.only_reads(request) => {
+                Ok(Some(ApprovalKind::ForeignKeys(target.clone(), keys.foreign.clone())))
+            }
+            Other::Ask | Other::Allow => Ok(None),
+        }
+    }
+
+    /// Whether it has a key that is the session's own, or that the policy allows, or that a card will ask about.
+    fn has_accepted_key(&self, action: &HttpAction, asks_about_key: bool) -> bool {
+        let is_allowed = self.other_keys == Other::Allow && !action.keys.foreign.is_empty();
+        action.scheme == Scheme::Https && (action.keys.has_own || is_allowed || asks_about_key)
+    }
+
+    /// Whether it is a read, or one of a built-in host's harmless calls.
+    fn only_reads(&self, request: &Request) -> bool {
+        let is_harmless = |group: &HostGroup| matches!(request.find(&group.harmless), Match::Yes(_));
+        request.action.effect == Effect::Read || self.built_in_group(&request.action.target).is_some_and(is_harmless)
+    }
+
     /// Port 80 is no way round the questions that the same host raises over TLS.
     fn http_class(&self, target: &Target) -> Result<HostClass, Refusal> {
         let class = self.class_unless_denied(target)?;
-        if class == HostClass::Allowed && target.port == 80 {
+        if matches!(class, HostClass::Allowed | HostClass::Readable) && target.port == 80 {
             let over_tls = self.host_class(&Target { port: 443, ..target.clone() });
             if matches!(over_tls, HostClass::Denied | HostClass::Credentialed) {
                 return Ok(HostClass::Credentialed);

@@ -3,6 +3,7 @@
 use crate::caller::Signature;
 use crate::credential::Credential;
 use crate::host::Target;
+use crate::keys::KeyFingerprint;
 use crate::keywords::Approve;
 use crate::policy::{HostClass, Policy};
 use crate::presets::Agent;
@@ -42,6 +43,8 @@ pub enum ApprovalKind {
     HostReads(Target),
     /// Reads and writes to this host, for the session.
     HostWrites(Target),
+    /// Requests to this host with these keys, which Garita does not hold, for the session.
+    ForeignKeys(Target, Vec<KeyFingerprint>),
 }
 
 impl Requirements {

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::action::{Claim, Effect, HostKeyAction, HttpAction, SshAction, SshPurpose};
+use crate::keys::{KeyFingerprint, Keys};
 use crate::presets::AGENTS;
 use crate::values::Name;
 
@@ -18,6 +19,7 @@ credentials:
   banned: {ssh: me@denied.example}
 hosts:
   allow: [docs.example]
+  read: [manual.example]
   deny: [denied.example]
 "#;
 
@@ -31,6 +33,7 @@ fn verdict(policy: &str, action: &Action, requester: Requester) -> String {
         Ok(Requirements { approval: Some(ApprovalKind::HostKey), .. }) => "host key".into(),
         Ok(Requirements { approval: Some(ApprovalKind::HostReads(_)), .. }) => "host reads".into(),
         Ok(Requirements { approval: Some(ApprovalKind::HostWrites(_)), .. }) => "host writes".into(),
+        Ok(Requirements { approval: Some(ApprovalKind::ForeignKeys(..)), .. }) => "key".into(),
         Ok(Requirements { session: true, .. }) => "session".into(),
         Ok(_) => "passes".into(),
     }
@@ -95,12 +98,59 @@ fn a_request_without_a_placeholder_follows_the_hosts_lists() {
         ("POST https://api.example/", "host writes", "passes", "policy"),
         ("GET http://api.example/v1/admin/a", "policy", "policy", "policy"),
         ("GET https://api.anthropic.com/v1/models", "passes", "passes", "passes"),
+        ("POST https://api.anthropic.com/v1/messages", "host writes", "passes", "policy"),
+        ("POST https://api.anthropic.com/api/event_logging/v2/batch", "passes", "passes", "passes"),
+        ("GET https://manual.example/", "passes", "passes", "passes"),
+        ("POST https://manual.example/", "host writes", "passes", "policy"),
+        ("GET https://developer.mozilla.org/", "passes", "passes", "passes"),
+        ("POST https://registry.npmjs.org/-/npm/v1/security/advisories/bulk", "passes", "passes", "passes"),
+        ("PUT https://registry.npmjs.org/package", "host writes", "passes", "policy"),
+        ("PUT https://github-cloud.s3.amazonaws.com/object", "host writes", "passes", "policy"),
         ("POST http://api.anthropic.com/v1/files", "host writes", "passes", "policy"),
     ] {
         let action = Action::Http(request("", line));
         for (other, expected) in [("ask", under_ask), ("allow", under_allow), ("deny", under_deny)] {
             assert_eq!(verdict(&format!("{POLICY}  other: {other}"), &action, UNSIGNED), expected, "{line}, {other}");
         }
+    }
+}
+
+#[test]
+fn a_foreign_key_follows_other_keys_even_beside_an_own_one() {
+    for (credential, line, under_ask, under_allow) in [
+        ("", "GET https://api.openai.com/v1/models", "passes", "passes"),
+        ("", "POST https://api.openai.com/v1/files", "key", "passes"),
+        ("", "POST https://api.anthropic.com/v1/messages", "key", "passes"),
+        ("anthropic", "POST https://api.anthropic.com/v1/messages", "key", "session"),
+        ("", "PUT https://registry.npmjs.org/package", "key", "host writes"),
+        ("", "POST https://registry.npmjs.org/-/npm/v1/security/audits/quick", "passes", "passes"),
+        ("", "POST https://api.example/", "key", "host writes"),
+        ("api", "POST https://api.example/", "call", "call"),
+        ("trusting", "POST https://trusting.example/", "key", "session"),
+        ("", "POST https://other.example/", "host writes", "host writes"),
+    ] {
+        for has_own in [false, true] {
+            let keys = Keys { has_own, foreign: vec![KeyFingerprint::of("a stranger's")] };
+            let action = Action::Http(HttpAction { keys, ..request(credential, line) });
+            for (choice, expected) in [("ask", under_ask), ("allow", under_allow), ("deny", "policy")] {
+                let policy = format!("{POLICY}  other_keys: {choice}");
+                assert_eq!(verdict(&policy, &action, UNSIGNED), expected, "{line}, {choice}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_own_key_lets_writes_pass_only_at_a_models_api_and_at_storage_hosts() {
+    for (line, expected) in [
+        ("POST https://chatgpt.com/backend-api/codex/responses", "passes"),
+        ("POST http://chatgpt.com/backend-api/codex/responses", "host writes"),
+        ("PUT https://github-cloud.s3.amazonaws.com/object", "passes"),
+        ("PUT https://registry.npmjs.org/package", "host writes"),
+        ("POST https://api.example/", "host writes"),
+    ] {
+        let action = HttpAction { keys: Keys { has_own: true, foreign: Vec::new() }, ..request("", line) };
+        assert_eq!(verdict(POLICY, &Action::Http(action), UNSIGNED), expected, "{line}");
     }
 }
 
@@ -155,6 +205,9 @@ fn only_an_allowed_host_with_no_credential_is_tunnelled() {
         ("docs.example", "passes"),
         ("docs.example:8443", "policy"),
         ("api.anthropic.com", "policy"),
+        ("pypi.org", "policy"),
+        ("manual.example", "policy"),
+        ("codeload.github.com", "policy"),
         ("other.example", "policy"),
         ("denied.example", "policy"),
     ] {

@@ -22,7 +22,7 @@ use tokio_rustls::server::StartHandshake;
 
 use super::framing::WatchedIo;
 use super::tunnel::Tunnel;
-use super::{client_hello, own, server};
+use super::{client_hello, own, rejection, server};
 use crate::batched_io::{BatchedIo, HttpVersion};
 use crate::context::{ClientConnection, Destination, Proxy};
 use crate::error::bad_request;
@@ -112,7 +112,9 @@ async fn serve(
     let name = hello.client_hello().server_name().map(str::parse::<Host>);
     let names_another_host = name.as_ref().is_some_and(|name| name.as_ref() != Ok(&target.host));
     let is_allowed = proxy.gate.secrets.snapshot().is_ok_and(|snapshot| {
-        snapshot.policy.host_class(target) == HostClass::Allowed && !client.uses_login_at(&snapshot.policy, target)
+        snapshot.policy.host_class(target) == HostClass::Allowed
+            && !client.uses_login_at(&snapshot.policy, target)
+            && client.can_use_tunnel(target)
     });
     let destination = if names_another_host {
         let refusal = bad_request(format!("The TLS server name differs from the CONNECT target, {target}."));
@@ -126,13 +128,19 @@ async fn serve(
         Destination::Connected(Origin::new(Scheme::Https, target.clone()).into())
     };
     drop(received);
-    serve_tls(ClientConnection { proxy, client, destination }, &target.host, hello, tcp).await
+    serve_tls(ClientConnection { proxy, client, destination }, target, hello, tcp).await
 }
 
-async fn serve_tls(connection: ClientConnection, host: &Host, hello: Accepted, tcp: TcpStream) -> io::Result<()> {
-    let config = tls_config(&connection.proxy, host)?;
+async fn serve_tls(connection: ClientConnection, target: &Target, hello: Accepted, tcp: TcpStream) -> io::Result<()> {
+    let config = tls_config(&connection.proxy, &target.host)?;
     let handshake = StartHandshake::from_parts(hello, tcp).into_stream(config);
-    let mut tls = timeout(HEAD_TIMEOUT, handshake).await??;
+    let mut tls = match timeout(HEAD_TIMEOUT, handshake).await? {
+        Ok(tls) => tls,
+        Err(error) => {
+            Box::pin(rejection::report_if_rejected(&connection, target, &error)).await;
+            return Err(error);
+        }
+    };
     let version = HttpVersion::after_handshake(tls.get_mut().1);
     let io = BatchedIo::new(tls, version);
     match version {

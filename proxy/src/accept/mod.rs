@@ -5,6 +5,7 @@ mod connect;
 mod direct;
 mod framing;
 pub mod own;
+mod rejection;
 mod server;
 mod tunnel;
 

@@ -4,15 +4,18 @@ pub(crate) mod aws;
 pub(crate) mod claim;
 pub(crate) mod disguise;
 mod effect;
+mod form_field;
 mod git;
+mod grant;
 pub(crate) mod graphql;
 pub(crate) mod head;
 mod info;
+mod keys;
 mod login;
 
 use std::sync::Arc;
 
-use garita_policy::{Claim, Effect, HttpAction, Policy, Refusal, Target};
+use garita_policy::{Claim, Effect, HttpAction, Keys, Policy, Refusal, Scheme, Target};
 use http::Method;
 use http::request::Parts;
 use http::uri::PathAndQuery;
@@ -53,19 +56,58 @@ pub(crate) async fn request(
         method: head.method.as_str().into(),
         resource,
         claim,
+        keys: Keys::default(),
         // It counts as a write until its method and content say otherwise.
         effect: Effect::Write,
     };
-    let mut info = RequestInfo { origin, place, is_upgrade, token_call: None };
+    let is_for_model_api = policy.is_model_api(&origin.target);
+    let mut info =
+        RequestInfo { origin, place, place_in_form: None, grant: None, is_for_model_api, is_upgrade, token_call: None };
     if head.method == Method::POST && connection.client.has_logins() {
         info.token_call = Box::pin(login::claim(connection, policy, &mut action, body)).await?;
         if info.token_call.is_some() {
             return Ok(Classified { action, info, parsed_body: ParsedBody::None });
         }
     }
+    add_keys(connection, policy, &mut action, &mut info, head, body).await?;
     let (effect, parsed_body) = effect::of(connection, policy, &action, head, &info, body).await?;
     action.effect = effect;
     Ok(Classified { action, info, parsed_body })
+}
+
+/// Finds what else in the request could choose the account that it goes to.
+async fn add_keys(
+    connection: &ClientConnection,
+    policy: &Policy,
+    action: &mut HttpAction,
+    info: &mut RequestInfo,
+    head: &Parts,
+    body: &mut IncomingBody,
+) -> Result<(), Refusal> {
+    let mut presented = keys::find(head, policy, &action.target, info.place.as_ref())?;
+    if head.method == Method::POST {
+        if let Some(name) = policy.body_field_of(action) {
+            let field = Box::pin(form_field::read(connection, policy, name, action, head, body)).await?;
+            info.place_in_form = field.place;
+            presented.extend(field.keys);
+        }
+        if policy.is_for_token_endpoint(action) {
+            info.grant = Some(Box::pin(grant::key(connection, head, body)).await?);
+            presented.extend(info.grant);
+        }
+    }
+    action.keys = connection.client.sort_keys(policy, &action.target, &presented);
+
+    // Such a placeholder is no attempt to steal the secret. It travels as it is, and the host turns it down.
+    if let Claim::Placed(name) = &action.claim
+        && action.scheme == Scheme::Https
+        && policy.is_bound_to_sibling_of(name, &action.target)
+    {
+        action.claim = Claim::None;
+        action.keys.has_own = true;
+        info.place = None;
+    }
+    Ok(())
 }
 
 fn find_claim(head: &mut Parts, policy: &Policy, target: &Target) -> Result<(Claim, Option<Place>), Refusal> {

@@ -1,6 +1,7 @@
 //! Puts the secret where the placeholder stood.
 
 mod aws;
+mod form_field;
 mod json_fields;
 mod jwt;
 pub(crate) mod login;
@@ -24,9 +25,12 @@ pub(crate) async fn secret(
     info: &RequestInfo,
     permit: &Permit,
 ) -> Result<(), Refusal> {
-    let Some(place) = &info.place else { return Ok(()) };
     let Some(credential) = permit.credential() else { return Ok(()) };
     let secret = permit.secret_or_token(mint::token).await?;
+    if let Some(span) = &info.place_in_form {
+        Box::pin(form_field::fill(request, span, &secret)).await?;
+    }
+    let Some(place) = &info.place else { return Ok(()) };
     let unusable = |problem: &str| {
         Code::Policy.because(format!("The secret of `{}` {problem}. The request was not sent.", credential.name))
     };

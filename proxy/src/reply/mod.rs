@@ -5,6 +5,7 @@ pub(crate) mod encodings;
 pub(crate) mod fields;
 pub(crate) mod grpc;
 mod head;
+mod issued;
 mod refusal;
 mod relay;
 mod scrubbing;
@@ -21,11 +22,13 @@ pub(crate) use body::ReplyBody;
 pub(crate) use refusal::RefusalFormat;
 pub(crate) use upgrade::switch_protocols;
 
+use crate::classify::RequestInfo;
 use crate::message::Coding;
 use crate::send::HostBody;
 use encodings::{AcceptedEncodings, Unscrubbable};
 use fields::FieldMasker;
 use grpc::GrpcMessages;
+use issued::{TokenReader, TokenSource};
 use relay::Relay;
 use scrubbing::Scrubbing;
 
@@ -35,11 +38,13 @@ pub(crate) struct ReplyOptions {
     accepted: AcceptedEncodings,
     /// The JSON fields that the credential's preset masks in the reply.
     masked_fields: Vec<&'static str>,
+    token_source: Option<TokenSource>,
 }
 
 impl ReplyOptions {
     /// Also narrows the request to replies that can be scrubbed.
-    pub fn negotiate(head: &mut request::Parts, permit: &Permit) -> Self {
+    pub fn negotiate(head: &mut request::Parts, info: &RequestInfo, permit: &Permit) -> Self {
+        let token_source = TokenSource::negotiate(head, info);
         let masked_fields = masked_fields(permit);
         // A range could hold a field's value without its name. Any server may answer with the whole instead.
         if !masked_fields.is_empty() {
@@ -48,7 +53,7 @@ impl ReplyOptions {
         }
         let has_secrets = permit.reply_may_hold_secrets();
         let accepted = if has_secrets { AcceptedEncodings::narrow(head) } else { AcceptedEncodings::default() };
-        Self { is_head: head.method == Method::HEAD, accepted, masked_fields }
+        Self { is_head: head.method == Method::HEAD, accepted, masked_fields, token_source }
     }
 
     /// The coding to undo.
@@ -65,6 +70,8 @@ pub(crate) fn scrubbed(
     options: ReplyOptions,
     mut permit: Permit,
 ) -> Result<Response<ReplyBody>, Refusal> {
+    issued::note_keys_in_head(response.headers(), &permit);
+    let token_reader = options.token_source.and_then(|source| TokenReader::new(source, &response, &permit));
     let (mut head, body) = response.into_parts();
     let mut scrubber = Scrubber::new(permit.masks());
     if options.is_head || body.is_end_stream() {
@@ -90,7 +97,8 @@ pub(crate) fn scrubbed(
     let fields = masks_fields.then(|| FieldMasker::new(options.masked_fields));
     let scrubbing =
         has_secrets.then(|| Scrubbing::new(scrubber, coding, GrpcMessages::of(&head.headers), fields, is_verbatim));
-    Ok(Response::from_parts(head, ReplyBody::Relayed(Box::new(Relay::new(body, permit, scrubbing)))))
+    let body = ReplyBody::Relayed(Box::new(Relay::new(body, permit, scrubbing)));
+    Ok(Response::from_parts(head, body.read_by(token_reader.map(Box::new))))
 }
 
 fn masked_fields(permit: &Permit) -> Vec<&'static str> {
