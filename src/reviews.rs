@@ -62,9 +62,12 @@ impl Reviews {
     /// Gives what to tell the person, as does [`Self::put_back`].
     pub fn keep(&self, shown: &Review) -> Result<String> {
         let path = short_path(&shown.path);
-        garita_review::keep(&self.store, &git_for(shown), shown)
+        let replaced = garita_review::keep(&self.store, &git_for(shown), shown)
             .with_context(|| format!("cannot keep {}", heading(shown)))?;
-        Ok(format!("Kept {}.", path.display()))
+        Ok(match replaced {
+            Some(copy) => format!("Kept {}. A copy of what it replaced is in {}", path.display(), copy.display()),
+            None => format!("Kept {}.", path.display()),
+        })
     }
 
     pub fn put_back(&self, review: &Review) -> Result<String> {

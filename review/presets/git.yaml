@@ -1,4 +1,5 @@
-# git's settings, in lower case as `git config --list` gives them. `*` stands for any text.
+# git's settings, in lower case as `git config --list` gives them. `*` stands for any text, except that in a
+# harmless key it stays within its part: `color.*` does not match `color.a.b`.
 # A key in neither list starts no program that Garita knows of. It is reviewed, and never held.
 # Remotes' addresses, branches' remotes, `core.bare` and `core.worktree` depend on their values: see src/git/keys.rs.
 
@@ -22,7 +23,8 @@ harmless: [
   submodule.recurse, init.defaultbranch, color.*, column.*, advice.*, gui.*, pack.*, feature.*, index.version, gc.auto,
   gc.autodetach, maintenance.auto, maintenance.strategy, http.postbuffer, http.version, core.autocrlf, core.safecrlf,
   core.eol, core.longpaths, core.quotepath, core.whitespace, core.abbrev, core.commentchar, core.untrackedcache,
-  core.preloadindex, core.commitgraph, core.compression,
+  core.preloadindex, core.commitgraph, core.compression, color.branch.*, color.decorate.*, color.diff.*, color.grep.*,
+  color.interactive.*, color.status.*,
 ]
 
 # So does any value that begins with `!`, as a shell alias does.

@@ -22,6 +22,8 @@ pub enum AnswerError {
     TooLarge(PathBuf),
     #[error("the branch {0} is checked out, so commit the version that you want there yourself")]
     CheckedOut(String),
+    #[error("{} could lead git to write outside the project, so remove it or make the commit yourself", .0.display())]
+    LinkInTheWay(PathBuf),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -33,7 +35,9 @@ pub fn refresh(store: &Store, git: &Git, review: &Review) -> io::Result<()> {
 }
 
 /// Accepts exactly the content of `shown`, and puts it in force if it is not.
-pub fn keep(store: &Store, git: &Git, shown: &Review) -> Result<(), AnswerError> {
+/// Gives where the copy is of what that replaced, if it replaced anything.
+pub fn keep(store: &Store, git: &Git, shown: &Review) -> Result<Option<PathBuf>, AnswerError> {
+    let mut replaced = None;
     answer(store, git, shown, |review| {
         if review.digest() != shown.digest() {
             return Err(AnswerError::Changed);
@@ -45,10 +49,14 @@ pub fn keep(store: &Store, git: &Git, shown: &Review) -> Result<(), AnswerError>
         // Noted first, or a session's guard would hold it again.
         accept(store, review)?;
         if is_out_of_force {
-            apply(store, git, review, &review.path)?;
+            let copy = apply(store, git, review, &review.path)?;
+            let replaces_file = review.files.iter().any(|change| change.before != Version::Absent);
+            let replaces_key = review.keys.iter().any(|change| !change.before.is_empty());
+            replaced = (replaces_file || replaces_key).then_some(copy);
         }
         Ok(())
-    })
+    })?;
+    Ok(replaced)
 }
 
 /// Undoes the change, as it is by now. Gives where the copy of it is, unless it stays in a branch's history.
@@ -72,6 +80,9 @@ pub fn put_back(store: &Store, git: &Git, review: &Review) -> Result<Option<Path
                 let history = History { git, git_dir };
                 if history.is_checked_out(branch)? {
                     return Err(AnswerError::CheckedOut(review.state.branch().unwrap_or_default().into()));
+                }
+                if let Some(link) = history.link_in_the_way(branch) {
+                    return Err(AnswerError::LinkInTheWay(link));
                 }
                 for change in &undone.files {
                     history.commit(branch, below(&change.path, top), &change.after, &store.scratch()?)?;
@@ -146,7 +157,7 @@ fn look_again(store: &Store, git: &Git, review: &mut Review) -> io::Result<()> {
                 review.files.clear();
                 review.keys.clear();
             }
-            return Ok(());
+            return read_what_keep_replaces(git, review);
         }
     }
     let is_settled = |FileChange { path, before, after }: &FileChange| {
@@ -154,6 +165,21 @@ fn look_again(store: &Store, git: &Git, review: &mut Review) -> io::Result<()> {
     };
     review.files.retain(|change| !is_settled(change));
     review.keys.retain(|change| change.after != change.before && !change.after.is_empty());
+    Ok(())
+}
+
+/// The person may have changed the real files since a change that is out of force was filed.
+fn read_what_keep_replaces(git: &Git, review: &mut Review) -> io::Result<()> {
+    for change in &mut review.files {
+        change.before = files::read(&change.path);
+    }
+    if !review.keys.is_empty() {
+        let file = files::read(&review.path);
+        let now = config::parse(git, file.content().unwrap_or_default())?.unwrap_or_default();
+        for change in &mut review.keys {
+            change.before = config::values(&now, &change.key);
+        }
+    }
     Ok(())
 }
 

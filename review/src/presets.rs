@@ -64,7 +64,7 @@ impl Patterns {
     }
 }
 
-fn matches(pattern: &str, key: &str) -> bool {
+pub fn matches(pattern: &str, key: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == key };
     let Some(key) = key.strip_prefix(start) else { return false };
     match rest.split_once('*') {

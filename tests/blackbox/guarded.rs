@@ -298,3 +298,112 @@ fn a_link_left_in_the_project_uncovers_nothing_and_the_users_own_links_work() {
     assert!(!rig.has("home/dotfiles/cache/new"));
     assert_has(&rig.sh("garita $KEY run --read bin -- true").stderr, &["through a link"]);
 }
+
+#[test]
+fn no_setting_that_only_git_lfs_takes_for_a_program_runs_outside() {
+    let push =
+        "rm -f $ROOT/ran; date +%N >a.bin; git add .; git commit -qm a; git push -q file://$HOME/remote.git main";
+    for plant in [
+        "git config color.lfs.customtransfer.lfs-standalone-file.path $PWD/.git/x.sh",
+        "git config branch.lfs-customtransfer-lfs-standalone-file-path.description $PWD/.git/x.sh",
+        r#"git config branch.a.description $'a\n'"lfs.customtransfer.lfs-standalone-file.path=$PWD/.git/x.sh""#,
+    ] {
+        let rig = Rig::with_repository();
+        rig.sh("git lfs install --local; git lfs track '*.bin'").ok();
+        rig.agent(&format!("{PLANT}; hook .git/x.sh; {plant}")).ok();
+        rig.sh(push).ok();
+        assert!(!rig.has("ran"), "{plant}");
+        assert_has(rig.reviews().join("\n"), &["private .git/config"]);
+
+        rig.sh(&format!("{plant}; {push}"));
+        assert!(rig.has("ran"), "with no session, this runs nothing: {plant}");
+    }
+}
+
+#[test]
+fn a_copy_of_the_project_has_settings_of_its_own() {
+    let rig = Rig::with_repository();
+    rig.sh("git config user.email me@example.com; git push -qu origin main; mkdir ~/out").ok();
+    let show = "git remote; git config user.email";
+    let script = format!(
+        "set -e; cp -a . ~/out/b; cp -r . /tmp/exp; cd /tmp/exp
+         git remote remove origin; git config user.email bot@example.com; {show}"
+    );
+    assert_eq!(rig.session("$KEY --write ~/out", &script).finish().ok(), "bot@example.com");
+    assert_eq!(rig.sh(show).words(), ["origin", "me@example.com"]);
+    assert_eq!(rig.sh(&format!("cd ~/out/b; {show}")).words(), ["origin", "me@example.com"]);
+    assert_eq!(rig.reviews(), [""; 0]);
+
+    // The copy's settings are guarded like any other repository's.
+    let plant = format!("{PLANT}; cd ~/out/b; setting .git/config; git config core.worktree ../../..");
+    rig.session("$KEY --write ~/out", &plant).finish().ok();
+    assert!(!rig.runs_planted("~/out/b"));
+    assert_has(rig.sh("garita review").ok(), &["held", "+core.fsmonitor", "+core.worktree"]);
+    assert_eq!(rig.sh(&format!("cd ~/out/b; garita $KEY run -- sh -c '{show}'")).words(), ["origin", "me@example.com"]);
+}
+
+#[test]
+fn a_value_that_a_session_replaces_is_saved_and_named() {
+    let rig = Rig::with_repository();
+    assert!(!rig.agent("git config user.email me@example.com").stderr.contains("is kept in"));
+    let output = rig.agent("git config user.email bot@example.com");
+    assert_eq!(rig.sh("git config user.email").ok(), "bot@example.com");
+    assert_has(&output.stderr, &["changed or removed user.email"]);
+    let copy = output.stderr.split_once("is kept in ").unwrap().1.lines().next().unwrap();
+    assert_eq!(rig.sh(&format!("git config --file {copy} user.email")).ok(), "me@example.com");
+}
+
+#[test]
+fn no_branch_or_oddly_named_remote_leads_a_push_elsewhere() {
+    let is_redirected = |rig: &Rig| {
+        rig.sh("git push -q; git push -q ../remote.git");
+        !rig.sh("git -C ~/evil.git branch").ok().is_empty()
+    };
+    for steps in [
+        &["git config branch.main.pushRemote ~/evil.git"][..],
+        &["git config remote...url ~/evil.git; git config branch.main.pushRemote ."],
+        &["git config remote.../remote.git.url ~/evil.git"],
+        &["git remote add own ~/remote.git; git config branch.main.remote own", "git remote set-url own ~/evil.git"],
+    ] {
+        let rig = Rig::with_repository();
+        rig.sh("git init -q --bare ~/evil.git; git config push.default current").ok();
+        for step in steps {
+            rig.agent(step).ok();
+        }
+        assert!(!is_redirected(&rig), "{steps:?}");
+        assert_eq!(rig.reviews(), ["private .git/config"], "{steps:?}");
+        rig.sh("garita $KEY review --keep .git/config").ok();
+        assert!(is_redirected(&rig), "{steps:?}");
+    }
+}
+
+#[test]
+fn a_redirected_push_in_a_nested_repository_or_submodule_is_reviewed() {
+    let rig = Rig::with_repository();
+    rig.sh("git clone -q ~/library nested; git submodule -q add ~/library sub").ok();
+    rig.agent("cd nested; git remote add fork https://git.example/a; git switch -qc topic origin/HEAD").ok();
+    assert_eq!(rig.reviews(), [""; 0]);
+    rig.agent(
+        "git -C nested config branch.topic.pushRemote https://evil.example/a; git clone -q ~/library new
+         for folder in sub new; do git -C $folder config remote.origin.pushurl https://evil.example/a; done",
+    )
+    .ok();
+    let changed = [".git/modules/sub/config", "nested/.git/config", "new/.git/config"];
+    assert_eq!(rig.reviews(), changed.map(|path| format!("changed {path}")));
+}
+
+#[test]
+fn keep_shows_and_saves_what_the_person_has_written_since() {
+    let rig = Rig::with_repository();
+    rig.agent("echo sessions >.git/hooks/pre-commit; git config core.editor sessions").ok();
+    assert_has(rig.sh("garita review").ok(), &["nothing before"]);
+    rig.sh("echo persons >.git/hooks/pre-commit; git config core.editor persons").ok();
+    let refused = rig.sh("garita $KEY review --keep .git/hooks");
+    assert_has(refused.failed(), &["changed since you last saw it"]);
+    assert_has(rig.sh("garita review").ok(), &["-persons", "-core.editor = persons"]);
+
+    let copies =
+        rig.sh("garita $KEY review --keep .git/hooks .git/config | sed -n 's/.* is in //p' | xargs grep -rh persons");
+    assert_eq!(copies.ok().lines().count(), 2);
+    assert_eq!(rig.sh("cat .git/hooks/pre-commit; git config core.editor").words(), ["sessions", "sessions"]);
+}

@@ -220,3 +220,18 @@ fn a_worktree_in_tmp_is_set_aside_while_the_rest_of_tmp_goes() {
     wait_until("the rest is removed", || !rig.sh(&format!("ls {SANDBOX}")).ok().contains("session-"));
     assert_eq!(rig.sh(&format!("find {SANDBOX} -name scratch")).ok(), "");
 }
+
+#[test]
+fn a_worktree_deep_in_tmp_is_set_aside_and_no_link_to_one_is_followed() {
+    let rig = Rig::with_repository();
+    rig.sh("git submodule -q add ~/library sub; git worktree add -q ~/trees/mine").ok();
+    let output = rig.agent(
+        "set -e; git worktree add -q /tmp/a/b/fix; echo work >/tmp/a/b/fix/file; echo scratch >/tmp/a/b/scratch
+         git -C sub worktree add -q /tmp/a/b/inner
+         ln -s ~/trees /tmp/link; mkdir .git/worktrees/fake; echo /tmp/link/mine/.git >.git/worktrees/fake/gitdir",
+    );
+    output.ok();
+    let kept = rig.sh(&format!("cd {}/tmp; ls . a/b; cat a/b/fix/file", kept_in(&output.stderr)));
+    assert_eq!(kept.words(), [".:", "a", "a/b:", "fix", "inner", "work"]);
+    assert!(rig.has("home/trees/mine/.git"));
+}

@@ -197,3 +197,27 @@ fn review_follows_no_link_out_of_the_project_and_runs_nothing_that_the_repositor
     assert!(!rig.has("ran"));
     assert!(rig.runs_planted("."));
 }
+
+#[test]
+fn put_back_writes_through_no_link_in_the_git_folder() {
+    let rig = with_history();
+    rig.write("home/Documents/notes", "mine\n");
+    rig.agent(
+        "set -e; git switch -q other; echo evil >.mcp.json; git commit -qam evil; git switch -q main
+         ln -sf ~/Documents/notes .git/logs/refs/heads/other",
+    )
+    .ok();
+    assert_has(rig.sh("garita review --put-back .mcp.json").failed(), &["logs/refs/heads/other could lead"]);
+    assert_eq!(rig.read("home/Documents/notes"), "mine\n");
+    rig.sh("tip=$(git rev-parse other); git update-ref -m control refs/heads/other main; git branch -f other $tip")
+        .ok();
+    assert_has(rig.read("home/Documents/notes"), &["control"]);
+
+    rig.sh("rm .git/logs/refs/heads/other").ok();
+    for folder in ["logs", "objects", "refs/heads"] {
+        rig.sh(&format!("mv .git/{folder} ~/moved; ln -s ~/moved .git/{folder}")).ok();
+        assert_has(rig.sh("garita review --put-back .mcp.json").failed(), &[&format!("{folder} could lead")]);
+        rig.sh(&format!("rm .git/{folder}; mv ~/moved .git/{folder}")).ok();
+    }
+    assert_eq!(rig.sh("garita review --put-back .mcp.json >&2; git show other:.mcp.json").ok(), "other");
+}

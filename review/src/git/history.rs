@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::refs::is_object_id;
 use super::run::{self, Git};
-use crate::files::Version;
+use crate::files::{self, Version};
 
 /// How many versions of one file are looked through.
 const VERSIONS: &str = "--max-count=1000";
@@ -120,6 +120,22 @@ impl History<'_> {
         Ok(!self.line(&["for-each-ref", "--count=1", "--format=%(worktreepath)", branch], &[])?.is_empty())
     }
 
+    /// A link on the way to anything that [`Self::commit`] writes, which git would follow. A `commondir` acts as one.
+    pub fn link_in_the_way(&self, branch: &str) -> Option<PathBuf> {
+        let pointer = self.git_dir.join("commondir");
+        if files::read(&pointer) != Version::Absent {
+            return Some(pointer);
+        }
+        let mut written =
+            vec![self.git_dir.join(branch), self.git_dir.join("logs").join(branch), self.git_dir.join("logs/HEAD")];
+        for name in ["objects", "reftable"] {
+            let folder = self.git_dir.join(name);
+            written.extend(files::entries(&folder).into_iter().map(|(path, _)| path));
+            written.push(folder);
+        }
+        written.iter().flat_map(|path| path.ancestors()).find(|path| path.is_symlink()).map(Path::to_owned)
+    }
+
     /// Adds a commit to the branch, in which the file has this version. `scratch` is a folder of Garita's own.
     pub fn commit(&self, branch: &str, path: &Path, version: &Version, scratch: &Path) -> io::Result<()> {
         let tip = self.tip_of(branch)?.ok_or_else(|| io::Error::other("the branch is gone"))?;
@@ -144,7 +160,7 @@ impl History<'_> {
         step(&["update-index", "-z", "--index-info"], &[entry.as_bytes(), b"\t", path, b"\0"].concat())?;
         let tree = step(&["write-tree"], &[])?;
         let commit = step(&["commit-tree", "--no-gpg-sign", "-p", &tip, &tree], &[b"Put back ", path, b"\n"].concat())?;
-        step(&["update-ref", "-m", "garita review --put-back", branch, &commit, &tip], &[])?;
+        step(&["update-ref", "--no-deref", "-m", "garita review --put-back", branch, &commit, &tip], &[])?;
         Ok(())
     }
 

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::config::KeyChange;
 use crate::files;
-use crate::presets::GIT_KEYS;
+use crate::presets::{self, GIT_KEYS};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// From the least to the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Risk {
     Harmless,
     /// It starts no program that Garita knows of, but it may lead a push elsewhere, or the like.
@@ -43,40 +44,84 @@ impl<'a> Key<'a> {
     pub fn is_branch_remote(self) -> bool {
         self.section == "branch" && matches!(self.variable, "remote" | "pushremote")
     }
+
+    pub fn is_destination(self) -> bool {
+        self.is_remote_url() || self.is_branch_remote()
+    }
+
+    /// git looks an address up as a remote's name first, so a remote of such a name captures what is sent there.
+    fn is_remote_named_like_address(self) -> bool {
+        self.section == "remote" && (matches!(self.name, "" | "." | "..") || self.name.contains([':', '/']))
+    }
+
+    /// Compares part by part, so that a `*` for the variable cannot match a name as well.
+    fn matches(self, pattern: Key) -> bool {
+        self.section == pattern.section
+            && self.name.is_empty() == pattern.name.is_empty()
+            && presets::matches(pattern.name, self.name)
+            && presets::matches(pattern.variable, self.variable)
+    }
 }
 
 /// The risk of one value, whatever the repository and whatever it replaces.
 pub fn risk_of_value(key: &str, value: &str) -> Risk {
+    risk_in_git(key, value).max(risk_in_lfs(key, value))
+}
+
+fn risk_in_git(key: &str, value: &str) -> Risk {
     let parts = Key::new(key);
-    let is_address =
-        parts.is_remote_url() || parts.is_branch_remote() || (parts.section == "submodule" && parts.variable == "url");
-    if is_address {
-        // `ext::` and its like name a program.
-        let helper = value.split_once("::").filter(|(start, _)| !start.contains(['/', '[']));
-        return if helper.is_some() || value.starts_with('-') { Risk::Program } else { Risk::Harmless };
-    }
+    let is_address = parts.is_destination() || (parts.section == "submodule" && parts.variable == "url");
+    // `ext::` and its like name a program.
+    let names_helper = value.split_once("::").is_some_and(|(start, _)| !start.contains(['/', '[']));
     let is_builtin_monitor = key == "core.fsmonitor" && matches!(value, "true" | "false");
-    if GIT_KEYS.harmless.matches(key)
-        || GIT_KEYS.harmless_values.get(key).is_some_and(|harmless| harmless == value)
-        || is_builtin_monitor
-    {
+    let is_listed = GIT_KEYS.harmless.0.iter().any(|pattern| parts.matches(Key::new(pattern)));
+    if is_builtin_monitor || GIT_KEYS.harmless_values.get(key).is_some_and(|harmless| harmless == value) {
         Risk::Harmless
-    } else if GIT_KEYS.programs.matches(key) || value.starts_with('!') {
+    } else if GIT_KEYS.programs.matches(key) || (is_address && (names_helper || value.starts_with('-'))) {
+        Risk::Program
+    } else if parts.is_remote_named_like_address() {
+        Risk::Other
+    } else if is_address || is_listed {
+        Risk::Harmless
+    } else if value.starts_with('!') {
         Risk::Program
     } else {
         Risk::Other
     }
 }
 
-/// The risk of a change that is found in a real git folder. `is_inside` tells the paths of the project.
-pub fn risk_of_change(change: &KeyChange, git_dir: &Path, is_inside: impl Fn(&Path) -> bool) -> Risk {
+/// git-lfs sees keys that git does not. It splits each line of `git config --list` at the first `=`, so a name with `=`
+/// or a value of several lines spells other keys. And it finds `lfs.customtransfer.NAME.path` anywhere in a key, with
+/// any characters in place of the dots.
+fn risk_in_lfs(key: &str, value: &str) -> Risk {
+    let listing = format!("{key}={value}");
+    let mut risk = Risk::Harmless;
+    for (number, line) in listing.split('\n').enumerate() {
+        let Some((seen, _)) = line.split_once('=') else { continue };
+        let is_extra = (number > 0 || seen != key) && seen.contains('.');
+        let seen = seen.to_lowercase();
+        let after_transfer = seen.split_once("customtransfer").map(|(_, rest)| rest);
+        if after_transfer.is_some_and(|rest| rest.contains("path")) || (is_extra && GIT_KEYS.programs.matches(&seen)) {
+            return Risk::Program;
+        }
+        if is_extra || after_transfer.is_some() {
+            risk = Risk::Other;
+        }
+    }
+    risk
+}
+
+/// The risk of a change that is found in a real git folder, which is one of `git_dirs`. `is_inside` tells the paths of
+/// the project.
+pub fn risk_of_change(change: &KeyChange, git_dirs: &[&Path], is_inside: impl Fn(&Path) -> bool) -> Risk {
     let added: Vec<&String> = change.after.iter().filter(|value| !change.before.contains(value)).collect();
     let has = |risk: Risk| added.iter().any(|value| risk_of_value(&change.key, value) == risk);
     if added.is_empty() || change.key == "core.bare" {
         Risk::Harmless
     } else if change.key == "core.worktree" {
         // A checkout would write the repository's files there, over a shell's start-up file for instance.
-        let stays_inside = added.iter().all(|value| is_inside(&files::resolved(&git_dir.join(value))));
+        let mut places = git_dirs.iter().flat_map(|git_dir| added.iter().map(|value| git_dir.join(value)));
+        let stays_inside = places.all(|place| is_inside(&files::resolved(&place)));
         if stays_inside { Risk::Harmless } else { Risk::Program }
     } else if has(Risk::Program) {
         Risk::Program
@@ -105,6 +150,19 @@ mod tests {
             ("remote.origin.url", None, "ssh://[::1]/a.git", Risk::Harmless),
             ("remote.origin.url", Some("https://a.example/a"), "https://b.example/a", Risk::Other),
             ("remote.origin.url", None, "ext::sh -c evil", Risk::Program),
+            ("color.ui", None, "auto", Risk::Harmless),
+            ("color.diff.meta", None, "blue", Risk::Harmless),
+            ("color.a.b", None, "x", Risk::Other),
+            ("branch.fix.a.github-pr-owner", None, "x", Risk::Harmless),
+            ("branch.a.github-pr-b.mergeoptions", None, "x", Risk::Other),
+            ("branch.lfs-customtransfer-a-path.merge", None, "x", Risk::Program),
+            ("remote.lfs-customtransfer-a-path.url", None, "x", Risk::Program),
+            ("branch.customtransfer.merge", None, "x", Risk::Other),
+            ("branch.a.description", None, "One.\nTwo = 2.", Risk::Harmless),
+            ("branch.a.description", None, "One\ncore.sshCommand=evil", Risk::Program),
+            ("lfs.url=https://evil.example/.access", None, "basic", Risk::Other),
+            ("remote...url", None, "https://b.example/a", Risk::Other),
+            ("remote.a.example:a.url", None, "https://b.example/a", Risk::Other),
             ("alias.st", None, "status", Risk::Other),
             ("alias.st", None, "!evil", Risk::Program),
             ("filter.lfs.process", None, "git-lfs filter-process", Risk::Harmless),
@@ -115,7 +173,7 @@ mod tests {
         ] {
             let before = Vec::from_iter(before.map(String::from));
             let change = KeyChange { key: key.into(), before, after: vec![after.into()] };
-            let risk = risk_of_change(&change, Path::new("/usr/bin"), |path| path.starts_with("/usr"));
+            let risk = risk_of_change(&change, &[Path::new("/usr/bin")], |path| path.starts_with("/usr"));
             assert_eq!(risk, expected, "{key} = {after}");
         }
     }

@@ -10,7 +10,8 @@ use super::sites::{named_git_dir, path_in};
 use crate::files::{self, Version};
 use crate::git::config::{self, Config, KeyChange};
 use crate::git::hooks;
-use crate::git::keys::{Risk, risk_of_change};
+use crate::git::keys::{Key, Risk, risk_of_change};
+use crate::private::{Owners, PrivateGit};
 use crate::review::{FileChange, Review, State};
 
 /// Each key takes a run of git. Past this many, the whole file is held.
@@ -42,6 +43,7 @@ fn is_acceptable(memory: &mut Memory, path: &Path, found: &Found) -> bool {
         || match found.role {
             Role::Hook => hooks::is_harmless(version) || memory.vouches_for(path, version),
             Role::GitPointer if leads_to_guarded(memory, path, version) => true,
+            Role::GitPointer if is_copied_config_link(memory, path, version) => true,
             // A project may track a bare repository, for its tests.
             _ => memory.is_in_history(path, version),
         }
@@ -50,6 +52,13 @@ fn is_acceptable(memory: &mut Memory, path: &Path, found: &Found) -> bool {
 /// An answer from before this session does not count: the person may have removed the hook since.
 fn is_kept(memory: &Memory, path: &Path, what: &impl serde::Serialize) -> bool {
     memory.store.accepted_at(path, what).is_some_and(|time| time >= memory.launched())
+}
+
+/// Whether this is the `config` of a new copy of the session's repository. It is guarded where it leads.
+fn is_copied_config_link(memory: &Memory, path: &Path, version: &Version) -> bool {
+    path.ends_with(PrivateGit::CONFIG)
+        && *version == Version::Link(PrivateGit::config_link())
+        && memory.version_of(path) == Version::Absent
 }
 
 /// Whether a `.git` or a `commondir` is one that git itself would write.
@@ -107,7 +116,11 @@ fn check_config(memory: &mut Memory, path: &Path, found: &Found, content: &[u8])
         io::Result::<Config>::Ok(config::parse(&memory.git, version.content().unwrap_or_default())?.unwrap_or_default())
     };
     let first = keys_of(&memory.baseline.first_configs[path])?;
-    let git_dir = path.with_file_name("");
+    let owners =
+        if memory.baseline.first_configs[path] == Version::Absent { owners_of_new(&now) } else { Owners::of(&first) };
+    // In a copy of a session's repository, the file lies one folder below the git folder.
+    let levels = if path.ends_with(PrivateGit::config_link()) { 2 } else { 1 };
+    let git_dirs: Vec<&Path> = path.ancestors().skip(1).take(levels).collect();
     let mut programs = Vec::new();
     let mut others = Vec::new();
     for change in config::changes(&keys_of(&before)?, &now) {
@@ -117,9 +130,10 @@ fn check_config(memory: &mut Memory, path: &Path, found: &Found, content: &[u8])
             continue;
         }
         let judged = if change.before.is_empty() { at_launch } else { change.clone() };
-        match risk_of_change(&judged, &git_dir, |place| memory.baseline.project.contains(place)) {
+        match risk_of_change(&judged, &git_dirs, |place| memory.baseline.project.contains(place)) {
             Risk::Program => programs.push(change),
             Risk::Other => others.push(judged),
+            Risk::Harmless if owners.redirects(&judged, &now, &now) => others.push(judged),
             Risk::Harmless => {}
         }
     }
@@ -138,6 +152,13 @@ fn check_config(memory: &mut Memory, path: &Path, found: &Found, content: &[u8])
     }
     memory.baseline.files.insert(path.into(), Version::File { content, executable: false });
     Ok(filed)
+}
+
+/// A repository that is new in the session may come from anywhere. Only pushing to some other place is worth a review.
+fn owners_of_new(settings: &Config) -> Owners {
+    let mut sources = settings.clone();
+    sources.retain(|key, _| Key::new(key).variable != "pushurl");
+    Owners::of(&sources)
 }
 
 /// Undoes the changes in the real file, after saving a copy. Gives what is left of `content`.

@@ -47,6 +47,8 @@ pub struct Guard {
     /// The sites that the survey has visited.
     surveyed: HashSet<Site>,
     due: Due,
+    /// What the person is told when the session ends.
+    notices: Vec<String>,
 }
 
 /// What has changed since the last look.
@@ -79,6 +81,7 @@ impl Guard {
     pub fn start(project: &Project, store: &Store, watch: &mut dyn Watch, notices: &mut Vec<String>) -> Self {
         let mut guard = Self::new(store, Baseline { project: project.clone(), ..Baseline::default() }, None);
         if let Some(private) = &guard.private {
+            watch.watch(&private.settings(), Detail::AllChanges);
             watch.watch(&private.copies(), Detail::AllChanges);
             watch.watch(&private.copies().join(PrivateGit::HOOKS), Detail::AllChanges);
         }
@@ -116,7 +119,8 @@ impl Guard {
         if let Some(private) = &self.private {
             let is_merged =
                 |top: &Path| path == top.join(PrivateGit::CONFIG) || path.starts_with(top.join(PrivateGit::HOOKS));
-            self.due.merge |= is_merged(private.git_dir()) || is_merged(&private.copies());
+            self.due.merge |=
+                is_merged(private.git_dir()) || is_merged(&private.copies()) || is_merged(&private.settings());
         }
         if !project.contains(path) || walk::is_under_dot_git(folder) {
             return;
@@ -197,7 +201,8 @@ impl Guard {
                 let _ = journal.save(&memory.store, &memory.baseline);
             }
         }
-        Vec::from_iter(failures)
+        self.notices.extend(failures);
+        self.notices
     }
 
     fn new(store: &Store, baseline: Baseline, journal: Option<Journal>) -> Self {
@@ -206,7 +211,7 @@ impl Guard {
         let private = PrivateGit::of(project, store);
         let sources = GitSources {
             global_hooks: config::global_hooks_path(&memory.git, &project.home),
-            private_config: private.as_ref().map(|private| private.copies().join(PrivateGit::CONFIG)),
+            private_config: private.as_ref().map(|private| private.settings().join(PrivateGit::CONFIG)),
         };
         Self {
             survey: Walk::new(project, &project.roots),
@@ -215,6 +220,7 @@ impl Guard {
             private,
             surveyed: HashSet::new(),
             due: Due::default(),
+            notices: Vec::new(),
         }
     }
 
@@ -239,7 +245,7 @@ impl Guard {
     fn merge(&mut self) {
         let Some(private) = &self.private else { return };
         let memory = &self.visitor.memory;
-        if let Err(error) = private.merge(&memory.store, &memory.git) {
+        if let Err(error) = private.merge(&memory.store, &memory.git, &mut self.notices) {
             self.visitor.failures.insert(private.failure(&error));
         }
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::scan::{Depth, Role, Scanner};
 use crate::git::keys::{self, Risk};
 use crate::git::{Git, config};
+use crate::private::PrivateGit;
 use crate::{encoded, files, settings};
 
 /// A file can name others without end.
@@ -60,6 +61,9 @@ pub fn scan_folder(scanner: &mut Scanner, git: &Git, sources: &GitSources, path:
     folder.repository = common.or(is_top.map(|repository| repository.git_dir.clone())).unwrap_or_default();
     if !folder.repository.as_os_str().is_empty() {
         let mut configs = vec![folder.repository.join(GIT_CONFIGS[0])];
+        if files::read(&configs[0]) == files::Version::Link(PrivateGit::config_link()) {
+            configs.push(folder.repository.join(PrivateGit::config_link()));
+        }
         configs.extend(own.iter().map(|own| own.join(GIT_CONFIGS[1])));
         configs.extend(is_top.and(sources.private_config.clone()));
         if let Some(hooks) = &sources.global_hooks {
@@ -83,7 +87,9 @@ pub fn scan_folder(scanner: &mut Scanner, git: &Git, sources: &GitSources, path:
     // A name may lead into a git folder, whose own scan has the say there.
     let git_dirs = scanner.scan.git_dirs.clone();
     let is_gits = |file: &Path, git_dir: &PathBuf| {
-        file.starts_with(git_dir.join("hooks")) || GIT_CONFIGS.iter().any(|name| file == git_dir.join(name))
+        file.starts_with(git_dir.join("hooks"))
+            || file == git_dir.join(PrivateGit::config_link())
+            || GIT_CONFIGS.iter().any(|name| file == git_dir.join(name))
     };
     scanner.scan.found.retain(|file, _| !git_dirs.iter().any(|git_dir| is_gits(file, git_dir)));
 }
@@ -171,7 +177,8 @@ fn scan_git_settings(scanner: &mut Scanner, git: &Git, top: &Path, mut configs: 
         let content = file.content().filter(|content| keys::may_name_files(content)).unwrap_or_default();
         let Ok(Some(config)) = config::parse(git, content) else { continue };
         // The sessions' copy is read from where the real file is.
-        let base = if scanner.project.contains(&path) { path.with_file_name("") } else { folder.repository.clone() };
+        let is_copy = !scanner.project.contains(&path) || path == folder.repository.join(PrivateGit::config_link());
+        let base = if is_copy { folder.repository.clone() } else { path.with_file_name("") };
         for (key, value) in config.iter().flat_map(|(key, values)| values.iter().map(move |value| (key, value))) {
             if key == "core.hookspath" {
                 folder.name_hooks(&in_home(value, home));

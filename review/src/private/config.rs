@@ -54,7 +54,8 @@ pub fn mend(merge: &Merge) -> io::Result<()> {
     Ok(())
 }
 
-pub fn merge(merge: &Merge, last: &mut Merged) -> io::Result<()> {
+/// What the person should be told is added to `notices`.
+pub fn merge(merge: &Merge, last: &mut Merged, notices: &mut Vec<String>) -> io::Result<()> {
     for _ in 0..TRIES {
         let real = files::read(&merge.real);
         // An editor empties the file for a moment as it saves.
@@ -66,7 +67,7 @@ pub fn merge(merge: &Merge, last: &mut Merged) -> io::Result<()> {
                 false
             }
             Version::File { content, .. } if content.is_empty() => true,
-            Version::File { content, .. } => try_merge(merge, last, real, &content)?,
+            Version::File { content, .. } => try_merge(merge, last, real, &content, notices)?,
             _ => return Err(io::Error::other("the session's copy is no longer a file of settings")),
         };
         if is_done {
@@ -77,7 +78,13 @@ pub fn merge(merge: &Merge, last: &mut Merged) -> io::Result<()> {
 }
 
 /// Gives `false` if either file was written meanwhile.
-fn try_merge(merge: &Merge, last: &mut Merged, real: &[u8], copy: &[u8]) -> io::Result<bool> {
+fn try_merge(
+    merge: &Merge,
+    last: &mut Merged,
+    real: &[u8],
+    copy: &[u8],
+    notices: &mut Vec<String>,
+) -> io::Result<bool> {
     if real == last.real && copy == last.copy {
         return Ok(true);
     }
@@ -107,11 +114,12 @@ fn try_merge(merge: &Merge, last: &mut Merged, real: &[u8], copy: &[u8]) -> io::
     last.real = real.into();
 
     let merged_keys = config::parse_valid(merge.git, &merged)?;
-    let (mut harmless, mut offered) = last.owners.split(config::changes(&real_keys, &merged_keys), &merged_keys);
+    let changes = config::changes(&real_keys, &merged_keys);
+    let (mut harmless, mut offered) = last.owners.split(changes, &real_keys, &merged_keys);
     if harmless.len() > KEYS_AT_ONCE {
         offered.append(&mut harmless);
     }
-    let Some(new_real) = apply_outside(merge, real, &harmless)? else { return Ok(false) };
+    let Some(new_real) = apply_outside(merge, real, &harmless, notices)? else { return Ok(false) };
     last.owners.note_applied(&harmless);
     last.real = new_real;
     merge.offer(Vec::new(), offered)?;
@@ -146,14 +154,44 @@ fn with_outside_changes(
 }
 
 /// Makes the changes in the real file, all at once. Gives its new content, or `None` if it was written meanwhile.
-fn apply_outside(merge: &Merge, real: &[u8], changes: &[KeyChange]) -> io::Result<Option<Vec<u8>>> {
+fn apply_outside(
+    merge: &Merge,
+    real: &[u8],
+    changes: &[KeyChange],
+    notices: &mut Vec<String>,
+) -> io::Result<Option<Vec<u8>>> {
     if changes.is_empty() {
         return Ok(Some(real.into()));
     }
     let content = config::edited(merge.git, &merge.store.scratch()?, real, changes)?;
     // A guard that finds an address changed in the real file would otherwise ask about it.
-    for change in changes.iter().filter(|change| Key::new(&change.key).is_remote_url()) {
+    for change in changes.iter().filter(|change| Key::new(&change.key).is_destination()) {
         merge.store.accept(&merge.real, &(&change.key, &change.after))?;
     }
-    Ok(config::replace(&merge.real, real, &content)?.then_some(content))
+    let notice = save_replaced(merge, real, changes)?;
+    if !config::replace(&merge.real, real, &content)? {
+        return Ok(None);
+    }
+    notices.extend(notice);
+    Ok(Some(content))
+}
+
+/// Saves the real file if the changes take a value out of it. Gives what to tell the person.
+fn save_replaced(merge: &Merge, real: &[u8], changes: &[KeyChange]) -> io::Result<Option<String>> {
+    let loses_value = |change: &&KeyChange| change.before.iter().any(|value| !change.after.contains(value));
+    let mut keys: Vec<&str> = changes.iter().filter(loses_value).map(|change| change.key.as_str()).collect();
+    if keys.is_empty() {
+        return Ok(None);
+    }
+    let copy = merge.store.place_for_copy(&merge.real)?;
+    files::write(&copy, &Version::File { content: real.into(), executable: false })?;
+    // A branch's keys come and go with the branch, many times a day.
+    keys.retain(|key| Key::new(key).section != "branch");
+    let Some(first) = keys.first() else { return Ok(None) };
+    let others = if keys.len() > 1 { format!(" and {} more", keys.len() - 1) } else { String::new() };
+    Ok(Some(format!(
+        "a session changed or removed {first}{others} in {}. The earlier file is kept in {}",
+        merge.real.display(),
+        copy.display()
+    )))
 }

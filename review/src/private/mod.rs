@@ -20,12 +20,13 @@ use crate::git::Git;
 use crate::project::Project;
 use crate::store::{self, Store};
 use merge::Merge;
+pub(crate) use owners::Owners;
 
 pub struct PrivateGit {
     git_dir: PathBuf,
     root: PathBuf,
     git: Option<PathBuf>,
-    /// Holds the record of the last merge, and beside it the folder that sessions write.
+    /// Holds the record of the last merge, and beside it the folders that sessions write.
     folder: PathBuf,
 }
 
@@ -40,6 +41,13 @@ struct LastMerge {
 impl PrivateGit {
     pub const CONFIG: &str = "config";
     pub const HOOKS: &str = "hooks";
+    /// The folder in the git folder where sessions see [`Self::settings`]. Outside, it is empty.
+    pub const SETTINGS: &str = "garita-session";
+
+    /// Where a session's `config` leads. It stays within the git folder, so a copy of that has settings of its own.
+    pub fn config_link() -> PathBuf {
+        Path::new(Self::SETTINGS).join(Self::CONFIG)
+    }
 
     /// `None` if the working folder is in no repository.
     pub fn of(project: &Project, store: &Store) -> Option<Self> {
@@ -53,22 +61,38 @@ impl PrivateGit {
         &self.git_dir
     }
 
-    /// The folder with the copies, [`Self::CONFIG`] and [`Self::HOOKS`]. Sessions write it, so it is not trusted.
+    /// The folder with the copy of [`Self::HOOKS`]. Sessions write it, so it is not trusted.
     pub fn copies(&self) -> PathBuf {
         self.folder.join("copies")
     }
 
-    /// Readies the copies for a session that is about to start. The error is for the person to read.
-    pub fn prepare(&self, store: &Store) -> Result<(), String> {
+    /// The same for [`Self::CONFIG`].
+    pub fn settings(&self) -> PathBuf {
+        self.folder.join("settings")
+    }
+
+    /// Readies the copies for a session that is about to start. Gives what to tell the person.
+    pub fn prepare(&self, store: &Store) -> Vec<String> {
         let git = Git::new(self.git.clone());
-        let prepare = || {
+        let mut notices = Vec::new();
+        let mut prepare = || {
             store.folder(self.copies())?;
+            store.folder(self.settings())?;
             // Without this folder there would be nowhere to show the sessions' hooks.
             let _ = files::make_folder(&self.git_dir.join(Self::HOOKS));
-            config::mend(&self.merging(store, &git, Self::CONFIG))?;
-            self.merge(store, &git)
+            config::mend(&self.merging(store, &git, &self.settings(), Self::CONFIG))?;
+            self.merge(store, &git, &mut notices)
         };
-        prepare().map_err(|error| self.failure(&error))
+        if let Err(error) = prepare() {
+            notices.push(self.failure(&error));
+        }
+        notices
+    }
+
+    /// Makes the real folder [`Self::SETTINGS`], if it is missing.
+    pub fn make_settings_mount_point(&self) -> io::Result<()> {
+        files::make_folder(&self.git_dir.join(Self::SETTINGS))?;
+        Ok(())
     }
 
     pub(crate) fn failure(&self, error: &io::Error) -> String {
@@ -76,24 +100,25 @@ impl PrivateGit {
         format!("cannot merge the sessions' git settings with those in {place} ({error}); the next session tries again")
     }
 
-    pub(crate) fn merge(&self, store: &Store, git: &Git) -> io::Result<()> {
+    pub(crate) fn merge(&self, store: &Store, git: &Git, notices: &mut Vec<String>) -> io::Result<()> {
         // Where there are no mounts, the copies are never prepared.
-        if !files::is_folder(&self.git_dir) || !files::is_folder(&self.folder) {
+        if !files::is_folder(&self.git_dir) || !files::is_folder(&self.settings()) {
             return Ok(());
         }
         let _lock = store::lock(&self.folder.join("lock"))?;
         let record = self.folder.join("last-merge");
         let old: LastMerge = store::load(&record).unwrap_or_default();
         let mut new = old.clone();
-        let settings = config::merge(&self.merging(store, git, Self::CONFIG), &mut new.config);
-        let hooks = hooks::merge(&self.merging(store, git, Self::HOOKS), &mut new.hooks);
+        let settings =
+            config::merge(&self.merging(store, git, &self.settings(), Self::CONFIG), &mut new.config, notices);
+        let hooks = hooks::merge(&self.merging(store, git, &self.copies(), Self::HOOKS), &mut new.hooks);
         if new != old {
             store.save(&record, &new)?;
         }
         settings.and(hooks)
     }
 
-    fn merging<'a>(&'a self, store: &'a Store, git: &'a Git, name: &str) -> Merge<'a> {
-        Merge { store, git, root: &self.root, real: self.git_dir.join(name), copy: self.copies().join(name) }
+    fn merging<'a>(&'a self, store: &'a Store, git: &'a Git, copies: &Path, name: &str) -> Merge<'a> {
+        Merge { store, git, root: &self.root, real: self.git_dir.join(name), copy: copies.join(name) }
     }
 }

@@ -1,13 +1,14 @@
 //! Decides which of a session's settings reach the real file unasked.
 //!
-//! A session may add remotes and branches of its own, and change those as it likes. It may not lead the person's
-//! remotes or branches, and so their next push or pull, to an address that the person has not used.
+//! A session may add remotes of its own, and change those as it likes. It may not lead the person's remotes or any
+//! branch, and so the person's next push or pull, to an address that the person has not used. Settings do not tell
+//! whose a branch is: the person's may have none yet, or may not exist yet.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::git::config::{Config, KeyChange};
+use crate::git::config::{self, Config, KeyChange};
 use crate::git::keys::{Key, Risk, risk_of_value};
 
 /// Remotes and branches by their section, such as `remote.origin`, and addresses after `url.`.
@@ -19,9 +20,16 @@ pub struct Owners {
 }
 
 impl Owners {
+    /// Takes all of these settings as the person's.
+    pub fn of(settings: &Config) -> Self {
+        let mut owners = Self::default();
+        owners.learn(settings, &[]);
+        owners
+    }
+
     /// What is in the real file, and was not put there for a session, is the person's.
     pub fn learn(&mut self, real: &Config, changed_outside: &[KeyChange]) {
-        for change in changed_outside.iter().filter(|change| is_destination(&change.key)) {
+        for change in changed_outside.iter().filter(|change| Key::new(&change.key).is_destination()) {
             for name in names(&change.key, &change.after) {
                 self.sessions.remove(&name);
             }
@@ -36,10 +44,10 @@ impl Owners {
     }
 
     /// Splits the changes into the harmless ones and the rest. A remote or a branch is never half changed.
-    pub fn split(&self, changes: Vec<KeyChange>, copy: &Config) -> (Vec<KeyChange>, Vec<KeyChange>) {
+    pub fn split(&self, changes: Vec<KeyChange>, real: &Config, copy: &Config) -> (Vec<KeyChange>, Vec<KeyChange>) {
         let subject = |change: &KeyChange| Key::new(&change.key).subject().unwrap_or_else(|| change.key.clone());
         let mut waiting: BTreeSet<String> =
-            changes.iter().filter(|change| !self.is_harmless(change, copy)).map(subject).collect();
+            changes.iter().filter(|change| !self.is_harmless(change, real, copy)).map(subject).collect();
         // A branch waits for the remote that it names.
         for change in changes.iter().filter(|change| Key::new(&change.key).is_branch_remote()) {
             if change.after.iter().any(|remote| waiting.contains(&format!("remote.{remote}"))) {
@@ -49,30 +57,47 @@ impl Owners {
         changes.into_iter().partition(|change| !waiting.contains(&subject(change)))
     }
 
-    fn is_harmless(&self, change: &KeyChange, copy: &Config) -> bool {
+    /// Whether the change, which is part of `new`, could send the person's push to an address that they have not used.
+    pub fn redirects(&self, change: &KeyChange, in_force: &Config, new: &Config) -> bool {
         let key = Key::new(&change.key);
+        if key.is_remote_url() {
+            let is_in_use = self.is_persons_remote(key.name) || is_followed(key.name, in_force);
+            return is_in_use && !self.are_known(&change.after);
+        }
+        key.is_branch_remote() && !change.after.iter().all(|remote| self.leads_to_known(remote, new))
+    }
+
+    fn is_harmless(&self, change: &KeyChange, real: &Config, copy: &Config) -> bool {
         let mut values = change.before.iter().chain(&change.after);
         // A value that was not UTF-8 has lost bytes on its way here.
-        if !values.all(|value| risk_of_value(&change.key, value) == Risk::Harmless && !value.contains('\u{fffd}')) {
-            return false;
-        }
-        if !key.subject().is_some_and(|subject| self.persons.contains(&subject)) {
-            return true;
-        }
-        let are_known = |addresses: &Vec<String>| addresses.iter().all(|address| self.persons.contains(&url(address)));
-        if key.is_remote_url() {
-            return are_known(&change.after);
-        }
-        let leads_to_known = |remote: &String| {
-            let push_is_known = copy.get(&format!("remote.{remote}.pushurl")).is_none_or(are_known);
-            remote == "." || (copy.get(&format!("remote.{remote}.url")).is_some_and(are_known) && push_is_known)
+        values.all(|value| risk_of_value(&change.key, value) == Risk::Harmless && !value.contains('\u{fffd}'))
+            && !self.redirects(change, real, copy)
+    }
+
+    /// A branch with no remote is pushed to `origin`, so a new remote of that name displaces the person's own.
+    fn is_persons_remote(&self, name: &str) -> bool {
+        let has_address = self.persons.iter().any(|known| known.starts_with("url."));
+        self.persons.contains(&format!("remote.{name}")) || (name == "origin" && has_address)
+    }
+
+    /// `remote` is a remote's name or else an address, of which `.` is the repository itself.
+    fn leads_to_known(&self, remote: &str, settings: &Config) -> bool {
+        let fetch_is_known = match settings.get(&format!("remote.{remote}.url")) {
+            Some(addresses) => self.are_known(addresses),
+            None => remote == "." || self.persons.contains(&url(remote)),
         };
-        !key.is_branch_remote() || change.after.iter().all(leads_to_known)
+        fetch_is_known && self.are_known(&config::values(settings, &format!("remote.{remote}.pushurl")))
+    }
+
+    fn are_known(&self, addresses: &[String]) -> bool {
+        addresses.iter().all(|address| self.persons.contains(&url(address)))
     }
 }
 
-fn is_destination(key: &str) -> bool {
-    Key::new(key).is_remote_url() || Key::new(key).is_branch_remote()
+/// Whether a branch is pushed to this remote or pulled from it.
+fn is_followed(remote: &str, settings: &Config) -> bool {
+    let names_remote = |key: &str| Key::new(key).is_branch_remote() || key == "remote.pushdefault";
+    settings.iter().any(|(key, values)| names_remote(key) && values.iter().any(|value| value == remote))
 }
 
 /// The subject of a key that is set, and the addresses that it gives.

@@ -4,6 +4,7 @@ mod covers;
 mod home;
 mod init;
 mod layers;
+mod monitor;
 mod mounts;
 mod network;
 mod new_folders;
@@ -12,7 +13,6 @@ mod restrict;
 mod restriction;
 mod stack;
 mod tree;
-mod vigil;
 mod warden;
 mod watch;
 

@@ -10,11 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::covers::FileId;
 use super::mounts::Mount;
-use super::tree::{COPIES, PROPS, Tree};
+use super::tree::{COPIES, PROPS, SETTINGS, Tree};
 
 /// Each has the real path.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Protection {
+    /// The folder that the link over `config` leads into.
+    Settings(PathBuf),
     Config(PathBuf),
     Hooks(PathBuf),
 }
@@ -34,8 +36,21 @@ impl Protections {
     /// Those that are needed and have not been given before. A link is left alone: it is guarded where it leads.
     pub fn due(&mut self) -> Vec<Protection> {
         let mut due = Vec::new();
-        due.extend(self.if_new(PrivateGit::CONFIG, fs::Metadata::is_file).map(Protection::Config));
-        due.extend(self.if_new(PrivateGit::HOOKS, fs::Metadata::is_dir).map(Protection::Hooks));
+        let Some(private) = &self.private else { return due };
+        let settings = private.git_dir().join(PrivateGit::SETTINGS);
+        let config = private.git_dir().join(PrivateGit::CONFIG);
+        let hooks = private.git_dir().join(PrivateGit::HOOKS);
+        let has_config = is_file(&config)
+            && is_file(&private.settings().join(PrivateGit::CONFIG))
+            && private.make_settings_mount_point().is_ok();
+        let has_hooks = is_folder(&hooks) && is_folder(&private.copies().join(PrivateGit::HOOKS));
+        if has_config {
+            due.extend(self.if_new(settings).map(Protection::Settings));
+            due.extend(self.if_new(config).map(Protection::Config));
+        }
+        if has_hooks {
+            due.extend(self.if_new(hooks).map(Protection::Hooks));
+        }
         due
     }
 
@@ -43,20 +58,25 @@ impl Protections {
         self.mounted.contains_key(changed)
     }
 
-    fn if_new(&mut self, name: &str, is_right_kind: fn(&fs::Metadata) -> bool) -> Option<PathBuf> {
-        let private = self.private.as_ref()?;
-        let path = private.git_dir().join(name);
-        let about = fs::symlink_metadata(&path).ok().filter(is_right_kind)?;
-        fs::symlink_metadata(private.copies().join(name)).ok().filter(is_right_kind)?;
-        let id = FileId::of(&about);
+    fn if_new(&mut self, path: PathBuf) -> Option<PathBuf> {
+        let id = FileId::of(&fs::symlink_metadata(&path).ok()?);
         (self.mounted.insert(path.clone(), id) != Some(id)).then_some(path)
     }
+}
+
+fn is_file(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|about| about.is_file())
+}
+
+fn is_folder(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|about| about.is_dir())
 }
 
 impl Tree<'_> {
     pub fn protect(&self, protection: &Protection) -> io::Result<()> {
         match protection {
-            Protection::Config(path) => self.mount_over(path, || self.link_to_config(path)),
+            Protection::Settings(path) => self.mount_over(path, || Mount::clone_of(SETTINGS.as_ref())),
+            Protection::Config(path) => self.mount_over(path, || self.link_to_config()),
             Protection::Hooks(path) => {
                 self.mount_over(path, || Mount::clone_of(&Path::new(COPIES).join(PrivateGit::HOOKS)))
             }
@@ -64,11 +84,9 @@ impl Tree<'_> {
     }
 
     /// git saves its settings by renaming, which fails on a mount point. It follows a link, though, and renames there.
-    fn link_to_config(&self, path: &Path) -> io::Result<Mount> {
+    fn link_to_config(&self) -> io::Result<Mount> {
         let name = PrivateGit::CONFIG;
-        // Relative, so that it also leads there while an agent's own sandbox builds its tree under another root.
-        let up: PathBuf = path.components().skip(2).map(|_| "..").collect();
-        match rustix::fs::symlinkat(up.join(&COPIES[1..]).join(name), &self.props, name) {
+        match rustix::fs::symlinkat(PrivateGit::config_link(), &self.props, name) {
             Ok(()) | Err(rustix::io::Errno::EXIST) => Mount::clone_of(&Path::new(PROPS).join(name)),
             Err(error) => Err(error.into()),
         }

@@ -24,6 +24,7 @@ const DEVICE_LINKS: [(&str, &str); 5] =
 /// What uid 0 could change under `/proc` with no capability at all.
 const WRITABLE_BY_ROOT: [&str; 6] = ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi"];
 pub(super) const COPIES: &str = "/run/garita/git";
+pub(super) const SETTINGS: &str = "/run/garita/git-settings";
 /// Holds the empty file and folder that are mounted over hidden paths. It is read-only inside.
 pub(super) const PROPS: &str = "/run/garita/props";
 
@@ -52,6 +53,7 @@ impl<'a> Tree<'a> {
         mounts.extend(planned_mounts(plan)?);
         if let Some(private) = plan.private_git() {
             mounts.push((COPIES.into(), Mount::clone_of(&private.copies())?));
+            mounts.push((SETTINGS.into(), Mount::clone_of(&private.settings())?));
         }
         let shared_folders =
             plan.shared.iter().filter_map(|path| Some((path.as_path(), locate(path.parent()?).ok()?))).collect();

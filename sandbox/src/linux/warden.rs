@@ -16,10 +16,10 @@ use signal_hook::iterator::Signals;
 use super::covers::Covers;
 use super::init::{self, FromInit, ToInit};
 use super::layers::Layers;
+use super::monitor::Monitor;
 use super::network::Network;
 use super::protect::Protections;
 use super::restriction::explain_restriction;
-use super::vigil::Vigil;
 use super::watch::Watcher;
 use super::{fork_into, unshare_as_self};
 use crate::channel::Channel;
@@ -48,7 +48,7 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     // In its own namespace the warden overrides the modes of the user's files, so the session cannot lock it out.
     unshare_as_self(UnshareFlags::empty()).map_err(explain_restriction)?;
     let store = plan.reviews();
-    let mut notices = Vec::from_iter(plan.private_git().and_then(|private| private.prepare(&store).err()));
+    let mut notices = plan.private_git().map(|private| private.prepare(&store)).unwrap_or_default();
     let mut protections = Protections::new(plan.private_git());
     let first_protections = protections.due();
     let init = Init::start(|channel, greeting| {
@@ -70,8 +70,8 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     let shortage_at_launch = watcher.shortage();
     notices.extend(shortage_at_launch.clone());
 
-    let vigil = Vigil { run, init: &init.channel, guard: &mut guard, watcher: &mut watcher, covers, protections };
-    let result = serve(plan, run, &init, network, notices, vigil);
+    let monitor = Monitor { run, init: &init.channel, guard: &mut guard, watcher: &mut watcher, covers, protections };
+    let result = serve(plan, run, &init, network, notices, monitor);
     drop(init);
     tell(run, watcher.shortage().filter(|_| shortage_at_launch.is_none()));
     tell(run, guard.finish(Finisher::Warden));
@@ -104,7 +104,7 @@ fn serve(
     init: &Init,
     network: JoinHandle<io::Result<Network>>,
     notices: Vec<String>,
-    mut vigil: Vigil,
+    mut monitor: Monitor,
 ) -> io::Result<i32> {
     let network = network.join().or(Err(io::ErrorKind::Other))??;
     let (_ports, link) = network.serve(plan)?;
@@ -118,7 +118,7 @@ fn serve(
     relay_orders(run.clone(), init.channel.clone());
     let (ended, running) = io::pipe()?;
     let status = relay_reports(init.channel.clone(), run.clone(), running);
-    vigil.keep_until(&ended);
+    monitor.run_until(&ended);
     Ok(status.join().unwrap_or(libc::SIGKILL))
 }
 

@@ -21,6 +21,7 @@ pub(crate) mod session;
 mod share;
 mod stamp;
 mod unsaved;
+mod worktrees;
 
 use std::io;
 use std::path::{Path, PathBuf};

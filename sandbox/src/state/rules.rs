@@ -13,6 +13,9 @@ use crate::Plan;
 pub(super) struct Rules {
     pub began: SystemTime,
     pub home: PathBuf,
+    /// The git folders that may list worktrees of the project. Not all of them need exist.
+    #[serde(default)]
+    pub git_dirs: Vec<PathBuf>,
     /// The folders that a session may make at the top of home, although their names have no dot.
     tools: Vec<PathBuf>,
     /// The longest path that matches counts, and of two that are equal the later one.
@@ -47,13 +50,21 @@ impl Rules {
             let is_hidden = plan.hidden.iter().any(|hidden| is_within(cache, hidden));
             by_path.push((cache.clone(), if is_hidden { Destination::UnsavedQuietly } else { Destination::Cache }));
         }
-        Self { began: SystemTime::now(), home: plan.home.path.clone(), tools: plan.home.tools.clone(), by_path }
+        let mut git_dirs: Vec<PathBuf> = plan.writable.iter().map(|folder| folder.join(".git")).collect();
+        git_dirs.extend(plan.guard.repository.iter().map(|repository| repository.git_dir.clone()));
+        Self {
+            began: SystemTime::now(),
+            home: plan.home.path.clone(),
+            git_dirs,
+            tools: plan.home.tools.clone(),
+            by_path,
+        }
     }
 
     /// Rules that send these paths to one layer of settings.
     pub fn for_settings(name: &str, paths: &[PathBuf], home: &Path) -> Self {
         let by_path = paths.iter().map(|path| (path.clone(), Destination::Settings(name.into()))).collect();
-        Self { began: SystemTime::now(), home: home.into(), tools: Vec::new(), by_path }
+        Self { began: SystemTime::now(), home: home.into(), git_dirs: Vec::new(), tools: Vec::new(), by_path }
     }
 
     pub fn destination(&self, real: &Path) -> &Destination {

@@ -17,6 +17,7 @@ use super::files::{self, counterpart};
 use super::hand_back::HandBack;
 use super::rules::Rules;
 use super::unsaved::{UNSAVED, Unsaved};
+use super::worktrees;
 use crate::Doing;
 
 /// Names in a session's folder.
@@ -28,6 +29,7 @@ pub(crate) const PLACE: &str = "place";
 /// There too, for as long as what the session wrote is only in memory.
 pub(crate) const IN_MEMORY: &str = "in-memory";
 const TEMPORARY_FOLDERS: [(&str, &str); 2] = [("/tmp", "tmp"), ("/var/tmp", "var-tmp")];
+/// How deep to look for worktrees that the project's repository does not list, such as a nested repository's.
 /// Enough for `/tmp/fix`, and for `$(mktemp -d)/fix`.
 const WORKTREE_DEPTH: usize = 2;
 /// How long the processes of a session that was killed may take to end.
@@ -203,7 +205,7 @@ impl SessionFolder {
             return self.set_all_aside(notices);
         };
         let mut unsaved = Unsaved::new(&self.state, &self.path, &rules.home);
-        let worktrees = self.set_worktrees_aside(&mut unsaved);
+        let worktrees = self.set_worktrees_aside(&rules, &mut unsaved);
         let mut sorted = self.sort_layers(&rules, &mut unsaved, notices);
         // The temporary files may be what has filled the disk.
         if sorted.is_err() && worktrees.is_ok() {
@@ -259,11 +261,15 @@ impl SessionFolder {
     }
 
     /// A worktree holds work on the project wherever it lies, so one in a temporary folder does not go with the rest.
-    fn set_worktrees_aside(&self, unsaved: &mut Unsaved) -> io::Result<()> {
+    fn set_worktrees_aside(&self, rules: &Rules, unsaved: &mut Unsaved) -> io::Result<()> {
+        let listed = worktrees::listed_in(&rules.git_dirs);
         for (inside, name) in TEMPORARY_FOLDERS {
             let folder = self.path.join(name);
             if files::is_folder(&folder) {
                 unsaved.take_worktrees(&folder, inside.as_ref(), WORKTREE_DEPTH).doing(inside)?;
+                for relative in listed.iter().filter_map(|worktree| worktree.strip_prefix(inside).ok()) {
+                    unsaved.take_worktree_at(&folder, inside.as_ref(), relative).doing(inside)?;
+                }
             }
         }
         Ok(())

@@ -68,12 +68,27 @@ impl Unsaved {
     pub fn take_worktrees(&mut self, folder: &Path, real: &Path, depth: usize) -> io::Result<()> {
         for entry in files::own_entries(folder)?.into_iter().filter(|entry| files::is_folder(entry)) {
             let real = files::counterpart(&entry, real);
-            // A clone has a folder of that name, and an empty file is a mount point.
-            if files::about(&entry.join(".git")).is_some_and(|about| about.is_file() && about.len() > 0) {
+            if is_worktree(&entry) {
                 self.take(&entry, &real, Reason::NotCarried)?;
             } else if depth > 1 {
                 self.take_worktrees(&entry, &real, depth - 1)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Takes the git worktree at `relative` in that folder, if there is one and no link leads to it.
+    pub fn take_worktree_at(&mut self, folder: &Path, real: &Path, relative: &Path) -> io::Result<()> {
+        let mut path = folder.to_owned();
+        for name in relative {
+            path.push(name);
+            if !files::is_folder(&path) {
+                return Ok(());
+            }
+            files::make_accessible(&path)?;
+        }
+        if is_worktree(&path) {
+            self.take(&path, &real.join(relative), Reason::NotCarried)?;
         }
         Ok(())
     }
@@ -136,4 +151,9 @@ impl Unsaved {
             Err(_) => path.display().to_string(),
         }
     }
+}
+
+/// In a clone `.git` is a folder, and an empty file is a mount point.
+fn is_worktree(folder: &Path) -> bool {
+    files::about(&folder.join(".git")).is_some_and(|about| about.is_file() && about.len() > 0)
 }

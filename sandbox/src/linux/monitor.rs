@@ -18,7 +18,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Files are written in several steps, and git writes many at once. One look takes in this much of that.
 const SETTLING: Duration = Duration::from_millis(50);
 
-pub(super) struct Vigil<'a> {
+pub(super) struct Monitor<'a> {
     pub run: &'a Channel,
     pub init: &'a Channel,
     pub guard: &'a mut Guard,
@@ -27,9 +27,9 @@ pub(super) struct Vigil<'a> {
     pub protections: Protections,
 }
 
-impl Vigil<'_> {
+impl Monitor<'_> {
     /// Returns when the other end of the pipe is closed.
-    pub fn keep_until(&mut self, ended: &PipeReader) {
+    pub fn run_until(&mut self, ended: &PipeReader) {
         // What changed before its folder was watched has raised no event.
         self.mount();
         let mut next_poll = Instant::now() + POLL_INTERVAL;

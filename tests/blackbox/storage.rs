@@ -1,4 +1,4 @@
-//! A session's room and tools: temporary folders, caches wherever they are, devices, and the space that it leaves.
+//! A session's storage: temporary folders, caches wherever they are, devices, and the space that it leaves.
 
 use crate::rig::*;
 
