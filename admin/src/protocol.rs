@@ -155,7 +155,9 @@ pub struct Prepared {
     pub exports: Exports,
     pub sandbox: Sandbox,
     pub own_ports: Vec<u16>,
-    /// By the agent's command. There are none where the policy shares the real logins.
+    /// The policy gives sessions their agents' real logins.
+    pub shares_logins: bool,
+    /// By the agent's command.
     pub login_placeholders: BTreeMap<String, Placeholders>,
     /// Whether the policy tunnels any host.
     pub has_tunnels: bool,

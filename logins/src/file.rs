@@ -6,12 +6,14 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use garita_policy::{LoginPart, Secret};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::format::Format;
 use crate::lock::{Lock, LockName};
 use crate::login::{Login, Tokens};
+use crate::settings_key::{key_in_settings, read_settings};
 
 /// The name is fixed, so that sessions can be kept from seeing it.
 const DRAFT: &str = ".garita-login-draft";
@@ -31,6 +33,8 @@ pub struct LoginFile {
     pub agent: String,
     /// Only its last part may be a link. The file need not exist.
     pub path: PathBuf,
+    /// The settings file that holds the agent's API key, where that is not in `path`.
+    pub key_source: Option<PathBuf>,
 }
 
 /// The right to change the file, with the room on the disk for that. No token is spent without one.
@@ -53,6 +57,18 @@ impl LoginFile {
             }
         }
         self.read_once()
+    }
+
+    /// What goes into a request.
+    pub fn secret(&self, part: LoginPart) -> Result<Secret, Error> {
+        let secret = match (part, &self.key_source) {
+            (LoginPart::ApiKey, Some(source)) => {
+                let key = read_settings(source).and_then(|text| key_in_settings(&self.agent, &text));
+                key.map(|key| Secret::new(key.as_bytes()))
+            }
+            _ => self.read()?.secret(part),
+        };
+        secret.ok_or(Error::LoggedOut)
     }
 
     /// The file itself, with every link resolved.

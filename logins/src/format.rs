@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use crate::jwt;
 use crate::lock::LockName;
 
+/// Claude Code's settings can have megabytes of notes on projects.
+pub(crate) const MAX_FILE_BYTES: u64 = 256 << 20;
+
 /// Places in the file are JSON pointers.
 pub(crate) struct Format {
     pub access_token: &'static str,

@@ -10,6 +10,7 @@ mod token_call;
 mod format;
 
 mod login;
+mod settings_key;
 
 mod file;
 
@@ -19,6 +20,7 @@ pub use error::Error;
 pub use file::{LoginFile, Update};
 pub use hand_back::HandedBack;
 pub use login::{Login, Placeholders, Tokens};
+pub use settings_key::{key_in_settings, read_settings, swap_key};
 pub use token_call::TokenCall;
 
 #[cfg(test)]

@@ -25,10 +25,11 @@ pub struct Login {
     pub(crate) json: Value,
 }
 
-/// What stands for one agent's tokens, and for an API key in the same file.
+/// What stands for one agent's tokens, and for its API key.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Placeholders {
     pub token: String,
+    /// Without one, the session gets the real key.
     pub key: Option<String>,
 }
 
@@ -85,9 +86,10 @@ impl Login {
             }
         }
         if let Some(pointer) = self.format.api_key
+            && let Some(placeholder) = &placeholders.key
             && self.text(pointer).is_some_and(|key| !garita_policy::looks_like_placeholder(key))
         {
-            copy.set(pointer, placeholders.key.clone().into());
+            copy.set(pointer, placeholder.as_str().into());
         }
         copy.to_text()
     }

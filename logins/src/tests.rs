@@ -6,12 +6,12 @@ use garita_policy::Secret;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Error, HandedBack, LoginFile, Tokens};
+use crate::{Error, HandedBack, LoginFile, Tokens, key_in_settings};
 
 fn file_with(agent: &str, content: &Value) -> (TempDir, LoginFile) {
     let home = TempDir::new().unwrap();
     fs::create_dir(home.path().join(".agent")).unwrap();
-    let file = LoginFile { agent: agent.into(), path: home.path().join(".agent/login.json") };
+    let file = LoginFile { agent: agent.into(), path: home.path().join(".agent/login.json"), key_source: None };
     fs::write(&file.path, content.to_string()).unwrap();
     (home, file)
 }
@@ -52,6 +52,18 @@ fn a_refresh_does_not_undo_a_logout_or_a_login_that_came_meanwhile() {
         fs::write(&file.path, meanwhile.to_string()).unwrap();
         update.renew(spent, &tokens(&json!({"access_token": "new"}))).unwrap();
         assert_eq!(content(&file), meanwhile);
+    }
+}
+
+#[test]
+fn a_key_is_found_however_its_file_was_saved() {
+    let key = "AIza0123456789abcdefghijklmnopqrstuvwxy";
+    for form in ["GEMINI_API_KEY=@", "\u{feff}GEMINI_API_KEY=@\r\n\r\n", "A=b\nexport GEMINI_API_KEY = \"@\" # mine\n"]
+    {
+        assert_eq!(key_in_settings("gemini", &form.replace('@', key)).as_deref(), Some(key), "{form}");
+    }
+    for form in ["# GEMINI_API_KEY=@", "OLD_GEMINI_API_KEY=@", "GEMINI_API_KEY=gateway-@"] {
+        assert_eq!(key_in_settings("gemini", &form.replace('@', key)), None, "{form}");
     }
 }
 

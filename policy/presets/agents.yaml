@@ -9,6 +9,7 @@
     token_url: https://platform.claude.com/v1/oauth/token
     revoke_url: https://platform.claude.com/v1/oauth/token/revoke
     overridden_by: ANTHROPIC_API_KEY
+    key_service: anthropic
     api:
       hosts: [api.anthropic.com, mcp-proxy.anthropic.com]
       shape: {prefix: sk-ant-oat01-, length: 108}
@@ -94,6 +95,7 @@
   login:
     client_id: 681255809395-oo8ft2oprdrnp9e3aqf6av3hmdib135j.apps.googleusercontent.com
     token_url: https://oauth2.googleapis.com/token
+    key_service: gemini
     api:
       # The token itself opens all of Google Cloud.
       hosts: [cloudcode-pa.googleapis.com, oauth2.googleapis.com, www.googleapis.com]

@@ -153,7 +153,7 @@ pub struct AgentLogin {
     pub revoke_url: Option<String>,
     /// The variable whose API key the agent prefers to the subscription.
     pub overridden_by: Option<String>,
-    /// The preset of an API key that the agent may keep in the same file.
+    /// The preset of an API key that the agent may keep in its own files.
     pub key_service: Option<String>,
     /// Where the token goes. A call that is neither in `harmless` nor in `ask` is refused.
     pub api: Service,

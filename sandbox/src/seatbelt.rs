@@ -145,6 +145,7 @@ mod tests {
                 tools: Vec::new(),
                 session_only: Vec::new(),
                 path,
+                ..HomePlan::default()
             },
             state: root.join("state/sandbox"),
             proxy_port: 7000,

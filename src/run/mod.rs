@@ -16,6 +16,7 @@ mod reach;
 mod registration;
 mod repository;
 mod second_mounts;
+mod settings_keys;
 mod stalled;
 pub mod state;
 mod supervise;
@@ -122,6 +123,7 @@ impl Launch {
         let worktrees = Worktrees::before_session(&layout);
 
         let folder = state.begin(&mut plan, &mut state::tell).context("cannot make the session's folder")?;
+        logins.swap_keys(&mut plan);
         let ended = self.run_confined(&plan, &folder, &supplies, watchdog);
         logins.hand_back(&folder);
         folder.finish(&mut state::tell);

@@ -39,6 +39,12 @@ pub struct AgentFiles {
     pub login: Vec<String>,
     /// What an interrupted write of the login leaves, under a name that does not begin with the login's.
     pub login_drafts: Vec<String>,
+    /// Settings that may hold the agent's own API key, with the one that it prefers first.
+    pub api_key_in: Vec<String>,
+    /// Backups of those.
+    pub api_key_backups: Vec<String>,
+    /// The variables and settings that send its API key to another host.
+    pub base_url_settings: Vec<String>,
     /// Folders, which end in `/`, and files. The agent's sessions write the real ones.
     pub history: Vec<String>,
     /// Folders within `history` from which the agent runs programs. Each session gets its own.

@@ -376,6 +376,59 @@ fn an_api_key_in_codexs_login_file_is_brokered() {
     let second = rig.shell("garita $KEY run -- codex login --with-api-key").input("sk-a-second-fake-key");
     assert_has(&second.stderr, &["does not replace your login"]);
     assert_has(rig.read("home/.codex/auth.json"), &[SECRET]);
+
+    rig.agent("echo '# base_url' >~/.codex/config.toml").ok();
+    assert!(!rig.agent("cat ~/.codex/auth.json").ok().contains(SECRET), "a session cannot ask for the real key");
+    rig.write("home/.codex/config.toml", "openai_base_url = 'https://other.example'");
+    assert_has(rig.agent("cat ~/.codex/auth.json").ok(), &[SECRET]);
+}
+
+/// The agent answers with the key that its settings hold, and no file in its session has that key.
+#[track_caller]
+fn assert_key_is_brokered(key: String, command: &str, files: &[(&str, String)]) -> Rig {
+    let rig = Rig::serving(DEPLOY, move |seen| {
+        let mut call = seen.clone();
+        if [seen.header("x-api-key"), seen.header("x-goog-api-key")].contains(&key.as_str()) {
+            call.headers.insert("x-api-key", SECRET.parse().unwrap());
+        }
+        model::answer(&call, "true")
+    });
+    for (path, text) in files {
+        rig.write(path, text);
+    }
+    // The second session gets the settings that the first one left.
+    for _ in 0..2 {
+        assert_answered(&rig.sh(&format!("garita $KEY run -- {command} </dev/null")));
+    }
+    assert_eq!(rig.agent(&format!("grep -rls {REAL} ~; true")).ok(), "");
+    assert_eq!(rig.cards_raised(), [""; 0]);
+    rig
+}
+
+#[test]
+fn an_api_key_in_claude_codes_settings_is_brokered() {
+    let key = format!("sk-ant-api03-0123456789-{REAL}");
+    let command = "claude -p hi --allowedTools Bash";
+    let approved = json!({"approved": [key[key.len() - 20..]]});
+    let in_env = [
+        ("home/.claude/settings.json", json!({"env": {"ANTHROPIC_API_KEY": key}}).to_string()),
+        ("home/.claude.json", json!({"customApiKeyResponses": approved}).to_string()),
+    ];
+    assert_key_is_brokered(key.clone(), command, &in_env);
+
+    let settings = json!({"primaryApiKey": key}).to_string();
+    let from_login = [("home/.claude.json", settings.clone()), ("home/.claude/backups/old", settings)];
+    let rig = assert_key_is_brokered(key.clone(), command, &from_login);
+    assert_has(rig.agent("cat ~/.claude.json").ok(), &["sk-ant-api03-garita", "firstStartTime"]);
+    rig.apply(&format!("{DEPLOY}agent_logins: shared"));
+    assert_has(rig.agent("cat ~/.claude.json").ok(), &[&key, "firstStartTime"]);
+}
+
+#[test]
+fn an_api_key_in_gemini_clis_env_file_is_brokered() {
+    let key = format!("AIza0123456789{REAL}");
+    let files = [("home/.gemini/.env", format!("GEMINI_API_KEY=\"{key}\"\r\n"))];
+    assert_key_is_brokered(key, "env GEMINI_CLI_TRUST_WORKSPACE=true gemini -m gemini-2.5-flash --yolo -p hi", &files);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use garita_gate::{Authority, CardKind, Change, Gate, Launch, PolicyChange, Roots, SessionHandle, Snapshot};
-use garita_policy::{Name, Secret};
+use garita_policy::{AgentLogins, Name, Secret};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::runtime::Handle;
@@ -185,6 +185,7 @@ impl<'a> Connection<'a> {
         done(Prepared {
             exports: self.daemon.exports(&snapshot, scope),
             sandbox: snapshot.policy.sandbox.clone(),
+            shares_logins: snapshot.policy.agent_logins == AgentLogins::Shared,
             login_placeholders: login_placeholders(&snapshot.policy),
             own_ports: self.gate.own_ports.list(),
             has_tunnels: snapshot.policy.has_tunnels,

@@ -7,16 +7,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use garita_caller::ConfinementClaim;
 use garita_gate::{Authority, Launch, SessionHandle};
 use garita_logins::Placeholders;
-use garita_policy::{AgentLogins, LoginPart, Policy};
+use garita_policy::{LoginPart, Policy};
 
 use crate::daemon::Daemon;
 use crate::failure::Failure;
 
 pub(super) fn login_placeholders(policy: &Policy) -> BTreeMap<String, Placeholders> {
     let mut by_agent = BTreeMap::<String, Placeholders>::new();
-    if policy.agent_logins == AgentLogins::Shared {
-        return by_agent;
-    }
     for credential in policy.logins() {
         let Some(source) = credential.login else { continue };
         let placeholders = by_agent.entry(source.agent.command.clone()).or_default();

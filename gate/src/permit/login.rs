@@ -24,8 +24,9 @@ pub(super) struct LoginUse {
 impl LoginUse {
     /// The token or key that is in the file now.
     pub async fn secret(&self) -> Result<Arc<Secret>, Refusal> {
-        let secret = self.read().await?.secret(self.source.part).ok_or_else(|| self.refusal(&Error::LoggedOut))?;
-        let secret = Arc::new(secret);
+        let file = self.file.clone();
+        let part = self.source.part;
+        let secret = Arc::new(self.blocking(move || file.secret(part)).await?);
         // A new value makes every stream rebuild its masks.
         if !self.renewal.slot.remembers(&secret) {
             self.renewal.remember(secret.clone());

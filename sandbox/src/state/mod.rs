@@ -43,6 +43,17 @@ pub struct State {
     budget: Budget,
 }
 
+impl Plan {
+    /// Where the content is that the session would find at this path of its settings: in what an earlier session left,
+    /// or else in the real file. It holds once [`State::begin`] has been called.
+    pub fn source_of_settings(&self, real: &Path) -> PathBuf {
+        let mut layers = self.home.own_settings().map(|own| Layer::settings(&own.name, &self.state, &self.home.path));
+        // A session may have left a link there, to a file that it cannot read itself.
+        let carried = layers.find_map(|layer| layer.find(real)).filter(|place| !place.is_symlink());
+        carried.unwrap_or_else(|| real.into())
+    }
+}
+
 /// What [`State::clean`] did.
 pub struct Cleaned {
     pub freed_bytes: u64,

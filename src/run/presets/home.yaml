@@ -110,6 +110,9 @@ agents:
   claude:
     settings: [.claude, .claude.json, .claude.json.backup, ".claude*.json*", .config/anthropic, .cache/claude-cli-nodejs]
     login: [.claude/.credentials.json]
+    api_key_in: [.claude/settings.json, .claude.json]
+    api_key_backups: [.claude.json.backup, ".claude.json.*", .claude/backups, ".claude/settings.json?*"]
+    base_url_settings: [ANTHROPIC_BASE_URL]
     history: [.claude/projects/, .claude/history.jsonl]
     key_files: [
       .claude.json.backup, ".claude.json.*", ".claude-*.json*", .claude/backups, .claude/.config.json,
@@ -122,6 +125,7 @@ agents:
     settings: [.codex]
     login: [.codex/auth.json]
     login_drafts: [".codex/.auth-*"]
+    base_url_settings: [OPENAI_BASE_URL, base_url]
     history: [.codex/sessions/, .codex/archived_sessions/, .codex/history.jsonl]
     key_files: [.codex/.env, .codex/.credentials.json, .codex/secrets, .codex/shell_snapshots]
     settings_with_keys: [.codex/config.toml, ".codex/*.config.toml"]
@@ -130,6 +134,8 @@ agents:
   gemini:
     settings: [.gemini, .cache/.gemini]
     login: [.gemini/oauth_creds.json, .gemini/google_accounts.json]
+    api_key_in: [.gemini/.env]
+    base_url_settings: [GOOGLE_GEMINI_BASE_URL]
     history: [.gemini/tmp/]
     programs: [.gemini/tmp/bin]
     key_files: [
