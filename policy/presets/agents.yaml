@@ -31,6 +31,7 @@
         - GET /api/claude_cli*/**
         - GET /api/claude_code*/**
         - GET /api/directory/**
+        - GET /api/frame/contract/*
         - GET /api/web/domain_info
         # Feature flags and usage reports
         - POST /api/eval/*

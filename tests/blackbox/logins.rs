@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::rig::model::{self, ANSWER};
 use crate::rig::subscription::{Agent, REAL, Subscription, start_plain_proxy};
@@ -91,12 +91,15 @@ impl Person {
 
     #[track_caller]
     fn assert_nothing_was_refused(&self) {
-        let rows = self.rig.activity();
-        let is_logins = |row: &&Value| row["credential"].as_str().is_some_and(|name| name.ends_with(":login"));
-        assert!(rows.iter().any(|row| is_logins(&row)), "{rows:#?}");
-        let is_refused = |row: &&Value| ["policy", "wrong_host", "misplaced"].iter().any(|code| row["result"] == *code);
-        assert_eq!(rows.iter().filter(is_logins).filter(is_refused).collect::<Vec<_>>(), [&Value::Null; 0]);
-        assert_eq!(self.rig.cards_raised(), [""; 0]);
+        let mut rows = self.rig.activity();
+        rows.retain(|row| row["credential"].as_str().is_some_and(|name| name.ends_with(":login")));
+        assert!(!rows.is_empty());
+        rows.retain(|row| ["policy", "wrong_host", "misplaced"].iter().any(|code| row["result"] == *code));
+        // Claude Code's artifacts publish what they are given, and it works without them.
+        let refused = rows.iter().map(|row| text(&row["action"])).filter(|action| !action.contains("/api/artifacts/"));
+        assert_eq!(refused.collect::<Vec<_>>(), [""; 0]);
+        let is_new_login = |card: &String| card.contains("/token");
+        assert!(self.rig.cards_raised().iter().all(is_new_login), "{:#?}", self.rig.cards_raised());
     }
 }
 
@@ -118,6 +121,7 @@ fn works_and_refreshes(agent: Agent) {
     assert_eq!(person.host.state().generation, 1);
     person.assert_is_logged_in();
     person.assert_nothing_was_refused();
+    assert_eq!(person.rig.cards_raised(), [""; 0]);
     person.assert_no_session_has_a_token();
 
     assert_answered(&person.outside().finish());
@@ -204,6 +208,40 @@ fn gemini_cli_works_and_refreshes_with_placeholders() {
     works_and_refreshes(Agent::Gemini);
 }
 
+/// In a terminal the agents make many more calls as they start. `ready` is on the screen once a prompt can be typed.
+fn works_in_a_terminal(person: &Person, command: &str, ready: &str) {
+    let terminal = Terminal::open(&person.rig);
+    terminal.type_line(&format!("garita $KEY run -- {command}"));
+    terminal.shows(ready);
+    terminal.tmux(&["send-keys", "-l", "first-prompt"]);
+    terminal.shows("first-prompt");
+    wait_until("the agent has answered", || {
+        terminal.press("Enter");
+        terminal.screen().contains(ANSWER)
+    });
+    person.assert_nothing_was_refused();
+}
+
+#[test]
+fn claude_code_has_no_call_refused_in_a_terminal() {
+    let person = Person::new(Agent::Claude, true);
+    let after_the_first_run = json!({
+        "hasCompletedOnboarding": true,
+        "oauthAccount": {"accountUuid": "account", "organizationUuid": "organization", "emailAddress": "test@example.com"},
+        "projects": {person.rig.project().to_str().unwrap(): {"hasTrustDialogAccepted": true}},
+    });
+    person.rig.write("home/.claude.json", after_the_first_run.to_string());
+    works_in_a_terminal(&person, "claude --permission-mode manual --allowedTools Bash", "❯");
+}
+
+#[test]
+fn codex_has_no_call_refused_in_a_terminal() {
+    let person = Person::new(Agent::Codex, true);
+    let trust = format!("[projects.{:?}]\ntrust_level = \"trusted\"\n", person.rig.project());
+    person.rig.write("home/.codex/config.toml", format!("features.enable_request_compression = false\n{trust}"));
+    works_in_a_terminal(&person, "codex -s danger-full-access -a never", "›");
+}
+
 #[test]
 fn claude_code_inside_and_outside_spends_a_refresh_token_once() {
     for first in [First::Session, First::Outside] {
@@ -278,6 +316,7 @@ fn gemini_cli_logs_in_after_a_card_and_logs_out_only_its_session() {
     terminal.type_line("granted");
     assert_has(rig.approve().to_string(), &["NEW LOGIN"]);
     terminal.shows("Type your message");
+    person.assert_nothing_was_refused();
     person.assert_is_logged_in();
 
     terminal.tmux(&["send-keys", "-l", "/auth logout"]);
