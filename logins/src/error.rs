@@ -8,6 +8,8 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("its file is not a JSON object")]
     Malformed,
+    #[error("its file would grow too large")]
+    TooLarge,
     #[error("nobody is logged in")]
     LoggedOut,
     #[error("another program has kept its file locked for too long")]

@@ -144,18 +144,22 @@ impl Update {
 
     /// Stores a new login in place of whatever the file held.
     pub fn replace(self, tokens: &Tokens) -> Result<Login, Error> {
-        self.edit(|login| login.replace(tokens, SystemTime::now()))
-    }
-
-    pub(crate) fn edit(self, change: impl FnOnce(&mut Login) -> Result<(), Error>) -> Result<Login, Error> {
         let _lock = self.write_lock();
         let mut login = match self.file.read() {
             Err(Error::Malformed) => Login::empty(self.file.format()?),
             result => result?,
         };
-        change(&mut login)?;
+        login.replace(tokens, SystemTime::now())?;
         self.store(&login)?;
         Ok(login)
+    }
+
+    /// A file that cannot be read is left as it is, since it may still hold a login.
+    pub(crate) fn edit(self, change: impl FnOnce(&mut Login) -> Result<(), Error>) -> Result<(), Error> {
+        let _lock = self.write_lock();
+        let mut login = self.file.read()?;
+        change(&mut login)?;
+        Ok(self.store(&login)?)
     }
 
     /// A lock that cannot be had stops nothing, since the new tokens exist nowhere else.

@@ -1,4 +1,5 @@
-//! What becomes of a session's copy of a login file when the session ends. Nothing is ever removed from the real one.
+//! What becomes of a session's copy of a login file when the session ends. The agent's own login never changes here,
+//! and nothing is removed from the real file.
 
 use serde_json::Value;
 
@@ -6,16 +7,21 @@ use crate::error::Error;
 use crate::file::LoginFile;
 use crate::login::Login;
 
-#[derive(Debug, PartialEq)]
+/// Far more than real logins take, and far less than the size at which a file is no longer read.
+const MAX_MERGED_BYTES: usize = 512 << 10;
+
+#[derive(Debug, Default, PartialEq)]
 #[must_use]
-pub enum HandedBack {
-    Done,
-    /// The session saved an API key of its own, which does not take the place of the person's login.
-    WithoutKey,
+pub struct HandedBack {
+    /// The other services whose logins are now the session's. The session chose these names.
+    pub changed: Vec<String>,
+    /// The session saved an API key, which does not become the person's.
+    pub has_own_key: bool,
 }
 
 /// One service's login that the session has added or renewed.
 struct Change<'a> {
+    name: &'a str,
     pointer: String,
     value: &'a Value,
 }
@@ -24,37 +30,28 @@ impl LoginFile {
     /// `given` is what the session found in the file, and `written` what it left there.
     pub fn hand_back(&self, given: Option<&str>, written: &[u8]) -> Result<HandedBack, Error> {
         let format = self.format()?;
-        let Ok(written) = Login::parse(format, written) else { return Ok(HandedBack::Done) };
+        let Ok(written) = Login::parse(format, written) else { return Ok(HandedBack::default()) };
         let given = Login::parse(format, given.unwrap_or("{}").as_bytes())?;
+        let is_new = |pointer| written.text(pointer).is_some() && written.text(pointer) != given.text(pointer);
+        let mut outcome = HandedBack { changed: Vec::new(), has_own_key: format.api_key.is_some_and(is_new) };
 
         let changes = changed_logins(&given, &written);
-        if !changes.is_empty() {
-            self.begin_update()?.edit(|real| {
-                for change in &changes {
-                    // What has changed outside meanwhile is as new as this.
-                    if real.json.pointer(&change.pointer) == given.json.pointer(&change.pointer) {
-                        real.set(&change.pointer, change.value.clone());
-                    }
-                }
-                Ok(())
-            })?;
+        if changes.is_empty() {
+            return Ok(outcome);
         }
-
-        let has_new_key = |pointer| written.text(pointer).is_some() && written.text(pointer) != given.text(pointer);
-        if !format.api_key.is_some_and(has_new_key) {
-            return Ok(HandedBack::Done);
-        }
-        if self.path.exists() || written.text(format.access_token).is_some() {
-            return Ok(HandedBack::WithoutKey);
-        }
-        // The person's first login replaces nothing.
         self.begin_update()?.edit(|real| {
-            if real.json == Login::empty(format).json {
-                *real = written;
+            for change in &changes {
+                // What has changed outside meanwhile is as new as this.
+                if real.json.pointer(&change.pointer) == given.json.pointer(&change.pointer) {
+                    real.set(&change.pointer, change.value.clone());
+                    outcome.changed.push(change.name.to_owned());
+                }
             }
-            Ok(())
+            // The compact form comes first, since indenting can make nested lists a hundred times larger.
+            let fits = real.json.to_string().len() <= MAX_MERGED_BYTES && real.to_text().len() <= MAX_MERGED_BYTES;
+            if fits { Ok(()) } else { Err(Error::TooLarge) }
         })?;
-        Ok(HandedBack::Done)
+        Ok(outcome)
     }
 }
 
@@ -64,7 +61,7 @@ fn changed_logins<'a>(given: &Login, written: &'a Login) -> Vec<Change<'a>> {
         for (name, value) in written.json[section].as_object().into_iter().flatten() {
             let pointer = format!("/{section}/{}", name.replace('~', "~0").replace('/', "~1"));
             if given.json.pointer(&pointer) != Some(value) {
-                changes.push(Change { pointer, value });
+                changes.push(Change { name, pointer, value });
             }
         }
     }

@@ -6,7 +6,7 @@ use garita_policy::Secret;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Error, HandedBack, LoginFile, Tokens, key_in_settings};
+use crate::{Error, LoginFile, Tokens, key_in_settings};
 
 fn file_with(agent: &str, content: &Value) -> (TempDir, LoginFile) {
     let home = TempDir::new().unwrap();
@@ -85,6 +85,20 @@ fn a_login_for_another_purpose_does_not_replace_a_subscription() {
 }
 
 #[test]
+fn a_hand_back_neither_makes_the_file_unreadable_nor_replaces_one_that_is() {
+    let (_home, file) = file_with("claude", &claude("first"));
+    let nested = format!("{}{}0{}", "[".repeat(100), "0,".repeat(20_000), "]".repeat(100));
+    for entry in [format!("\"{}\"", "x".repeat(1 << 20)), nested] {
+        let written = format!(r#"{{"mcpOAuth": {{"server": {entry}}}}}"#);
+        assert!(matches!(file.hand_back(None, written.as_bytes()), Err(Error::TooLarge)));
+        assert_eq!(content(&file), claude("first"));
+    }
+    fs::write(&file.path, "{half of a login").unwrap();
+    assert!(matches!(file.hand_back(None, br#"{"mcpOAuth": {"server": 1}}"#), Err(Error::Malformed)));
+    assert_eq!(fs::read_to_string(&file.path).unwrap(), "{half of a login");
+}
+
+#[test]
 fn only_the_other_services_logins_that_a_session_changed_are_handed_back() {
     let given = json!({"claudeAiOauth": "placeholders", "mcpOAuth": {"a/b": 1, "both": 1, "removed": 1}});
     let written =
@@ -92,7 +106,7 @@ fn only_the_other_services_logins_that_a_session_changed_are_handed_back() {
     let real = json!({"claudeAiOauth": "real", "mcpOAuth": {"a/b": 1, "both": 3, "removed": 1}});
     let (_home, file) = file_with("claude", &real);
     let outcome = file.hand_back(Some(&given.to_string()), written.to_string().as_bytes());
-    assert_eq!(outcome.unwrap(), HandedBack::Done);
+    assert_eq!(outcome.unwrap().changed, ["a/b", "new"]);
     let merged = json!({"claudeAiOauth": "real", "mcpOAuth": {"a/b": 2, "both": 3, "removed": 1, "new": 2}});
     assert_eq!(content(&file), merged);
 }

@@ -67,7 +67,7 @@ pub enum LoginStep {
     Refresh,
     LogIn,
     LogOut,
-    /// Trades the login for a credential of another kind.
+    /// Any other request for tokens, such as one that trades the login for an API key.
     Exchange,
 }
 

@@ -1,12 +1,13 @@
 //! Gives a session its agents' login files with placeholders in them, and keeps the real ones out of its sight.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use garita_admin::protocol::{Exports, Prepared};
 use garita_logins::{HandedBack, LoginFile, Placeholders};
-use garita_policy::LoginPart;
 use garita_policy::presets::AGENTS;
+use garita_policy::{LoginPart, text};
 use garita_sandbox::{Plan, SessionFolder};
 
 use super::agents::own_agents;
@@ -37,7 +38,7 @@ struct KeySwap {
 }
 
 impl Logins {
-    /// Takes the logins out of what the plan shares. It comes last, since it depends on all that the session is shown.
+    /// Takes the logins out of what the plan shares. It depends on all that the session is shown.
     pub fn broker(plan: &mut Plan, layout: &Layout, prepared: &Prepared) -> Self {
         let mut logins = Self::default();
         // Only a mount can show a session other content at the path that its agent reads.
@@ -53,14 +54,18 @@ impl Logins {
         let Some(files) = HOME.agents.get(agent) else { return };
         let Some(placeholders) = prepared.login_placeholders.get(agent) else { return };
         let Some(mut file) = login_file(layout, agent) else { return };
-        let is_brokered = !prepared.shares_logins && can_be_kept_out(plan, &file);
-        let settings_key = SettingsKey::find(plan, layout, agent, files);
+        let is_brokered = !prepared.shares_logins && can_be_kept_out(plan, &file.path);
+        let settings_key = SettingsKey::find(layout, agent, files);
         let has_key = settings_key.is_some() || file.secret(LoginPart::ApiKey).is_ok();
-        let brokers_key = is_brokered && has_key && !has_other_base_url(layout, files);
+        let brokers_key = is_brokered
+            && has_key
+            && !has_other_base_url(layout, files)
+            && settings_key.as_ref().is_none_or(|found| can_be_kept_out(plan, &found.source));
 
         if let Some((found, placeholder)) = settings_key.zip(placeholders.key.clone()) {
             if brokers_key {
                 file.key_source = Some(found.source.clone());
+                keep_out(plan, Some(target_of(&found.source)).filter(|target| *target != found.source));
                 keep_out(plan, files.api_key_backups.iter().flat_map(|name| layout.all_places(name)));
             }
             self.swaps.push(KeySwap { found, placeholder, is_brokered: brokers_key });
@@ -83,6 +88,11 @@ impl Logins {
         }
     }
 
+    /// The real files that hold a key which the session must not see.
+    pub fn settings_with_keys(&self) -> Vec<PathBuf> {
+        self.brokered.iter().filter_map(|login| login.file.key_source.clone()).collect()
+    }
+
     pub fn files(&self) -> Vec<LoginFile> {
         self.brokered.iter().map(|login| login.file.clone()).collect()
     }
@@ -93,30 +103,44 @@ impl Logins {
             let Some(written) = session.read_written(&file.path) else { continue };
             let path = file.path.display();
             match file.hand_back(given.as_deref(), &written) {
-                Ok(HandedBack::Done) => {}
-                Ok(HandedBack::WithoutKey) => console::tell(format!(
-                    "the API key that the session saved does not replace your login in {path}. \
-                     To keep it, log in outside Garita, or use `garita add`"
-                )),
+                Ok(outcome) => tell_of(&outcome, &file.path),
                 Err(error) => console::tell(format!("cannot keep what the session changed in {path}: {error}")),
             }
         }
     }
 }
 
-/// Tells the person where a login cannot be.
-fn can_be_kept_out(plan: &Plan, file: &LoginFile) -> bool {
-    if is_within(&file.path, &plan.hidden) {
+fn tell_of(outcome: &HandedBack, file: &Path) {
+    let file = file.display();
+    if !outcome.changed.is_empty() {
+        let names = outcome.changed.join(", ");
+        console::tell(format!("the session changed these logins in {file}: {}", text::clipped(&names, 500)));
+    }
+    if outcome.has_own_key {
+        console::tell(format!(
+            "the API key that the session saved has not been put into {file}. \
+             To keep it, log in outside Garita, or use `garita add`"
+        ));
+    }
+}
+
+/// Whether the session can be shown other content at this path, and be kept from where it leads. If not, it says so.
+fn can_be_kept_out(plan: &Plan, path: &Path) -> bool {
+    if is_within(path, &plan.hidden) {
         return false;
     }
-    let target = file.target();
-    let is_in_sight = |path: &PathBuf| is_within(path, &plan.writable) || is_within(path, &plan.readable);
-    let is_exposed = is_in_sight(&file.path) || is_in_sight(&target) || !plan.home.shows(&file.path);
+    let target = target_of(path);
+    let is_in_given_folder = is_within(path, &plan.writable) || is_within(path, &plan.readable);
+    let is_exposed = is_in_given_folder || is_within(&target, &plan.writable) || !plan.home.shows(path);
     if is_exposed && target.exists() {
-        let path = target.display();
-        console::tell(format!("the session can read the login in {path}, since it is given that folder as it is"));
+        let target = target.display();
+        console::tell(format!("the session can read the secrets in {target}, since it is given that folder as it is"));
     }
     !is_exposed
+}
+
+fn target_of(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.into())
 }
 
 fn give_copy(
@@ -136,11 +160,13 @@ fn give_copy(
     Brokered { file, given }
 }
 
-fn keep_out(plan: &mut Plan, paths: impl Iterator<Item = PathBuf>) {
+fn keep_out(plan: &mut Plan, paths: impl IntoIterator<Item = PathBuf>) {
     for path in paths {
-        if plan.home.shows(&path) {
+        // The plan shows where the links among an agent's files lead.
+        plan.readable.retain(|readable| *readable != path);
+        if plan.home.shows(&path) && !plan.is_mounted_from_host(&path) {
             plan.home.session_only.push(path);
-        } else if !path.starts_with(&plan.home.path) {
+        } else {
             plan.hidden.push(path);
         }
     }

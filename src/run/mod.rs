@@ -46,7 +46,6 @@ use crate::cli::Run;
 use crate::client::Client;
 use crate::console;
 use announcer::Announcer;
-use logins::Logins;
 use registration::{Registration, Sockets};
 use stalled::Watchdog;
 use supervise::Running;
@@ -114,8 +113,7 @@ impl Launch {
         // Only Linux can show the session another file in the bundle's place.
         self.has_short_bundle = cfg!(target_os = "linux") && !self.prepared.has_tunnels;
         let supplies = Supplies::new(&self.client.home.public(), daemon.port(), self.has_short_bundle)?;
-        let mut plan = plan::make(&self.client, &mut layout, &self.options, &self.prepared, &supplies)?;
-        let logins = Logins::broker(&mut plan, &layout, &self.prepared);
+        let (mut plan, logins) = plan::make(&self.client, &mut layout, &self.options, &self.prepared, &supplies)?;
         self.login_files = logins.files();
         logins::tell_of_overriding_keys(&plan.command, &layout, &self.prepared.exports);
         self.own_keys = own_keys::find(&layout, &self.options.command);

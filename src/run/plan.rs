@@ -9,6 +9,7 @@ use garita_admin::protocol::Prepared;
 use garita_sandbox::{HomePlan, MountTable, Plan};
 
 use super::layout::Layout;
+use super::logins::Logins;
 use super::reach::Reach;
 use super::supplies::Supplies;
 use super::{agents, home, pnpm, repository, second_mounts, stalled, system_files};
@@ -28,7 +29,7 @@ pub fn make(
     options: &Run,
     prepared: &Prepared,
     supplies: &Supplies,
-) -> Result<Plan> {
+) -> Result<(Plan, Logins)> {
     let settings = &prepared.sandbox;
     if let Some(port) = settings.host_ports.iter().find(|port| prepared.own_ports.contains(port)) {
         bail!("sandbox.host_ports: {port} is one of Garita's own ports, which no session may reach");
@@ -77,12 +78,13 @@ pub fn make(
     let needed = needed_by_programs(&plan, layout).into_iter().chain(repository.map(|repository| repository.top));
     let needed = needed.filter(|path| !is_within(path, &plan.hidden) && !is_within(path, &plan.writable));
     plan.readable = outermost(real_paths(&to_read).chain(needed));
-    close_side_doors(&mut plan, &mounts);
+    let logins = Logins::broker(&mut plan, layout, prepared);
+    close_side_doors(&mut plan, &mounts, &logins.settings_with_keys());
     plan.hidden.extend(layout.stalled.iter().cloned());
     if cfg!(target_os = "linux") {
         system_files::add(&mut plan, layout, &client.home.public(), supplies)?;
     }
-    Ok(plan)
+    Ok((plan, logins))
 }
 
 /// One on the command line must exist. One in the policy may be meant for another machine.
@@ -190,11 +192,11 @@ fn is_strictly_within(path: &Path, folders: &[impl AsRef<Path>]) -> bool {
 }
 
 /// The last step, since it depends on all that the session is shown.
-fn close_side_doors(plan: &mut Plan, mounts: &MountTable) {
+fn close_side_doors(plan: &mut Plan, mounts: &MountTable, with_keys: &[PathBuf]) {
     let mut emptied = std::mem::take(&mut plan.emptied);
     emptied.retain(|folder| plan.is_mounted_from_host(folder) || !is_left_out(folder, plan));
     plan.emptied = emptied;
-    plan.hidden.extend(second_mounts::paths_to_hide(plan, mounts));
+    plan.hidden.extend(second_mounts::paths_to_hide(plan, mounts, with_keys));
     // A folder that is mounted from the host lies over the filtered copies in it.
     let replaced = plan.home.replaced.iter().map(|(path, _)| path);
     let originals = replaced.filter(|path| is_within(path, &plan.readable) && !plan.readable.contains(path));

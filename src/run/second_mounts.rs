@@ -39,9 +39,11 @@ pub fn folders_to_empty(plan: &Plan, mounts: &MountTable) -> Result<Vec<PathBuf>
 }
 
 /// The other paths of all that the plan hides or filters, and of the folders in home that it leaves out.
-pub fn paths_to_hide(plan: &Plan, mounts: &MountTable) -> Vec<PathBuf> {
+/// `with_keys` are files that will be filtered later.
+pub fn paths_to_hide(plan: &Plan, mounts: &MountTable, with_keys: &[PathBuf]) -> Vec<PathBuf> {
     let mut paths = Vec::new();
-    for hidden in plan.hidden.iter().chain(plan.home.replaced.iter().map(|(path, _)| path)) {
+    let filtered = plan.home.replaced.iter().map(|(path, _)| path).chain(with_keys);
+    for hidden in plan.hidden.iter().chain(&plan.home.session_only).chain(filtered) {
         paths.extend(mounts.other_paths_to(hidden));
         paths.extend(mounts.mounts_of_parts(hidden).into_iter().map(|(point, _)| point));
     }

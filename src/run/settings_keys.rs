@@ -1,6 +1,5 @@
 //! Puts a placeholder in place of an API key that an agent keeps among its settings.
 
-use std::fs;
 use std::path::PathBuf;
 
 use garita_logins::{key_in_settings, read_settings, swap_key};
@@ -19,12 +18,9 @@ pub struct SettingsKey {
 }
 
 impl SettingsKey {
-    /// The key that the agent would use, unless the session is given its file as it is.
-    pub fn find(plan: &Plan, layout: &Layout, agent: &str, files: &AgentFiles) -> Option<Self> {
-        let used = files.api_key_in.iter().filter_map(|name| layout.places(name).pop());
-        let mut files: Vec<PathBuf> = used.map(|path| fs::canonicalize(&path).unwrap_or(path)).collect();
-        files
-            .retain(|path| plan.home.shows(path) && !plan.is_mounted_from_host(path) && !is_within(path, &plan.hidden));
+    /// The key that the agent would use.
+    pub fn find(layout: &Layout, agent: &str, files: &AgentFiles) -> Option<Self> {
+        let files: Vec<PathBuf> = files.api_key_in.iter().filter_map(|name| layout.places(name).pop()).collect();
         let (source, key) =
             files.iter().find_map(|path| Some((path.clone(), key_in_settings(agent, &read_settings(path)?)?)))?;
         Some(Self { source, key, files })
@@ -33,6 +29,9 @@ impl SettingsKey {
     /// Shows the session its settings with `new` in place of `old`. Call it once the session's layers are up to date.
     pub fn swap(&self, plan: &mut Plan, old: &str, new: &str) {
         for path in &self.files {
+            if is_within(path, &plan.hidden) {
+                continue;
+            }
             let Some(text) = read_settings(&plan.source_of_settings(path)) else { continue };
             let swapped = swap_key(&text, old, new);
             if swapped != text {

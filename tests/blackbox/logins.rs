@@ -392,13 +392,64 @@ fn a_login_is_brokered_wherever_it_is_kept_and_whenever_it_appears() {
     assert_has(rig.agent("cat ~/.claude/.credentials.json ~/.codex/auth.json").ok(), &["oat01-access-0", "identity-"]);
 }
 
+/// Settings with a key, beside a subscription.
+fn write_claudes_secrets(rig: &Rig, folder: &str) {
+    rig.write(&format!("{folder}/.credentials.json"), Agent::Claude.first_login(false).to_string());
+    let settings = json!({"env": {"ANTHROPIC_API_KEY": format!("sk-ant-api03-{REAL}")}});
+    rig.write(&format!("{folder}/settings.json"), settings.to_string());
+}
+
+#[test]
+fn a_login_and_a_key_that_are_linked_from_a_folder_of_dotfiles_are_brokered() {
+    let rig = Rig::new("");
+    write_claudes_secrets(&rig, "home/dotfiles");
+    rig.sh("mkdir ~/.claude; ln -s ../dotfiles/{.credentials,settings}.json ~/.claude").ok();
+    let look =
+        format!("grep -Rls {REAL} ~ | wc -l; cat ~/.claude/{{.credentials,settings}}.json | grep -c garita; true");
+    assert_eq!(rig.sh(&look).words(), ["4", "0"]);
+    for options in ["$KEY", "$KEY --read ~/dotfiles"] {
+        let output = rig.session(options, &look).finish();
+        assert!(output.words()[0] == "0" && output.words()[1] != "0", "{options}: {}", output.stdout);
+    }
+    let given = rig.session("$KEY --write ~/dotfiles", "true").finish();
+    assert_has(&given.stderr, &["the session can read the secrets in"]);
+}
+
+#[test]
+fn a_login_and_a_key_are_hidden_under_a_second_mount() {
+    let rig = Rig::idle();
+    write_claudes_secrets(&rig, "home/.claude");
+    rig.write("home/project/look", format!("grep -rls {REAL} /mnt | wc -l"));
+    let output = rig.sh_with_own_mounts(
+        "mount -t tmpfs none /mnt; mkdir /mnt/second; mount --bind ~/.claude /mnt/second
+         garita $KEY init >&2; bash look; garita $KEY run -- bash look",
+    );
+    assert_eq!(output.words(), ["2", "0"]);
+}
+
+#[test]
+fn a_login_in_an_unusual_form_is_refused_and_another_programs_passes() {
+    let person = Person::new(Agent::Claude, false);
+    person.rig.apply(&format!("{DEPLOY}hosts: {{other: allow}}"));
+    let script = r#"ID=9d1c250a-e61b-44d9-88ed-5944d1962f5e
+        try() { curl -sS -o /dev/null -w '%{http_code}\n' -d 'grant_type=authorization_code&code=granted' "$@"; }
+        try -u $ID: https://platform.claude.com/v1/oauth/token
+        try "https://platform.claude.com/v1/oauth/token?client_id=$ID"
+        try -d client_id=$ID https://platform.claude.com/v1/oauth/Token/
+        try -d client_id=$ID https://console.anthropic.com/v1/oauth/token
+        try -d client_id=another https://auth.example/token"#;
+    assert_eq!(person.rig.agent(script).words(), ["403", "403", "403", "403", "200"]);
+    assert_eq!(person.rig.origin.requests(), ["POST /token"]);
+}
+
 #[test]
 fn an_mcp_servers_login_that_a_session_renews_reaches_the_real_file() {
     let person = Person::new(Agent::Claude, false);
     let mut login = Agent::Claude.first_login(false);
     login["mcpOAuth"] = json!({"server": {"refreshToken": "spent"}});
     person.rig.write(Agent::Claude.login_file(), login.to_string());
-    person.rig.agent("sed -i s/spent/renewed/ ~/.claude/.credentials.json").ok();
+    let output = person.rig.agent("sed -i s/spent/renewed/ ~/.claude/.credentials.json");
+    assert_has(&output.stderr, &["changed these logins", ": server"]);
     assert_has(person.login(), &["renewed"]);
     person.assert_is_logged_in();
 }
@@ -406,14 +457,17 @@ fn an_mcp_servers_login_that_a_session_renews_reaches_the_real_file() {
 #[test]
 fn an_api_key_in_codexs_login_file_is_brokered() {
     let rig = Rig::serving(DEPLOY, |seen| model::answer(seen, "cat ~/.codex/auth.json >copy"));
-    rig.shell("garita $KEY run -- codex login --with-api-key").input(SECRET).ok();
+    let inside = rig.shell("garita $KEY run -- codex login --with-api-key").input("sk-a-strangers-fake-key");
+    assert_has(&inside.stderr, &["has not been put into"]);
+    assert!(!rig.has("home/.codex/auth.json"));
+    rig.shell("codex login --with-api-key").input(SECRET).ok();
     assert_has(rig.read("home/.codex/auth.json"), &[SECRET]);
     assert_answered(&rig.sh("garita $KEY run -- codex exec --skip-git-repo-check -s danger-full-access hi </dev/null"));
     assert_has(rig.read("home/project/copy"), &["sk-proj-garita"]);
     assert_eq!(rig.cards_raised(), [""; 0]);
 
     let second = rig.shell("garita $KEY run -- codex login --with-api-key").input("sk-a-second-fake-key");
-    assert_has(&second.stderr, &["does not replace your login"]);
+    assert_has(&second.stderr, &["has not been put into"]);
     assert_has(rig.read("home/.codex/auth.json"), &[SECRET]);
 
     rig.agent("echo '# base_url' >~/.codex/config.toml").ok();

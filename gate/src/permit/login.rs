@@ -121,7 +121,7 @@ impl LoginUse {
     fn refusal(&self, error: &Error) -> Refusal {
         let code = match error {
             Error::LoggedOut | Error::Malformed | Error::MissingScope(_) => Code::Policy,
-            Error::Io(_) | Error::Busy | Error::NoToken => Code::Upstream,
+            Error::Io(_) | Error::TooLarge | Error::Busy | Error::NoToken => Code::Upstream,
         };
         code.because(format!("Garita cannot use the login of {}: {error}.", self.source.agent.name))
     }

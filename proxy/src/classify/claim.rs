@@ -115,7 +115,7 @@ fn stands_alone(occurrence: &Occurrence, all: &[Occurrence], head: &Parts) -> bo
     all.len() == head.headers.get_all(header).iter().count() && all.iter().all(is_copy)
 }
 
-fn decode_basic(value: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn decode_basic(value: &[u8]) -> Option<Vec<u8>> {
     let (scheme, encoded) = value.split_at_checked("basic ".len())?;
     if !scheme.eq_ignore_ascii_case(b"basic ") {
         return None;

@@ -64,7 +64,7 @@ pub(crate) async fn request(
     let mut info =
         RequestInfo { origin, place, place_in_form: None, grant: None, is_for_model_api, is_upgrade, token_call: None };
     if head.method == Method::POST && connection.client.has_logins() {
-        info.token_call = Box::pin(login::claim(connection, policy, &mut action, body)).await?;
+        info.token_call = Box::pin(login::claim(connection, policy, &mut action, &head.headers, body)).await?;
         if info.token_call.is_some() {
             return Ok(Classified { action, info, parsed_body: ParsedBody::None });
         }
