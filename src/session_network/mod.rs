@@ -108,16 +108,19 @@ impl SessionNetwork {
         let proxy = self.proxy.clone();
         let entrypoint = self.entrypoint.clone();
         let unserved = self.unserved.clone();
+        let session = self.session.clone();
         tokio::spawn(async move {
             if let Err(UnknownProtocol(client)) = proxy.serve_direct(&entrypoint, tcp, &target).await {
-                unserved.report(client, Cause::UnknownProtocol, target);
+                // A client that has sent its bytes and left cannot be found any more.
+                let client = if client.is_identified() { client } else { Arc::new(session.as_client()) };
+                unserved.report(&client, Cause::UnknownProtocol, &target);
             }
         });
     }
 
     fn report(&self, cause: Cause, target: &str) {
         if let Ok(target) = Target::parse(target, 443) {
-            self.unserved.report(Arc::new(self.session.as_client()), cause, target);
+            self.unserved.report(&self.session.as_client(), cause, &target);
         }
     }
 

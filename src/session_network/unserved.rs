@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use garita_gate::{Client, Gate};
 use garita_policy::{Code, Target};
 
-/// Past this many, a session's new targets are only logged.
-const MAX_REMEMBERED: usize = 256;
+/// A session can fail without end. Past this many destinations, it gets no more explanations for a while.
+const MAX_EXPLAINED: usize = 256;
+const PAUSE_WHEN_FULL: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Cause {
@@ -21,30 +24,44 @@ pub(super) enum Cause {
 /// Of one session.
 pub(super) struct Unserved {
     gate: Arc<Gate>,
-    /// Clients retry, so each cause and target is explained once.
-    explained: Mutex<HashSet<(Cause, Target)>>,
+    explained: Mutex<Explained>,
+}
+
+/// Clients retry, so each cause and target is explained once.
+struct Explained {
+    failures: HashSet<(Cause, Target)>,
+    last_added: Instant,
 }
 
 impl Unserved {
     pub fn new(gate: Arc<Gate>) -> Self {
-        Self { gate, explained: Mutex::default() }
+        Self { gate, explained: Mutex::new(Explained { failures: HashSet::new(), last_added: Instant::now() }) }
     }
 
-    pub fn report(&self, client: Arc<Client>, cause: Cause, target: Target) {
-        let mut explained = self.explained.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (cause, target.clone());
-        if explained.contains(&key) {
+    pub fn report(&self, client: &Client, cause: Cause, target: &Target) {
+        if !self.explained.lock().unwrap_or_else(PoisonError::into_inner).add(cause, target, Instant::now()) {
             return;
         }
-        let is_remembered = explained.len() < MAX_REMEMBERED && explained.insert(key);
         let description = if cause == Cause::Udp { format!("UDP to {target}") } else { format!("CONNECT {target}") };
-        if is_remembered && cause.deserves_notice(&target) {
-            self.gate.notify_of_failed_connection(&client, &description, cause.explanation());
+        if cause.deserves_notice(target) {
+            self.gate.notify_of_failed_connection(client, &description, cause.explanation());
         }
-        let gate = self.gate.clone();
-        let refusal = Code::Policy.because(cause.explanation());
-        // The gate slows a flood of refusals, which must not hold up the session's other connections.
-        tokio::spawn(async move { gate.refuse(&client, &description, refusal).await });
+        // The gate records a refusal at once, and then only waits to slow the client. This one has left already.
+        self.gate.refuse(client, &description, Code::Policy.because(cause.explanation())).now_or_never();
+    }
+}
+
+impl Explained {
+    /// Gives whether this failure is to be explained.
+    fn add(&mut self, cause: Cause, target: &Target, now: Instant) -> bool {
+        if self.failures.len() == MAX_EXPLAINED {
+            if now.duration_since(self.last_added) < PAUSE_WHEN_FULL {
+                return false;
+            }
+            self.failures.clear();
+        }
+        self.last_added = now;
+        self.failures.insert((cause, target.clone()))
     }
 }
 
@@ -76,5 +93,21 @@ impl Cause {
             Self::HostPort => false,
             Self::UnknownProtocol | Self::PortNotRedirected | Self::OwnPort => true,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_failures_is_explained_only_so_far_and_again_after_a_pause() {
+        let start = Instant::now();
+        let mut explained = Explained { failures: HashSet::new(), last_added: start };
+        let mut add = |port, now| explained.add(Cause::Udp, &Target::parse("a.example", port).unwrap(), now);
+        assert!(add(1, start));
+        assert!(!add(1, start));
+        assert_eq!((2..1000).filter(|port| add(*port, start)).count(), MAX_EXPLAINED - 1);
+        assert!(add(1000, start + PAUSE_WHEN_FULL));
     }
 }

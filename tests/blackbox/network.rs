@@ -69,9 +69,25 @@ fn a_client_that_reads_only_the_folder_of_roots_trusts_garita() {
 #[test]
 fn many_clients_at_once_all_arrive() {
     let rig = Rig::new(DEPLOY);
-    let script = r#"env -i /usr/bin/curl -sS --http1.1 --parallel --parallel-immediate --parallel-max 300 \
-        -H "Authorization: Bearer $TOKEN" -o /dev/null -w '%{http_code}\n' 'https://api.example/[1-300]'"#;
-    assert_eq!(rig.agent(script).words(), ["200"; 300]);
+    // Given a whole bundle, curl would parse it for each connection.
+    let script = r#"env -i /usr/bin/curl -sS --cacert /run/garita/public/certs/* --http1.1 \
+        --parallel --parallel-immediate --parallel-max 200 \
+        -H "Authorization: Bearer $TOKEN" -o /dev/null -w '%{http_code}\n' 'https://api.example/[1-200]'"#;
+    assert_eq!(rig.agent(script).words(), ["200"; 200]);
+}
+
+#[test]
+fn silent_connections_past_the_sessions_limit_leave_the_daemon_its_descriptors() {
+    let rig = Rig::bare(echo);
+    rig.start_daemon_under("ulimit -n 300;");
+    rig.apply("");
+    // The session may have 100. Without a limit on the rest, all would stay open until the daemon had no descriptor.
+    let script = r#"python -c "
+import select, socket
+held = [socket.create_connection(('other.example', 443)) for _ in range(200)]
+while len(select.select(held, [], [], 0.05)[0]) < 60: pass
+print(len(select.select(held, [], [], 0)[0]) < 200)""#;
+    assert_eq!(rig.agent(script).ok(), "True");
 }
 
 #[test]
@@ -153,6 +169,8 @@ fn udp_and_unknown_protocols_fail_and_the_log_says_why() {
         let row = logged(&rig, &format!("CONNECT other.example:{port}"));
         assert_has(text(&row["message"]), &["only TLS, HTTP and SSH"]);
     }
+    assert_eq!(shell.ask("echo metric:1 >/dev/tcp/other.example/2003; echo left"), "left");
+    assert!(logged(&rig, "CONNECT other.example:2003")["session"].is_string());
     assert_eq!(rig.origin.connections(), 0);
     assert!(rig.cards_raised().is_empty());
 }

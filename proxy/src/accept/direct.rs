@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::client_hello::TLS_HANDSHAKE_RECORD;
-use super::connect;
+use super::{connect, server};
 use crate::context::{ClientConnection, Destination, Proxy};
 use crate::message::HEAD_TIMEOUT;
 
@@ -43,14 +43,15 @@ impl Proxy {
         };
         let client = Arc::new(self.gate.identify(entrypoint, peer, local).await);
         let mut received = BytesMut::new();
-        if !client.is_identified() {
-            // It counts against no session, so it gets no time here, and only a moment there to be told why.
-            connect::serve_target(self, client, target.clone(), received, tcp, false).await;
-            return Ok(());
+        let mut protocol = None;
+        if client.is_identified() {
+            let policy = self.gate.secrets.snapshot().ok().map(|snapshot| snapshot.policy.clone());
+            let (patience, if_silent) = expectation(policy, target);
+            protocol = timeout(patience, read_protocol(&mut tcp, &mut received)).await.unwrap_or(if_silent);
+        } else {
+            let reading = async { protocol = read_protocol(&mut tcp, &mut received).await };
+            server::limit_unidentified(Box::pin(reading)).await;
         }
-        let policy = self.gate.secrets.snapshot().ok().map(|snapshot| snapshot.policy.clone());
-        let (patience, if_silent) = expectation(policy, target);
-        let protocol = timeout(patience, read_protocol(&mut tcp, &mut received)).await.unwrap_or(if_silent);
         let is_ssh = match protocol {
             Some(Protocol::TlsOrHttp) => false,
             Some(Protocol::Ssh) => true,
