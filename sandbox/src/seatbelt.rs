@@ -142,8 +142,6 @@ mod tests {
                 settings: vec![Settings { name: "claude".into(), paths: vec![path.join(".claude")], is_own: true }],
                 replaced: vec![(path.join(".npmrc"), "filtered".into())],
                 seeded: Vec::new(),
-                tools: Vec::new(),
-                session_only: Vec::new(),
                 path,
                 ..HomePlan::default()
             },
