@@ -68,6 +68,12 @@ impl Login {
         Some(Secret::new(self.text(pointer)?.as_bytes()))
     }
 
+    /// The agent's own tokens and key. Other services' logins are left out, since a session may have written those.
+    pub fn own_keys(&self) -> impl Iterator<Item = &str> {
+        let pointers = self.token_places().map(|(_, pointer)| pointer).chain(self.format.api_key);
+        pointers.filter_map(|pointer| self.text(pointer))
+    }
+
     /// Whether the access token lasts long enough to need no refresh.
     pub fn is_fresh(&self, now: SystemTime) -> bool {
         self.time_left(now).is_some_and(|left| left > REFRESH_MARGIN)

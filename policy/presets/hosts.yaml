@@ -27,16 +27,17 @@
 
 # The agents' own APIs, with the hosts at which their subscriptions log in and refresh
 - hosts: [api.anthropic.com, claude.ai, console.anthropic.com, platform.claude.com]
-  is_model_api: true
+  model_api: ["* api.anthropic.com/**", POST /v1/oauth/token/**]
   token_endpoints: POST /v1/oauth/token
   # Claude Code's feature flags and usage reports, which it also sends with no key.
   harmless: [POST api.anthropic.com/api/eval/*, POST api.anthropic.com/api/event_logging/**/batch]
 - hosts: [api.openai.com, auth.openai.com, chatgpt.com]
-  is_model_api: true
+  model_api: ["* api.openai.com/**", "* chatgpt.com/backend-api/**", POST auth.openai.com/oauth/*]
   token_endpoints: POST auth.openai.com/oauth/token
   # Codex's login by device code. It gives only a code, which is then traded at the token endpoint.
   harmless: POST auth.openai.com/api/accounts/deviceauth/*
 - hosts: [generativelanguage.googleapis.com, cloudcode-pa.googleapis.com, oauth2.googleapis.com]
-  is_model_api: true
+  model_api: "* /**"
   token_endpoints: POST oauth2.googleapis.com/token
-  key_parameters: [key, $key, oauth_token, bearer_token]
+  # A resumable upload goes to the account that began it, whatever key comes with its id.
+  key_parameters: [key, $key, oauth_token, bearer_token, upload_id]

@@ -9,7 +9,7 @@ use crate::values::Name;
 
 impl Policy {
     pub fn is_model_api(&self, target: &Target) -> bool {
-        self.built_in_group(target).is_some_and(|group| group.is_model_api)
+        self.built_in_group(target).is_some_and(|group| !group.model_api.is_empty())
     }
 
     /// Whether a key that `issuer` has given out is meant for `target` too.

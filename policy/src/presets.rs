@@ -83,9 +83,10 @@ pub struct BodyField {
 #[serde(deny_unknown_fields)]
 pub struct HostGroup {
     pub hosts: List<HostPattern>,
-    /// Whatever carries the agent's own login or key passes.
-    #[serde(default)]
-    pub is_model_api: bool,
+    /// The calls of a model's API that go by a key, and so pass with the agent's own. The service's websites go by
+    /// cookies and ignore a key, so there it proves nothing.
+    #[serde(default, deserialize_with = "exact_rules")]
+    pub(crate) model_api: Rules,
     /// Query parameters that hold a key here, though their names do not say so.
     #[serde(default)]
     pub key_parameters: List<String>,

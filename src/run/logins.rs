@@ -182,7 +182,7 @@ fn copies_of_login(layout: &Layout, files: &AgentFiles) -> Vec<PathBuf> {
     paths
 }
 
-fn login_file(layout: &Layout, agent: &str) -> Option<LoginFile> {
+pub fn login_file(layout: &Layout, agent: &str) -> Option<LoginFile> {
     let name = HOME.agents.get(agent)?.login.first()?;
     Some(LoginFile { agent: agent.into(), path: layout.places(name).pop()?, key_source: None })
 }

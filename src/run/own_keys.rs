@@ -9,6 +9,7 @@ use super::agents::own_agents;
 use super::environment::inherited;
 use super::home::read;
 use super::layout::Layout;
+use super::logins::login_file;
 use super::presets::HOME;
 use crate::findings;
 
@@ -20,9 +21,13 @@ pub fn find(layout: &Layout, command: &[OsString]) -> Vec<KeyFingerprint> {
             keys.push(KeyFingerprint::of(value));
         }
     }
-    for files in own_agents(command).into_iter().filter_map(|agent| HOME.agents.get(agent)) {
+    for agent in own_agents(command) {
+        if let Some(login) = login_file(layout, agent).and_then(|file| file.read().ok()) {
+            keys.extend(login.own_keys().map(KeyFingerprint::of));
+        }
+        let Some(files) = HOME.agents.get(agent) else { continue };
         let env_files = files.key_files.iter().filter(|name| name.ends_with(".env"));
-        let names = files.login.iter().chain(&files.settings_with_keys).chain(env_files);
+        let names = files.settings_with_keys.iter().chain(env_files);
         for text in names.flat_map(|name| layout.all_places(name)).filter_map(|path| read(&path)) {
             match serde_json::from_str(&text) {
                 Ok(json) => add_from_json("", &json, &mut keys),

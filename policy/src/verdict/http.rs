@@ -121,13 +121,14 @@ impl Policy {
         }
         let key_card = self.check_foreign_keys(request)?;
 
-        let is_model_api = self.is_model_api(target);
-        let takes_own_keys = is_model_api || self.credentials_storing_at(target).next().is_some();
+        let is_model_call = |group: &HostGroup| matches!(request.find(&group.model_api), Match::Yes(_));
+        let takes_own_keys = self.built_in_group(target).is_some_and(is_model_call)
+            || self.credentials_storing_at(target).next().is_some();
         let requirements = if takes_own_keys && self.has_accepted_key(action, key_card.is_some()) {
             Requirements::NONE
         } else {
             // A model call is harmless only on the person's own account.
-            let is_read = self.only_reads(request) || (is_harmless && !is_model_api);
+            let is_read = self.only_reads(request) || (is_harmless && !self.is_model_api(target));
             self.judge_by_host(target, class, is_read, requester)?
         };
         Ok(match key_card {

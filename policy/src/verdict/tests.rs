@@ -145,6 +145,11 @@ fn an_own_key_lets_writes_pass_only_at_a_models_api_and_at_storage_hosts() {
     for (line, expected) in [
         ("POST https://chatgpt.com/backend-api/codex/responses", "passes"),
         ("POST http://chatgpt.com/backend-api/codex/responses", "host writes"),
+        ("POST https://chatgpt.com/api/auth/signin", "host writes"),
+        ("POST https://chatgpt.com/backend-api/../api/auth/signin", "host writes"),
+        ("POST https://api.anthropic.com/v1/files", "passes"),
+        ("POST https://platform.claude.com/v1/oauth/token", "passes"),
+        ("POST https://claude.ai/api/auth/verify_magic_link", "host writes"),
         ("PUT https://github-cloud.s3.amazonaws.com/object", "passes"),
         ("PUT https://registry.npmjs.org/package", "host writes"),
         ("POST https://api.example/", "host writes"),

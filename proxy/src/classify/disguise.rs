@@ -21,7 +21,8 @@ const OVERRIDE_HEADERS: [&str; 6] = [
     "x-forwarded-host",
 ];
 const METHOD_FIELD: &str = "_method";
-const GOOGLE_METHOD_PARAMETER: &str = "$httpMethod";
+/// Google's APIs take a request's method, and its headers, from these.
+const GOOGLE_PARAMETERS: [&str; 2] = ["$httpMethod", "$httpHeaders"];
 /// These take no method from JSON, and their calls are too large and frequent to hold for nothing.
 const MODEL_SERVICES: [&str; 3] = ["anthropic", "gemini", "openai"];
 /// Longer than any way of spelling the field's name.
@@ -39,8 +40,10 @@ pub(super) fn check_head(head: &Parts) -> Result<(), Refusal> {
     if count_in_form(query.as_bytes()) > 0 {
         return Err(refusal(METHOD_FIELD));
     }
-    if form_urlencoded::parse(query.as_bytes()).any(|(name, _value)| name == GOOGLE_METHOD_PARAMETER) {
-        return Err(refusal(GOOGLE_METHOD_PARAMETER));
+    for (name, _value) in form_urlencoded::parse(query.as_bytes()) {
+        if GOOGLE_PARAMETERS.contains(&&*name) {
+            return Err(refusal(&name));
+        }
     }
     Ok(())
 }
@@ -177,6 +180,7 @@ mod tests {
             ("/?.method=DELETE", "accept", true),
             ("/?a=b;_method=DELETE", "accept", true),
             ("/?$httpMethod=DELETE", "accept", true),
+            ("/?%24httpHeaders=x-goog-api-key:other", "accept", true),
             ("/", "x-forwarded-for", false),
             ("/_method?payment_method=card&a=_method", "accept", false),
         ];

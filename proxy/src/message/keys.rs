@@ -46,9 +46,10 @@ pub(crate) fn in_cookie(pair: &[u8]) -> Option<KeyFingerprint> {
     (!pair.is_empty()).then(|| KeyFingerprint::of(pair))
 }
 
-/// The keys in the query of a URL that a host has given out, such as its signature.
+/// The keys in the query of a URL that a host has given out, such as its signature or the id of an upload.
 pub(crate) fn in_url(url: &str) -> impl Iterator<Item = KeyFingerprint> {
     let query = url.split_once('?').map_or("", |(_, query)| query);
-    let parameters = form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| sensitive::is_plainly_secret(name));
+    let is_key = |name: &str| sensitive::is_plainly_secret(name) || name == "upload_id";
+    let parameters = form_urlencoded::parse(query.as_bytes()).filter(move |(name, _)| is_key(name));
     parameters.map(|(_, value)| KeyFingerprint::of(value.as_bytes()))
 }

@@ -50,13 +50,14 @@ impl TokenSource {
 
 pub(crate) fn note_keys_in_head(headers: &HeaderMap, permit: &Permit) {
     for (name, value) in headers {
-        let may_hold_key = name == SET_COOKIE || name == LOCATION || keys::is_key_header(name.as_str());
+        let is_url = name == LOCATION || name == "x-goog-upload-url";
+        let may_hold_key = name == SET_COOKIE || is_url || keys::is_key_header(name.as_str());
         let Some(issued) = may_hold_key.then(|| permit.issued_keys()).flatten() else { continue };
         if name == SET_COOKIE {
             if let Some(key) = value.as_bytes().split(|byte| *byte == b';').next().and_then(keys::in_cookie) {
                 issued.add(key);
             }
-        } else if name == LOCATION {
+        } else if is_url {
             for key in keys::in_url(value.to_str().unwrap_or_default()) {
                 issued.add(key);
             }
