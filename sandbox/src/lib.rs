@@ -40,7 +40,7 @@ pub use os::{close_inherited_descriptors, forbid_inspection};
 pub use plan::{GuardPlan, HomePlan, PRIVATE_FOLDERS, Plan, Settings, Substitute};
 pub use stalled::stalled_mounts;
 pub use state::{Cleaned, SessionFolder, State};
-use step::Doing;
+use step::Context;
 
 /// A confined process that is waiting to start, or running.
 pub struct Confined {

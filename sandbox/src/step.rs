@@ -3,12 +3,12 @@
 use std::fmt::{self, Display};
 use std::io;
 
-pub(crate) trait Doing<T> {
-    fn doing(self, step: impl Display) -> io::Result<T>;
+pub(crate) trait Context<T> {
+    fn context(self, step: impl Display) -> io::Result<T>;
 }
 
-impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
-    fn doing(self, step: impl Display) -> io::Result<T> {
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn context(self, step: impl Display) -> io::Result<T> {
         self.map_err(|error| {
             let cause: io::Error = error.into();
             io::Error::new(cause.kind(), StepError { step: step.to_string(), cause })

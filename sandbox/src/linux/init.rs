@@ -22,7 +22,7 @@ use super::restriction::explain_restriction;
 use super::tree::Tree;
 use super::{forbid_inspection, fork_into, network, restrict, unshare_as_self};
 use crate::channel::Channel;
-use crate::{Doing, Plan, drop_stdio};
+use crate::{Context, Plan, drop_stdio};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToInit {
@@ -143,7 +143,7 @@ fn set_up<'a>(
     greeting: UnixStream,
 ) -> io::Result<Session<'a>> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    network::raise_loopback().doing("cannot set up the network")?;
+    network::raise_loopback().context("cannot set up the network")?;
     warden.send_with_descriptors(&FromInit::Network, &[File::open("/proc/self/ns/net")?.as_fd()])?;
     let tree = Tree::build(plan, layers)?;
     for protection in protections {
@@ -174,8 +174,8 @@ fn set_up<'a>(
 fn launch(plan: &Plan, mut greeting: UnixStream, mut to_init: UnixStream) -> i32 {
     // Mounts that a namespace inherits from a more privileged one are locked, so even root cannot lift a cover.
     let confined = unshare_as_self(UnshareFlags::NEWNS)
-        .doing("cannot lock the mounts")
-        .and_then(|()| std::env::set_current_dir(&plan.workdir).doing("cannot enter the working folder"))
+        .context("cannot lock the mounts")
+        .and_then(|()| std::env::set_current_dir(&plan.workdir).context("cannot enter the working folder"))
         .and_then(|()| restrict::apply())
         .and_then(|()| greeting.write_all(b"!"));
     if let Err(error) = confined {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::mounts::{Mount, locate};
 use crate::state::session::{IN_MEMORY, LAYERS, PLACE, RULES};
-use crate::{Doing, Plan};
+use crate::{Context, Plan};
 
 pub(super) struct Layers {
     state: PathBuf,
@@ -20,10 +20,10 @@ pub(super) struct Layers {
 
 impl Layers {
     pub fn new(plan: &Plan) -> io::Result<Self> {
-        let lock = File::open(plan.session.join(RULES)).doing(plan.session.display())?;
+        let lock = File::open(plan.session.join(RULES)).context(plan.session.display())?;
         lock.lock()?;
         let layers = Self { state: plan.state.clone(), session: plan.session.clone(), _lock: lock };
-        make_folder(&layers.stage()).doing(layers.stage().display())?;
+        make_folder(&layers.stage()).context(layers.stage().display())?;
         Ok(layers)
     }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::OFlags;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 
-use crate::Doing;
+use crate::Context;
 use crate::no_links::open_without_links;
 
 pub(super) struct Mount(OwnedFd);
@@ -66,7 +66,7 @@ impl Mount {
 
     /// The file, link or folder with all that is mounted beneath it.
     pub fn clone_of(path: &Path) -> io::Result<Self> {
-        Self::clone_at(locate(path)?, "".as_ref()).doing(path.display())
+        Self::clone_at(locate(path)?, "".as_ref()).context(path.display())
     }
 
     pub fn clone_at(folder: impl AsFd, name: &Path) -> io::Result<Self> {
@@ -107,12 +107,12 @@ impl Mount {
     pub fn attach(&self, target: &Path) -> io::Result<()> {
         let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
         let attached = locate(target).and_then(|place| Ok(rustix::mount::move_mount(&self.0, "", place, "", flags)?));
-        attached.doing(format_args!("cannot mount {}", target.display()))
+        attached.context(format_args!("cannot mount {}", target.display()))
     }
 
     /// Like `attach`, but first makes the mount point if there is none.
     pub fn place(&self, target: &Path) -> io::Result<()> {
-        make_mount_point(target, self.is_folder()?).doing(format_args!("cannot make {}", target.display()))?;
+        make_mount_point(target, self.is_folder()?).context(format_args!("cannot make {}", target.display()))?;
         self.attach(target)
     }
 }

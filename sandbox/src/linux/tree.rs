@@ -16,7 +16,7 @@ use super::layers::{Layers, MemoryLayer};
 use super::mounts::{Mount, locate, make_all_read_only};
 use crate::plan::PRIVATE_FOLDERS;
 use crate::state::session::temporary_folder;
-use crate::{Doing, Plan};
+use crate::{Context, Plan};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] =
@@ -39,10 +39,10 @@ pub(super) struct Tree<'a> {
 
 impl<'a> Tree<'a> {
     pub fn build(plan: &'a Plan, layers: &Layers) -> io::Result<Self> {
-        mount_change("/", Propagation::PRIVATE | Propagation::REC).doing("cannot make the mounts private")?;
+        mount_change("/", Propagation::PRIVATE | Propagation::REC).context("cannot make the mounts private")?;
         // Everything is taken from the host's tree before any of that is covered.
         let mut mounts = system_mounts(plan, layers)?;
-        let home = home::lay_out(plan, layers).doing("cannot lay out the home folder")?;
+        let home = home::lay_out(plan, layers).context("cannot lay out the home folder")?;
         mounts.extend(home.mounts);
         let mut emptied = Vec::new();
         for path in &plan.emptied {
@@ -59,9 +59,9 @@ impl<'a> Tree<'a> {
             plan.shared.iter().filter_map(|path| Some((path.as_path(), locate(path.parent()?).ok()?))).collect();
         // NixOS keeps the system's programs behind links here.
         let system_links = links_in("/run");
-        let processes = Mount::new("proc", &[]).doing("cannot mount /proc")?;
+        let processes = Mount::new("proc", &[]).context("cannot mount /proc")?;
 
-        make_all_read_only().doing("cannot make the host's files read-only")?;
+        make_all_read_only().context("cannot make the host's files read-only")?;
         processes.attach("/proc".as_ref())?;
         mounts.sort_by_key(|(target, _)| target.components().count());
         for (target, mount) in &mounts {

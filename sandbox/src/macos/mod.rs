@@ -13,7 +13,7 @@ use garita_review::{Finisher, Guard, Unwatched};
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use crate::channel::Channel;
-use crate::{Doing, Event, Order, Plan, Report, seatbelt};
+use crate::{Context, Event, Order, Plan, Report, seatbelt};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
@@ -59,7 +59,7 @@ fn confine(
     guard: &mut Guard,
     notices: Vec<String>,
 ) -> io::Result<i32> {
-    seatbelt::furnish(plan, &session.join("home"), "".as_ref()).doing("cannot lay out the home folder")?;
+    seatbelt::furnish(plan, &session.join("home"), "".as_ref()).context("cannot lay out the home folder")?;
     let terminal = rustix::termios::ttyname(io::stderr(), Vec::new()).ok().and_then(|name| name.into_string().ok());
     let profile = seatbelt::profile(plan, session, terminal.as_deref().map(Path::new));
     let confined = || {
@@ -112,7 +112,7 @@ fn prove(mut confined: Command, session: &Path) -> io::Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     fs::write(&file, "canary")?;
     confined.args(["/bin/bash", "-c", CANARY, "bash"]).arg(file).arg(listener.local_addr()?.port().to_string());
-    let output = confined.stdin(Stdio::null()).output().doing(SANDBOX_EXEC)?;
+    let output = confined.stdin(Stdio::null()).output().context(SANDBOX_EXEC)?;
     let problem = || {
         io::Error::other(format!("Seatbelt did not stop a canary. {}", String::from_utf8_lossy(&output.stderr).trim()))
     };

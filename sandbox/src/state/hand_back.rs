@@ -15,7 +15,7 @@ use super::rules::{Destination, Rules};
 use super::share::{Shared, share};
 use super::stamp::{has_changed_since, parts, stamp};
 use super::unsaved::{Reason, Unsaved};
-use crate::Doing;
+use crate::Context;
 
 /// overlayfs sets this on a folder that was removed and made again.
 const OPAQUE: &str = "user.overlay.opaque";
@@ -62,13 +62,13 @@ impl<'a> HandBack<'a> {
 
     /// `written` is an entry of a writable layer, and `real` the path at which the session wrote it.
     pub fn sort(&mut self, written: &Path, real: &Path) {
-        if let Err(error) = self.try_sort(written, real).doing(real.display()) {
+        if let Err(error) = self.try_sort(written, real).context(real.display()) {
             self.error.get_or_insert(error);
         }
     }
 
     pub fn sort_entries(&mut self, written: &Path, real: &Path) {
-        match files::own_entries(written).doing(real.display()) {
+        match files::own_entries(written).context(real.display()) {
             Ok(entries) => {
                 for entry in entries {
                     self.sort(&entry, &counterpart(&entry, real));

@@ -36,7 +36,7 @@ use session::{
 };
 use unsaved::{OUTDATED, Reason, UNSAVED, Unsaved};
 
-use crate::{Doing, HomePlan, Plan};
+use crate::{Context, HomePlan, Plan};
 
 pub struct State {
     path: PathBuf,
@@ -78,7 +78,7 @@ impl State {
     /// Makes a folder for the session and names it in the plan. The layers that the session will get give way to
     /// whatever the person has changed since.
     pub fn begin(&self, plan: &mut Plan, tell: Tell) -> io::Result<SessionFolder> {
-        files::make_private_folder(&self.path).doing(self.path.display())?;
+        files::make_private_folder(&self.path).context(self.path.display())?;
         let one_at_a_time = lock_layers(&self.path)?;
         let name = SessionFolder::new_path(&self.path);
         let mut unsaved = Unsaved::new(&self.path, &name, &plan.home.path);
@@ -87,9 +87,9 @@ impl State {
         for notice in unsaved.notices() {
             let _ = tell(&notice);
         }
-        updated.doing("cannot update what earlier sessions wrote")?;
+        updated.context("cannot update what earlier sessions wrote")?;
         let folder =
-            SessionFolder::create(&self.path, name, &Rules::new(plan), self.budget).doing(self.path.display())?;
+            SessionFolder::create(&self.path, name, &Rules::new(plan), self.budget).context(self.path.display())?;
         drop(one_at_a_time);
         plan.state = self.path.clone();
         plan.session = folder.path().into();
@@ -118,7 +118,7 @@ impl State {
             match remove_when_done(folder) {
                 // Its warden was quicker.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                removed => removed.doing(folder.display())?,
+                removed => removed.context(folder.display())?,
             }
         }
         let mut leftovers = session_folders(&self.path);
@@ -129,7 +129,7 @@ impl State {
             }
         }
         for folder in &leftovers {
-            files::remove(folder).doing(folder.display())?;
+            files::remove(folder).context(folder.display())?;
         }
         self.finish_interrupted(tell);
 

@@ -18,7 +18,7 @@ use super::hand_back::HandBack;
 use super::rules::Rules;
 use super::unsaved::{UNSAVED, Unsaved};
 use super::worktrees;
-use crate::Doing;
+use crate::Context;
 
 /// Names in a session's folder.
 pub(crate) const RULES: &str = "rules.json";
@@ -266,9 +266,9 @@ impl SessionFolder {
         for (inside, name) in TEMPORARY_FOLDERS {
             let folder = self.path.join(name);
             if files::is_folder(&folder) {
-                unsaved.take_worktrees(&folder, inside.as_ref(), WORKTREE_DEPTH).doing(inside)?;
+                unsaved.take_worktrees(&folder, inside.as_ref(), WORKTREE_DEPTH).context(inside)?;
                 for relative in listed.iter().filter_map(|worktree| worktree.strip_prefix(inside).ok()) {
-                    unsaved.take_worktree_at(&folder, inside.as_ref(), relative).doing(inside)?;
+                    unsaved.take_worktree_at(&folder, inside.as_ref(), relative).context(inside)?;
                 }
             }
         }

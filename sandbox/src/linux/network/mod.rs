@@ -33,7 +33,7 @@ pub(super) use routes::raise_loopback;
 use serve::Server;
 
 use crate::link::WardenLink;
-use crate::{Doing, Plan};
+use crate::{Context, Plan};
 
 const DNS_PORT: u16 = 53;
 
@@ -50,14 +50,14 @@ impl Network {
     /// The calling thread enters the namespace, and cannot come back. Loopback must be up there.
     pub fn set_up(namespace: OwnedFd) -> io::Result<Self> {
         sockets::enter(&namespace)?;
-        routes::make_every_address_local().doing("cannot add the network's routes")?;
-        let dns = UdpSocket::bind((Ipv4Addr::LOCALHOST, DNS_PORT)).doing("cannot start the name server")?;
+        routes::make_every_address_local().context("cannot add the network's routes")?;
+        let dns = UdpSocket::bind((Ipv4Addr::LOCALHOST, DNS_PORT)).context("cannot start the name server")?;
         dns.set_nonblocking(true)?;
         Ok(Self {
             namespace: Arc::new(namespace),
             dns,
             catcher: Catcher::new(),
-            refusals: Refusals::watch().doing("cannot watch for refused connections")?,
+            refusals: Refusals::watch().context("cannot watch for refused connections")?,
             socket_lister: socket_lister()?,
         })
     }

@@ -13,7 +13,7 @@ use super::listeners::{LOOPBACKS, listening, socket_lister};
 use super::relay::{Relay, listen};
 use super::sockets::enter;
 use crate::link::{NetworkEvent, WardenLink};
-use crate::{Doing, Plan};
+use crate::{Context, Plan};
 
 /// Soon enough for a browser that a dev server has just opened.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -69,7 +69,7 @@ impl Forwarding {
             wanted: BTreeSet::new(),
         };
         for &port in &plan.host_ports {
-            ports.open(port).doing(format_args!("cannot open port {port}"))?;
+            ports.open(port).context(format_args!("cannot open port {port}"))?;
         }
         let (orders, received) = channel();
         Ok(Self { orders, thread: Some(thread::spawn(move || ports.keep_up(&received))) })
