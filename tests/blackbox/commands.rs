@@ -52,7 +52,7 @@ fn a_wrong_passphrase_a_bad_policy_and_a_busy_port_change_nothing() {
     for (policy, message) in [
         (
             "hosts:\n  alow: [a.example]",
-            "unknown field `alow`, expected one of `allow`, `deny`, `other` at line 2 column 3",
+            "unknown field `alow`, expected one of `allow`, `read`, `deny`, `other`, `other_keys` at line 2 column 3",
         ),
         ("credentials:\n  a: {hosts: a.example}\n  A: {hosts: b.example}", "duplicate key `a` at line 3 column 3"),
         ("hosts: {other: ask}\nhosts: {other: allow}", "duplicate key `hosts` at line 2 column 1"),

@@ -323,7 +323,9 @@ fn gemini_cli_logs_in_after_a_card_and_logs_out_only_its_session() {
     terminal.shows("/auth logout");
     wait_until("it has logged out", || {
         terminal.press("Enter");
-        terminal.screen().contains("signed out")
+        // A spare Enter chooses "Sign in" in the dialog that follows, and the next one gives an empty code.
+        let screen = terminal.screen();
+        screen.contains("signed out") || screen.contains("Authorization code is required")
     });
     person.assert_is_logged_in();
     person.assert_no_session_has_a_token();

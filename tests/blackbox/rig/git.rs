@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Body, SECRET, Seen, reply};
 
-/// As at GitHub, large files go to a host of their own, by signed URLs.
+/// As at GitHub, large files go to a host of their own, with a signature that the batch reply gives.
 const STORAGE: &str = "github-cloud.s3.amazonaws.com";
 
 pub struct GitHost {
@@ -29,6 +29,9 @@ impl GitHost {
 
     pub fn answer(&self, seen: &Seen) -> Response<Body> {
         if seen.host == STORAGE {
+            if seen.header("authorization") != signature_for(&seen.path[1..]) {
+                return reply(403, &[], "");
+            }
             return self.lfs(seen, &seen.path);
         }
         if !has_secret_as_password(seen) {
@@ -71,8 +74,10 @@ impl GitHost {
                 let mut batch: Value = serde_json::from_slice(&seen.body).unwrap();
                 let operation = batch["operation"].as_str().unwrap().to_owned();
                 for object in batch["objects"].as_array_mut().unwrap() {
-                    let href = format!("https://{STORAGE}/{}", object["oid"].as_str().unwrap());
-                    object["actions"] = json!({&operation: {"href": href}});
+                    let oid = object["oid"].as_str().unwrap();
+                    let href = format!("https://{STORAGE}/{oid}");
+                    let header = json!({"Authorization": signature_for(oid)});
+                    object["actions"] = json!({&operation: {"href": href, "header": header}});
                     object["authenticated"] = true.into();
                 }
                 answer(json!({"objects": batch["objects"]}))
@@ -92,6 +97,10 @@ impl GitHost {
         git.current_dir(self.folder.path()).env_clear();
         git
     }
+}
+
+fn signature_for(oid: &str) -> String {
+    format!("AWS4-HMAC-SHA256 Credential=storage/20270104/us-east-1/s3/aws4_request,SignedHeaders=host,Signature={oid}")
 }
 
 fn has_secret_as_password(seen: &Seen) -> bool {
