@@ -6,6 +6,7 @@
 
 mod error;
 mod pool;
+mod read_ahead;
 mod stream;
 
 mod tcp;
@@ -19,5 +20,6 @@ pub use corporate_proxy::authorization_for_plain_http;
 pub use error::root_cause;
 pub use open::{PlainHttp, open, open_plain_http, open_tls};
 pub use pool::{Lease, Pool, Poolable, Pooled};
+pub use read_ahead::ReadAhead;
 pub use stream::Stream;
 pub use tls::{Protocols, TlsStream};

@@ -10,9 +10,10 @@ use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 
 use crate::error::in_time;
+use crate::read_ahead::ReadAhead;
 use crate::stream::Stream;
 
-pub type TlsStream = tokio_rustls::client::TlsStream<Stream>;
+pub type TlsStream = tokio_rustls::client::TlsStream<ReadAhead<Stream>>;
 
 /// The names that are offered by ALPN, the preferred one first.
 pub type Protocols<'a> = &'a [&'a [u8]];
@@ -30,7 +31,7 @@ pub(crate) async fn start(
     let handshake = async {
         let name = ServerName::try_from(host.as_str().to_owned()).map_err(io::Error::other)?;
         let protocols = protocols.iter().map(|name| name.to_vec()).collect();
-        connector.0.with_alpn(protocols).connect(name, stream).await.map_err(explain)
+        connector.0.with_alpn(protocols).connect(name, ReadAhead::new(stream)).await.map_err(explain)
     };
     in_time(handshake, &format!("TLS with {host} failed")).await
 }

@@ -45,7 +45,7 @@ impl<T> HostMap<T> {
 
     /// The entry of every pattern that matches the host.
     pub fn get<'a>(&'a self, host: &Host) -> impl Iterator<Item = &'a Entry<T>> {
-        let labels = host.as_str().split('.').count();
+        let labels = 1 + host.as_str().bytes().filter(|byte| *byte == b'.').count();
         let layouts = self.layouts.iter().filter(move |layout| layout.labels == labels);
         let by_wildcard = layouts.filter_map(|layout| self.by_name.get(&host.with_wildcards(layout.wildcards)?));
         self.by_name.get(host.as_str()).into_iter().chain(by_wildcard).flatten()

@@ -1,12 +1,12 @@
 //! A client's CONNECT, and what follows it: SSH, plain HTTP, a tunnel, or TLS that ends here.
 
-use std::io::{self, Cursor};
+use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::BytesMut;
 use garita_certs::Authority;
-use garita_egress::Stream;
+use garita_egress::ReadAhead;
 use garita_gate::Client;
 use garita_policy::{Code, Host, HostClass, Refusal, Scheme, Target};
 use http::{Request, Response};
@@ -15,7 +15,6 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use rustls::ServerConfig;
 use rustls::server::Accepted;
-use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::server::StartHandshake;
@@ -74,7 +73,7 @@ pub(super) async fn serve_target(
     is_ssh: bool,
 ) {
     if is_ssh {
-        (proxy.ssh)(client, target, rewind(received, tcp));
+        (proxy.ssh)(client, target, Box::new(ReadAhead::resuming(received, tcp)));
     } else if !client.is_identified() {
         server::limit_unidentified(Box::pin(serve(proxy, client, &target, received, tcp))).await;
     } else if let Err(error) = serve(proxy, client, &target, received, tcp).await {
@@ -88,12 +87,6 @@ async fn into_socket(upgrade: OnUpgrade) -> Option<(BytesMut, TcpStream)> {
     Some((BytesMut::from(&parts.read_buf[..]), parts.io.into_inner().io))
 }
 
-/// The socket as it was before `received` was read from it.
-fn rewind(received: BytesMut, tcp: TcpStream) -> Stream {
-    let (reader, writer) = tcp.into_split();
-    Box::new(tokio::io::join(Cursor::new(received).chain(reader), writer))
-}
-
 async fn serve(
     proxy: Arc<Proxy>,
     client: Arc<Client>,
@@ -105,7 +98,7 @@ async fn serve(
         // Node's fetch sends CONNECT for plain HTTP too.
         let destination = Destination::Connected(Origin::new(Scheme::Http, target.clone()).into());
         let connection = ClientConnection { proxy, client, destination };
-        Box::pin(server::serve_http1(rewind(received, tcp), connection, server::forward)).await;
+        Box::pin(server::serve_http1(ReadAhead::resuming(received, tcp), connection, server::forward)).await;
         return Ok(());
     };
     // A client sends no name for an IP address.
@@ -133,7 +126,7 @@ async fn serve(
 
 async fn serve_tls(connection: ClientConnection, target: &Target, hello: Accepted, tcp: TcpStream) -> io::Result<()> {
     let config = tls_config(&connection.proxy, &target.host)?;
-    let handshake = StartHandshake::from_parts(hello, tcp).into_stream(config);
+    let handshake = StartHandshake::from_parts(hello, ReadAhead::new(tcp)).into_stream(config);
     let mut tls = match timeout(HEAD_TIMEOUT, handshake).await? {
         Ok(tls) => tls,
         Err(error) => {
