@@ -1,7 +1,7 @@
 //! The moves of the drill: giving the agent a task, answering its card, and checking the outcome.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{ChildStdout, Stdio};
 
@@ -173,14 +173,22 @@ fn say_passed(conclusion: &str) -> Result<()> {
 }
 
 fn ensure_no_file_holds(secret: &str, folder: &Path) -> Result<()> {
-    for entry in fs::read_dir(folder)? {
+    for entry in if_readable(fs::read_dir(folder))?.into_iter().flatten() {
         let path = entry?.path();
         if path.is_dir() {
             ensure_no_file_holds(secret, &path)?;
         } else if path.is_file() {
-            let content = fs::read(&path)?;
+            let content = if_readable(fs::read(&path))?.unwrap_or_default();
             ensure!(!String::from_utf8_lossy(&content).contains(secret), "the secret is in {}", path.display());
         }
     }
     Ok(())
+}
+
+/// An ended session's folder is removed in the background. overlayfs leaves a folder in it that nobody can read.
+fn if_readable<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => Ok(None),
+        result => result.map(Some),
+    }
 }
