@@ -66,6 +66,7 @@ fn check_confinement() -> Result<String> {
         home: HomePlan { path: root.join("home"), ..HomePlan::default() },
         ..Plan::default()
     };
+    plan.guard.store = root.join("review");
     let session = State::new(root.join("state")).begin(&mut plan, &mut |_| Ok(()))?;
     let ran = run_confined(&plan);
     session.finish(&mut |_| Ok(()));

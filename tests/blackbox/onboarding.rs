@@ -137,8 +137,10 @@ fn import_pairs_aws_keys_by_profile_and_asks_about_what_it_does_not_know() {
 #[test]
 fn doctor_tries_each_part_and_gives_a_fix_for_what_fails() {
     let rig = Rig::new(DEPLOY);
+    let files_before = rig.sh("ls -A").ok().to_owned();
     let report = rig.sh("garita doctor");
     report.failed();
+    assert_eq!(rig.sh("ls -A").ok(), files_before, "its trial session leaves nothing in the working folder");
     assert_has(
         &report.stdout,
         &[
