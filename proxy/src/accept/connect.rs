@@ -84,7 +84,7 @@ pub(super) async fn serve_target(
 /// The socket, and what hyper had already read from it. That is copied, so that hyper's large buffer is freed.
 async fn into_socket(upgrade: OnUpgrade) -> Option<(BytesMut, TcpStream)> {
     let parts = upgrade.await.ok()?.downcast::<TokioIo<WatchedIo<TcpStream>>>().ok()?;
-    Some((BytesMut::from(&parts.read_buf[..]), parts.io.into_inner().io))
+    Some((BytesMut::from(&parts.read_buf[..]), parts.io.into_inner().into_inner()))
 }
 
 async fn serve(

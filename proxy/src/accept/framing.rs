@@ -4,15 +4,13 @@
 //! to hyper, and the header is put back, for `classify` to refuse. hyper alone decides what the requests are: on bytes
 //! that it would reject, this may lose its way and do no harm.
 
-use std::io::{self, IoSlice};
-use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
-use std::task::{Context, Poll, ready};
+use std::sync::{Arc, OnceLock};
 
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::AsyncRead;
+use tokio_util::io::InspectReader;
 
 /// Of a line that comes in several reads, only the start is kept, which holds its name and number.
 const MAX_KEPT_LINE_BYTES: usize = 256;
@@ -35,17 +33,24 @@ impl FramingReport {
     }
 }
 
-/// A client's connection. It is watched for as long as the report exists, and so not after an upgrade.
-pub(super) struct WatchedIo<S> {
-    pub io: S,
-    watcher: Watcher,
-    report: Weak<FramingReport>,
-}
+/// A client's connection. The type has a name, so that the socket can be taken back after a CONNECT.
+pub(super) type WatchedIo<S> = InspectReader<S, Box<dyn FnMut(&[u8]) + Send>>;
 
-impl<S> WatchedIo<S> {
-    pub fn new(io: S, report: &Arc<FramingReport>) -> Self {
-        Self { io, watcher: Watcher::default(), report: Arc::downgrade(report) }
-    }
+/// It is watched for as long as the report exists, and so not after an upgrade.
+pub(super) fn watch<S: AsyncRead>(io: S, report: &Arc<FramingReport>) -> WatchedIo<S> {
+    let report = Arc::downgrade(report);
+    let mut watcher = Watcher::default();
+    let inspect = move |bytes: &[u8]| {
+        if report.strong_count() > 0 {
+            watcher.push(bytes);
+            if let Some(number) = watcher.ambiguous_request
+                && let Some(report) = report.upgrade()
+            {
+                let _ = report.ambiguous_request.set(number);
+            }
+        }
+    };
+    InspectReader::new(io, Box::new(inspect))
 }
 
 #[derive(Default)]
@@ -136,48 +141,6 @@ fn value_of<'a>(name: &str, line: &'a [u8]) -> Option<&'a [u8]> {
 fn leading_number(text: &[u8], radix: u32) -> u64 {
     let digits = text.trim_ascii_start().iter().map_while(|byte| char::from(*byte).to_digit(radix));
     digits.fold(0, |number, digit| number.saturating_mul(radix.into()).saturating_add(digit.into()))
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for WatchedIo<S> {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        let start = buffer.filled().len();
-        ready!(Pin::new(&mut self.io).poll_read(context, buffer))?;
-        if self.report.strong_count() > 0 {
-            self.watcher.push(&buffer.filled()[start..]);
-            if let Some(number) = self.watcher.ambiguous_request
-                && let Some(report) = self.report.upgrade()
-            {
-                let _ = report.ambiguous_request.set(number);
-            }
-        }
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for WatchedIo<S> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write(context, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        slices: &[IoSlice],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.io.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_shutdown(context)
-    }
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 
-use super::framing::{FramingReport, WatchedIo};
+use super::framing::{self, FramingReport};
 use crate::context::ClientConnection;
 use crate::error::RequestError;
 use crate::message::{HEAD_TIMEOUT, MAX_HEAD_BYTES};
@@ -34,7 +34,7 @@ pub(super) async fn serve_http1<F: Future<Output = Answer>>(
 ) {
     let connection = Arc::new(connection);
     let framing = Arc::new(FramingReport::default());
-    let io = WatchedIo::new(io, &framing);
+    let io = framing::watch(io, &framing);
     let service = service_fn(|mut request: Request<Incoming>| {
         framing.restore_length(request.headers_mut());
         answer(connection.clone(), request)
