@@ -7,8 +7,8 @@ use garita_policy::{HttpAction, Target, text};
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     git::is_fetch(bytes);
     git::Object::parse(bytes);
-    if let git::Push::Commands { length, .. } = git::read_push(bytes) {
-        assert!(length <= bytes.len());
+    if let git::Push::Commands(commands) = git::read_push(bytes) {
+        assert!(commands.length <= bytes.len());
     }
     let Ok(input) = str::from_utf8(bytes) else { return };
     assert!(!text::visible(&text::clipped(input, 16)).contains(['\x1b', '\r', '\u{202e}']));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use garita_audit::Request as Record;
-use garita_policy::{Action, ActionParts, ApprovalKind, KeyFingerprint, text};
+use garita_policy::{Action, ActionParts, ApprovalKind, GitPush, KeyFingerprint, text};
 use sha2::{Digest, Sha256};
 
 use crate::approvals::{AttemptResult, Need, Topic, UsedGrant};
@@ -15,6 +15,9 @@ use crate::scrub::Masks;
 
 /// A browser may send dozens of cookies with each request.
 const LOGGED_KEYS: usize = 8;
+/// Of one push. Those that can lose work come first.
+const LOGGED_REFS: usize = 20;
+const LOGGED_REF_CHARACTERS: usize = 200;
 
 /// What a card shows of a request, and what its approval is bound to. A channel prepares it only if a card is due.
 #[derive(Default)]
@@ -164,5 +167,18 @@ pub(crate) fn logged_parts<'a>(action: &'a Action, masks: Option<&Masks>, limit:
             *part = clipped.into();
         }
     }
+    if let Some(push) = &mut parts.push {
+        clip_push(push.to_mut(), masks);
+    }
     parts
+}
+
+fn clip_push(push: &mut GitPush, masks: Option<&Masks>) {
+    push.has_extras |= push.updates.len() > LOGGED_REFS;
+    push.updates.truncate(LOGGED_REFS);
+    let names = push.updates.iter_mut().map(|update| &mut update.name);
+    for name in names.chain([&mut push.repository]) {
+        let masked = masks.map_or(Cow::Borrowed(name.as_str()), |masks| masks.mask_text(name));
+        *name = text::clipped(&masked, LOGGED_REF_CHARACTERS).into_owned();
+    }
 }

@@ -53,8 +53,8 @@ impl Gate {
         evaluation.agent.log_budget.charge_request(2 * sentence.len(), self.journal.disk_is_low())?;
         let masks = evaluation.snapshot.masks_for_people();
         let masked = masks.mask_text(&sentence);
-        // The parts are pieces of the sentence, so they need a search only if it held a secret.
-        let masks_for_parts = (masked != sentence).then_some(&*masks);
+        // But for a push's refs, the parts are pieces of the sentence, and need a search only if it held a secret.
+        let masks_for_parts = (masked != sentence || action.push().is_some()).then_some(&*masks);
         self.journal.append_intent(&Event::Request(Record {
             session: Some(evaluation.session.id.as_str().into()),
             session_approved: admission.session_is_approved || evaluation.signature != Signature::Unsigned,

@@ -1,7 +1,11 @@
 //! Git's formats, as far as Garita has to read them.
 
 mod object;
+mod plumbing;
+mod push;
 mod wire;
 
 pub use object::{Object, ObjectKind};
-pub use wire::{Push, is_fetch, push_detail, read_push};
+pub use plumbing::restrict_to_plumbing;
+pub use push::{ExaminedPush, MAX_PACK_BYTES, SentPack, examine};
+pub use wire::{Commands, Push, is_fetch, read_push};

@@ -22,7 +22,7 @@ impl Object {
         if head.contains('\0') {
             return None;
         }
-        let first_line = message.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().trim();
+        let first_line = subject_of(message);
         let mut headers = Headers(head.split('\n').peekable());
         if headers.take("tree").is_some_and(is_object_id) {
             check_commit(headers)?;
@@ -40,6 +40,10 @@ impl ObjectKind {
             Self::Tag => "tag",
         }
     }
+}
+
+pub(crate) fn subject_of(message: &str) -> &str {
+    message.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().trim()
 }
 
 struct Headers<'a>(std::iter::Peekable<std::str::Split<'a, char>>);

@@ -1,6 +1,5 @@
 //! What git asks of a server, read from its packet lines. HTTPS and SSH share it.
 
-use garita_policy::text;
 use gix_packetline::PacketLineRef;
 use gix_packetline::decode::{Stream, streaming};
 
@@ -11,12 +10,35 @@ pub enum Push {
     /// The commands have not all arrived yet.
     Incomplete,
     Malformed,
-    Commands {
-        /// One fact a line. It is empty where nothing is pushed.
-        lines: Vec<String>,
-        /// Where the pack begins.
-        length: usize,
-    },
+    Commands(Commands),
+}
+
+#[derive(Default)]
+pub struct Commands {
+    pub(crate) refs: Vec<RefCommand>,
+    /// Every other line that asks for something, as a card shows it.
+    pub(crate) extras: Vec<String>,
+    pub(crate) is_signed: bool,
+    /// Where the pack begins.
+    pub length: usize,
+}
+
+/// An id is absent where the ref does not exist.
+pub(crate) struct RefCommand {
+    pub name: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+impl Commands {
+    pub fn is_empty(&self) -> bool {
+        self.refs.is_empty() && self.extras.is_empty()
+    }
+
+    /// git sends none if it only deletes.
+    pub fn has_pack(&self) -> bool {
+        self.refs.iter().any(|command| command.new.is_some())
+    }
 }
 
 /// Whether the body is a whole request of `git-upload-pack`, and nothing more.
@@ -37,45 +59,42 @@ pub fn is_fetch(mut body: &[u8]) -> bool {
 }
 
 pub fn read_push(body: &[u8]) -> Push {
+    match read_commands(body) {
+        Ok(commands) => Push::Commands(commands),
+        Err(push) => push,
+    }
+}
+
+fn read_commands(body: &[u8]) -> Result<Commands, Push> {
     let mut rest = body;
-    let mut lines = Vec::new();
-    let commands = match section(&mut rest) {
-        Ok(commands) => commands,
-        Err(push) => return push,
-    };
+    let mut commands = Commands::default();
     let mut has_options = false;
-    for command in &commands {
-        let (command, capabilities) = command.split_once('\0').unwrap_or((command, ""));
+    for line in section(&mut rest)? {
+        let (line, capabilities) = line.split_once('\0').unwrap_or((&line, ""));
         // As git reads it: after any white space, and with or without a value.
         has_options |= capabilities.split_whitespace().any(|word| word.split('=').next() == Some("push-options"));
-        lines.push(describe(command));
-    }
-    if has_options {
-        match section(&mut rest) {
-            Ok(options) => lines.extend(options.iter().map(|option| format!("push option: {option}"))),
-            Err(push) => return push,
+        // The server joins a certificate's packets before it reads them, so they need not mean what each seems to.
+        commands.is_signed |= line == "push-cert";
+        match ref_command(line) {
+            Some(command) if !commands.is_signed => commands.refs.push(command),
+            // A shallow clone says where its history ends.
+            _ if !commands.is_signed && line.strip_prefix("shallow ").is_some_and(is_object_id) => {}
+            _ => commands.extras.push(format!("│ {line}")),
         }
     }
-    Push::Commands { lines, length: body.len() - rest.len() }
-}
-
-/// A card's lines for a push. `pack_bytes` is unknown where the pack follows the approval.
-pub fn push_detail(repository: &str, lines: Vec<String>, pack_bytes: Option<u64>) -> Vec<String> {
-    let pack = pack_bytes.filter(|bytes| *bytes > 0).map(|bytes| format!(" ({} of objects)", text::size(bytes)));
-    [vec![format!("git push to {repository}{}", pack.unwrap_or_default())], lines].concat()
-}
-
-/// A line that is no plain command, such as a part of a signed push, is shown as it is.
-fn describe(command: &str) -> String {
-    let is_zero = |id: &str| id.bytes().all(|byte| byte == b'0');
-    match command.splitn(3, ' ').collect::<Vec<_>>()[..] {
-        [old, new, name] if is_object_id(old) && is_object_id(new) => match (is_zero(old), is_zero(new)) {
-            (_, true) => format!("DELETE {name} (was {})", &old[..12]),
-            (true, false) => format!("create {name} at {}", &new[..12]),
-            (false, false) => format!("update {name} {} → {}", &old[..12], &new[..12]),
-        },
-        _ => command.into(),
+    if has_options {
+        commands.extras.extend(section(&mut rest)?.iter().map(|option| format!("push option: {option}")));
     }
+    commands.length = body.len() - rest.len();
+    Ok(commands)
+}
+
+fn ref_command(line: &str) -> Option<RefCommand> {
+    let [old, new, name] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
+    let existing = |id: &str| id.bytes().any(|byte| byte != b'0').then(|| id.to_ascii_lowercase());
+    // No ref's name has a space, and one that did could pass for Garita's own words.
+    let is_command = is_object_id(old) && is_object_id(new) && !name.contains(char::is_whitespace);
+    is_command.then(|| RefCommand { name: name.into(), old: existing(old), new: existing(new) })
 }
 
 /// The lines up to the next flush packet.
@@ -111,8 +130,8 @@ mod tests {
         let packet = |line: &str| format!("{:04x}{line}", line.len() + 4);
         for capabilities in [" push-options", "a\tpush-options=1 b"] {
             let body = packet(&format!("command\0{capabilities}")) + "0000" + &packet("ci.skip") + "0000";
-            let Push::Commands { lines, .. } = read_push(body.as_bytes()) else { panic!("it is a push") };
-            assert_eq!(lines, ["command", "push option: ci.skip"]);
+            let Push::Commands(commands) = read_push(body.as_bytes()) else { panic!("it is a push") };
+            assert_eq!(commands.extras, ["│ command", "push option: ci.skip"]);
         }
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::host::Target;
 use crate::keys::{KeyFingerprint, Keys};
 use crate::path::readings;
+use crate::push::GitPush;
 use crate::sensitive;
 use crate::values::Name;
 
@@ -34,6 +35,7 @@ pub struct HttpAction {
     pub claim: Claim,
     pub keys: Keys,
     pub effect: Effect,
+    pub push: Option<Box<GitPush>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +82,8 @@ pub struct SshAction {
     /// The command as the server will get it, or in brackets whatever else the channel is for.
     pub command: String,
     pub purpose: SshPurpose,
+    /// Present once a git push has said which refs it changes.
+    pub push: Option<Box<GitPush>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -112,6 +116,7 @@ pub struct SignAction {
 
 /// What a confined session asks of the person's desktop.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "an `Action` has room for a request anyway")]
 pub enum DesktopAction {
     /// The request that their browser would make. Garita itself connects to nothing.
     OpenLink(HttpAction),
@@ -140,6 +145,8 @@ pub struct ActionParts<'a> {
     /// Of a commit or a tag that is signed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subject: Option<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub push: Option<Cow<'a, GitPush>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -174,6 +181,13 @@ impl Action {
             Self::Ssh(action) => action.credential.as_ref(),
             Self::PinHostKey(action) => Some(&action.credential),
             Self::Sign(action) => Some(&action.credential),
+        }
+    }
+
+    pub fn push(&self) -> Option<&GitPush> {
+        match self {
+            Self::Http(HttpAction { push, .. }) | Self::Ssh(SshAction { push, .. }) => push.as_deref(),
+            _ => None,
         }
     }
 
@@ -216,6 +230,7 @@ impl Action {
                 ActionParts {
                     method: Some(action.method.as_str().into()),
                     path: Some(action.path().into()),
+                    push: self.push().map(Cow::Borrowed),
                     ..ActionParts::at(kind, &action.target)
                 }
             }
@@ -227,6 +242,7 @@ impl Action {
             Self::Ssh(action) => ActionParts {
                 account: Some(action.account.as_str().into()),
                 command: Some(action.command.as_str().into()),
+                push: self.push().map(Cow::Borrowed),
                 ..ActionParts::at(ActionKind::Ssh, &action.target)
             },
             Self::PinHostKey(action) => ActionParts::at(ActionKind::HostKey, &action.host),
@@ -256,6 +272,7 @@ impl HttpAction {
             claim: Claim::None,
             keys: Keys::default(),
             effect: if is_read { Effect::Read } else { Effect::Write },
+            push: None,
         })
     }
 
@@ -315,7 +332,17 @@ impl Claim {
 
 impl<'a> ActionParts<'a> {
     fn new(kind: ActionKind) -> Self {
-        Self { kind, host: None, port: None, method: None, path: None, account: None, command: None, subject: None }
+        Self {
+            kind,
+            host: None,
+            port: None,
+            method: None,
+            path: None,
+            account: None,
+            command: None,
+            subject: None,
+            push: None,
+        }
     }
 
     fn at(kind: ActionKind, target: &'a Target) -> Self {
@@ -344,6 +371,7 @@ impl<'a> ActionParts<'a> {
             account: owned(self.account),
             command: owned(self.command),
             subject: owned(self.subject),
+            push: self.push.map(|push| Cow::Owned(push.into_owned())),
         }
     }
 }

@@ -25,6 +25,8 @@ pub mod presets;
 mod placeholder;
 pub mod sensitive;
 
+mod push;
+
 mod action;
 
 mod credential;
@@ -51,6 +53,7 @@ pub use keywords::{AgentLogins, Approve, Click, Other, Unsigned};
 pub use placeholder::{Placeholder, Salt, looks_like_placeholder};
 pub use policy::{HostClass, Policy};
 pub use proposal::propose;
+pub use push::{GitPush, RefChange, RefUpdate};
 pub use refusal::{Code, Refusal};
 pub use secret::Secret;
 pub use values::{EnvName, Inject, Name, ProxyUrl, Rate, SshAccount};

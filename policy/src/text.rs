@@ -71,6 +71,11 @@ pub fn clean(text: &str) -> String {
     text.trim_start_matches(BOM).replace("\r\n", "\n").replace('\r', "\n")
 }
 
+/// As in "1 commit" and "3 commits".
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub fn size(bytes: u64) -> String {
     match bytes {
         1 => "1 byte".into(),

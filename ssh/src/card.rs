@@ -8,7 +8,6 @@ use russh::{ChannelMsg, ChannelReadHalf};
 use sha2::{Digest, Sha256};
 
 use crate::connection::ClientConnection;
-use crate::push::PushCommands;
 use crate::request::{GitCommand, SessionRequest};
 
 /// Input that ends this soon, and is this short, is shown on the card and bound to it.
@@ -33,9 +32,9 @@ pub(crate) fn for_forward(description: &str) -> ApprovalDetails {
     details(description, vec!["OPEN-ENDED: whatever goes through it is not shown.".into()])
 }
 
-pub(crate) fn for_push(command: &str, push: PushCommands) -> ApprovalDetails {
-    let summary = Some(push.lines.join("; "));
-    ApprovalDetails { summary, ..details([command.as_bytes(), &push.bytes].concat(), push.lines) }
+/// `commands` name each commit by its hash, so the approval covers the pack's content too.
+pub(crate) fn for_push(command: &str, commands: &[u8], lines: Vec<String>, summary: String) -> ApprovalDetails {
+    ApprovalDetails { summary: Some(summary), ..details([command.as_bytes(), commands].concat(), lines) }
 }
 
 pub(crate) fn for_host_key(known_hosts_line: &str) -> ApprovalDetails {

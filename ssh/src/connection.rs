@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use garita_gate::{Client, Gate, Permit};
-use garita_policy::{Action, Name, SshAction, SshPurpose, Target};
+use garita_policy::{Action, GitPush, Name, SshAction, SshPurpose, Target};
 
 pub(crate) struct ClientConnection {
     pub gate: Arc<Gate>,
@@ -22,13 +22,22 @@ pub(crate) struct Jump {
 
 impl ClientConnection {
     pub fn action(&self, command: &str, purpose: SshPurpose) -> Action {
-        Action::Ssh(SshAction {
+        Action::Ssh(self.ssh_action(command, purpose))
+    }
+
+    pub fn push_action(&self, command: &str, push: GitPush) -> Action {
+        Action::Ssh(SshAction { push: Some(Box::new(push)), ..self.ssh_action(command, SshPurpose::Write) })
+    }
+
+    fn ssh_action(&self, command: &str, purpose: SshPurpose) -> SshAction {
+        SshAction {
             target: self.target.clone(),
             account: self.user.clone(),
             credential: self.credential(),
             command: command.into(),
             purpose,
-        })
+            push: None,
+        }
     }
 
     /// The jump hosts on the way to the target, in words.

@@ -10,6 +10,7 @@ use russh::keys::HashAlg;
 
 use crate::card;
 use crate::connection::{ClientConnection, Jump};
+use crate::push::HeldPush;
 use crate::relay::{self, ClientChannel};
 use crate::request::SessionRequest;
 use crate::upstream::{self, ChannelKind, HostChannel, OpenError, UnknownHostKey};
@@ -83,11 +84,16 @@ pub(crate) async fn carry(
     channel: OpenChannel,
 ) -> Result<(), Refusal> {
     let command = channel.request.command.clone();
-    let admit_push = |push| {
-        let details = card::for_push(&command, push);
-        admit(connection, connection.action(&command, SshPurpose::Write), async { details })
-    };
-    relay::run(client, channel.request, channel.host, channel.permit, admit_push).await
+    let admit_push = |push| admit_push(connection, &command, push);
+    relay::run(client, channel.request, channel.host, channel.permit, connection.client.held_bytes(), admit_push).await
+}
+
+async fn admit_push(connection: &ClientConnection, command: &str, push: HeldPush) -> Result<Permit, Refusal> {
+    let HeldPush { repository, commands, command_bytes, pack } = push;
+    let project = None;
+    let examined = garita_git::examine(&repository, commands, pack, project).await;
+    let details = card::for_push(command, &command_bytes, examined.lines, examined.summary);
+    admit(connection, connection.push_action(command, examined.push), async { details }).await
 }
 
 /// Logs something that never becomes an action, and gives what to tell the client.

@@ -47,6 +47,7 @@ mod passphrase_prompt;
 mod policy_evasion;
 mod policy_file;
 mod presets;
+mod push_cards;
 mod real_paths;
 mod refusal_records;
 mod refusals;

@@ -239,6 +239,7 @@ fn an_ssh_channel_needs_its_accounts_key_and_follows_approve() {
             credential: credential.parse().ok(),
             command: "uptime".into(),
             purpose,
+            push: None,
         });
         assert_eq!(verdict(POLICY, &action, UNSIGNED), expected, "{login} {purpose:?}");
     }

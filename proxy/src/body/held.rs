@@ -8,7 +8,7 @@ use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use garita_policy::Refusal;
 use garita_vault::blocks::{BLOCK_BYTES, BlockFile};
 use http::HeaderMap;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::quota::Reservation;
 use crate::error::bad_request;
@@ -19,6 +19,7 @@ const MAX_INSPECTED_BYTES: usize = 32 << 20;
 /// Parsing more than this would hold up other requests, so it is done on another thread.
 const MAX_INLINE_BYTES: u64 = 16 << 10;
 static LARGE_INSPECTIONS: Semaphore = Semaphore::const_new(2);
+static LARGE_STARTS: Semaphore = Semaphore::const_new(2);
 
 #[derive(Clone)]
 pub(crate) struct HeldBody {
@@ -70,6 +71,24 @@ impl HeldBody {
     /// The first megabyte or so, as it came.
     pub async fn first_block(&self) -> Result<Bytes, Refusal> {
         Ok(self.stream().try_next().await.map_err(unreadable)?.unwrap_or_default())
+    }
+
+    /// At most `limit` bytes from the start, decoded as `headers` say, or none if that fails. Only a few bodies are
+    /// read back at a time, so the caller keeps the turn for as long as it keeps the bytes.
+    pub async fn start(&self, headers: &HeaderMap, limit: usize) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
+        let turn = LARGE_STARTS.acquire().await.expect("it is never closed");
+        if Coding::of(headers) != Ok(None) {
+            let start = self.inspect(headers, move |body| body[..body.len().min(limit)].to_vec()).await?;
+            return Ok((start.unwrap_or_default(), turn));
+        }
+        let mut blocks = self.stream();
+        let mut start = Vec::new();
+        while start.len() < limit
+            && let Some(block) = blocks.try_next().await.map_err(unreadable)?
+        {
+            start.extend_from_slice(&block[..block.len().min(limit - start.len())]);
+        }
+        Ok((start, turn))
     }
 
     /// Adds up what `count` finds in each block, as it came and with the `overlap` bytes before it.

@@ -1,6 +1,5 @@
 //! Says what a body does, by its kind. A part is left out only where a line says so.
 
-use garita_git::{self as git, Push};
 use garita_policy::{Refusal, text};
 use http::header::CONTENT_ENCODING;
 use http::request::Parts;
@@ -13,7 +12,6 @@ use crate::classify::{ParsedBody, Place, RequestInfo};
 use crate::message::headers::media_type;
 
 const MAX_SHOWN_LINES: usize = 50_000;
-const GIT_PUSH: &str = "application/x-git-receive-pack-request";
 const FORM: &str = "application/x-www-form-urlencoded";
 
 pub(crate) async fn summarise(
@@ -27,6 +25,9 @@ pub(crate) async fn summarise(
             let call = if calls.is_empty() { format!("{} {}", scope.service, head.method) } else { calls.join(", ") };
             let Summary { lines, shows_content_type, .. } = of_body(head, held, None).await?;
             Ok(Summary { shows_content_type, ..Summary::titled(format!("AWS {call} in {}", scope.region), lines) })
+        }
+        (ParsedBody::GitPush { lines, summary }, _) => {
+            Ok(Summary { lines, headline: Some(summary), shows_content_type: true })
         }
         (ParsedBody::GraphQl(batch), _) => of_body(head, held, Some(batch)).await,
         _ => of_body(head, held, None).await,
@@ -56,7 +57,6 @@ async fn of_upload(head: &Parts, held: &HeldBody) -> Result<Option<Summary>, Ref
     }
     let path = head.uri.path();
     Ok(match media_type(&head.headers).as_str() {
-        GIT_PUSH => of_git_push(path, &held.first_block().await?, held.length),
         "multipart/form-data" => multipart::summary(head, held).await,
         _ if path.ends_with("/api/v1/crates/new") => of_crate_upload(&held.first_block().await?, held.length),
         _ => None,
@@ -66,7 +66,6 @@ async fn of_upload(head: &Parts, held: &HeldBody) -> Result<Option<Summary>, Ref
 fn of_whole_text(media_type: &str, path: &str, body: &[u8], graphql: Option<Box<Batch>>) -> Option<Summary> {
     let text = str::from_utf8(body).ok()?;
     let structured = match media_type {
-        GIT_PUSH => of_git_push(path, body, body.len() as u64),
         FORM => of_form(text),
         _ if media_type.contains("json") => {
             let batch = match graphql {
@@ -99,13 +98,6 @@ fn of_plain_text(media_type: &str, text: &str) -> Option<Summary> {
     let lines = garita_policy::text::quoted_lines(text).collect();
     let shows_content_type = matches!(media_type, "text/plain" | FORM);
     Some(Summary { shows_content_type, ..Summary::of_kind("Text", text.len() as u64, lines) })
-}
-
-fn of_git_push(path: &str, start: &[u8], length: u64) -> Option<Summary> {
-    let repository = path.strip_suffix("/git-receive-pack")?.trim_start_matches('/');
-    let Push::Commands { lines, length: commands_length } = git::read_push(start) else { return None };
-    let lines = git::push_detail(repository, lines, Some(length - commands_length as u64));
-    Some(Summary { headline: Some(lines.join("; ")), lines, shows_content_type: true })
 }
 
 fn of_graphql(batch: &Batch) -> Option<Summary> {

@@ -1,17 +1,23 @@
-//! Knows the requests of git and git-lfs, and which of their POSTs only read.
+//! Knows the requests of git and git-lfs: which of their POSTs only read, and what a push does.
 
-use garita_policy::{HttpAction, Refusal};
-use http::header::USER_AGENT;
+use bytes::Bytes;
+use garita_git::{MAX_PACK_BYTES, Push, SentPack};
+use garita_policy::{GitPush, HttpAction, Refusal};
+use http::header::{CONTENT_ENCODING, USER_AGENT};
 use http::request::Parts;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::info::ParsedBody;
 use crate::body::IncomingBody;
 use crate::context::ClientConnection;
 use crate::message::headers::media_type;
 
 /// What git sends before a large push, to learn whether it is logged in.
 const EMPTY_PUSH: &[u8] = b"0000";
+const PUSH_TYPE: &str = "application/x-git-receive-pack-request";
+const PUSH_PATH: &str = "/git-receive-pack";
+const MAX_COMMAND_BYTES: usize = 1 << 20;
 
 pub(super) fn is_from_lfs(head: &Parts) -> bool {
     head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git-lfs/"))
@@ -28,12 +34,43 @@ pub(super) async fn is_read(
     let may_be_empty_push = body.length() == Some(EMPTY_PUSH.len() as u64);
     let check: fn(&[u8]) -> bool = match media_type(&head.headers).as_str() {
         "application/x-git-upload-pack-request" if is_at("/git-upload-pack") => garita_git::is_fetch,
-        "application/x-git-receive-pack-request" if is_at("/git-receive-pack") && may_be_empty_push => is_empty_push,
+        PUSH_TYPE if is_at(PUSH_PATH) && may_be_empty_push => is_empty_push,
         "application/vnd.git-lfs+json" if is_at("/info/lfs/objects/batch") => is_lfs_download,
         "application/vnd.git-lfs+json" if is_at("/info/lfs/locks/verify") => is_lfs_lock_listing,
         _ => return Ok(false),
     };
     Ok(connection.hold(body).await?.inspect(&head.headers, check).await? == Some(true))
+}
+
+/// Whether any server might take this write for a push.
+pub(super) fn may_be_push(action: &HttpAction, head: &Parts) -> bool {
+    action.path().ends_with(PUSH_PATH) || media_type(&head.headers) == PUSH_TYPE
+}
+
+/// A push that is not sent as git sends one has no refs, and its card shows it as any other body.
+pub(super) async fn examine_push(
+    connection: &ClientConnection,
+    action: &HttpAction,
+    head: &Parts,
+    body: &mut IncomingBody,
+) -> Result<(GitPush, ParsedBody), Refusal> {
+    let repository = action.path().strip_suffix(PUSH_PATH).unwrap_or(action.path()).trim_start_matches('/');
+    let unread = (GitPush { repository: repository.into(), updates: Vec::new(), has_extras: true }, ParsedBody::None);
+    if media_type(&head.headers) != PUSH_TYPE || !action.surely_ends_with(PUSH_PATH) {
+        return Ok(unread);
+    }
+    let held = connection.hold(body).await?;
+    let is_compressed = head.headers.contains_key(CONTENT_ENCODING);
+    let (start, _turn) = held.start(&head.headers, MAX_PACK_BYTES).await?;
+    let Push::Commands(commands) = garita_git::read_push(&start[..start.len().min(MAX_COMMAND_BYTES)]) else {
+        return Ok(unread);
+    };
+    let size = (!is_compressed).then(|| held.length - commands.length as u64);
+    let pack = SentPack { start: Bytes::from(start).split_off(commands.length), size };
+    let project = None;
+    let mut examined = garita_git::examine(repository, commands, pack, project).await;
+    examined.push.has_extras |= action.query().is_some();
+    Ok((examined.push, ParsedBody::GitPush { lines: examined.lines, summary: examined.summary }))
 }
 
 fn is_empty_push(body: &[u8]) -> bool {

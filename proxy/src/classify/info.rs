@@ -30,4 +30,9 @@ pub(crate) enum ParsedBody {
     GraphQl(Box<graphql::Batch>),
     /// The operations that an AWS request names, each as `service:Operation`.
     AwsCalls(Vec<String>),
+    /// What the card and the log say of a push.
+    GitPush {
+        lines: Vec<String>,
+        summary: String,
+    },
 }

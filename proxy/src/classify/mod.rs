@@ -59,6 +59,7 @@ pub(crate) async fn request(
         keys: Keys::default(),
         // It counts as a write until its method and content say otherwise.
         effect: Effect::Write,
+        push: None,
     };
     let is_for_model_api = policy.is_model_api(&origin.target);
     let mut info =
@@ -72,6 +73,11 @@ pub(crate) async fn request(
     add_keys(connection, policy, &mut action, &mut info, head, body).await?;
     let (effect, parsed_body) = effect::of(connection, policy, &action, head, &info, body).await?;
     action.effect = effect;
+    if action.effect == Effect::Write && !body.is_empty() && git::may_be_push(&action, head) {
+        let (push, parsed_body) = Box::pin(git::examine_push(connection, &action, head, body)).await?;
+        action.push = Some(Box::new(push));
+        return Ok(Classified { action, info, parsed_body });
+    }
     Ok(Classified { action, info, parsed_body })
 }
 

@@ -34,17 +34,10 @@ impl Git {
         Ok(command)
     }
 
-    /// Only plumbing is run this way. The few programs that plumbing can start are turned off here: a transport that
-    /// fetches a missing object, the file system monitor, and hooks. So is all that disguises history.
+    /// Only plumbing may be run this way.
     pub(super) fn command_in(&self, git_dir: &Path) -> io::Result<Command> {
         let mut command = self.command()?;
-        command.env("GIT_DIR", git_dir).env("GIT_ALLOW_PROTOCOL", "").env("GIT_NO_LAZY_FETCH", "1");
-        command.env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_GRAFT_FILE", "/dev/null/none");
-        for setting in
-            ["core.fsmonitor=", "core.hooksPath=/dev/null", "core.commitGraph=false", "core.splitIndex=false"]
-        {
-            command.args(["-c", setting]);
-        }
+        garita_git::restrict_to_plumbing(command.env("GIT_DIR", git_dir));
         Ok(command)
     }
 

@@ -5,14 +5,15 @@ mod to_client;
 mod to_host;
 
 use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
-use garita_gate::{Outcome, Permit};
+use garita_gate::{HeldBytes, Outcome, Permit};
 use garita_policy::Refusal;
 use russh::{Channel, ChannelReadHalf, ChannelWriteHalf, Sig, client, server};
 use tokio_util::sync::CancellationToken;
 
-use crate::push::{PushCommands, PushReader};
+use crate::push::{HeldPush, PushReader};
 use crate::request::{GitCommand, SessionRequest};
 use crate::upstream::{HostChannel, HostConnection};
 use ends::Ends;
@@ -52,14 +53,15 @@ pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
     request: SessionRequest,
     host: HostChannel,
     mut permit: Permit,
-    admit_push: impl FnOnce(PushCommands) -> F,
+    held_bytes: Arc<HeldBytes>,
+    admit_push: impl FnOnce(HeldPush) -> F,
 ) -> Result<(), Refusal> {
     let (mut from_host, host_writer) = host.channel.split();
     let mut command = RemoteCommand(None);
     let (host_writer, _) = command.0.insert((host_writer, host.connection));
     let ends = Ends::default();
     let push = match request.git_command() {
-        Some(GitCommand::Push { repository }) => Some(PushReader::new(repository)),
+        Some(GitCommand::Push { repository }) => Some(PushReader::new(repository, held_bytes)),
         _ => None,
     };
     let expects_status = !request.command.is_empty();
@@ -70,9 +72,9 @@ pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
     let upload = async {
         to_host.start(request).await?;
         if let Some(push) = push
-            && let Some((commands, held)) = to_host.read_push(push).await?
+            && let Some((push, held)) = to_host.read_push(push).await?
         {
-            let cancellation = push_permit.insert(admit_push(commands).await?).cancellation();
+            let cancellation = push_permit.insert(admit_push(push).await?).cancellation();
             return tokio::select! {
                 biased;
                 refusal = cancellation => Err(refusal),

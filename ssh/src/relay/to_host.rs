@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::future::pending;
+use std::time::Duration;
 
 use bytes::Bytes;
 use garita_gate::BodyDigest;
@@ -10,8 +11,11 @@ use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, client};
 use sha2::{Digest, Sha256};
 
 use super::ends::{Ends, connection_lost};
-use crate::push::{PushCommands, PushInput, PushReader};
+use crate::push::{HeldPush, PushInput, PushReader};
 use crate::request::SessionRequest;
+
+/// git may count and compress for a while before it sends a pack. After this, the card does without the rest.
+const PACK_PAUSE: Duration = Duration::from_secs(20);
 
 /// Once the host has closed the channel, sending to it fails. Those failures are ignored, since what the host sent
 /// before is still due to the client.
@@ -47,16 +51,36 @@ impl<'a> ToHost<'a> {
         Ok(())
     }
 
-    /// Reads a push as far as its commands, and gives them with the input that is held back. It is `None` where the
-    /// client closes the channel without any.
-    pub async fn read_push(&mut self, mut push: PushReader) -> Result<Option<(PushCommands, Bytes)>, Refusal> {
+    /// Reads a push's commands and the start of its pack, and gives them with the input that is held back. It is
+    /// `None` where the client closes the channel without any commands.
+    pub async fn read_push(&mut self, mut push: PushReader) -> Result<Option<(HeldPush, Bytes)>, Refusal> {
         while let Some(data) = self.next_input().await {
             match push.feed(&data)? {
                 PushInput::Harmless(data) => self.send_input(data).await,
-                PushInput::Complete { commands, held } => return Ok(Some((commands, held))),
+                PushInput::Commands(commands) => {
+                    let is_whole = commands.has_pack() && self.read_pack(&mut push).await;
+                    return Ok(Some(push.finish(commands, is_whole)));
+                }
             }
         }
         Ok(None)
+    }
+
+    /// Says whether the pack has ended, which git tells by ending its input.
+    async fn read_pack(&mut self, push: &mut PushReader) -> bool {
+        while push.has_room() {
+            match tokio::time::timeout(PACK_PAUSE, self.next_message()).await {
+                Ok(Some(ChannelMsg::Data { data })) => push.hold(&data),
+                Ok(Some(ChannelMsg::Eof)) => {
+                    // The host hears of the end only after what is held back.
+                    self.early.push_front(ChannelMsg::Eof);
+                    return true;
+                }
+                Ok(Some(_)) => {}
+                Ok(None) | Err(_) => break,
+            }
+        }
+        false
     }
 
     /// Sends `first` and all later input. It resolves only if the client leaves before the channel has run its course.
@@ -73,11 +97,7 @@ impl<'a> ToHost<'a> {
     /// Passes everything but input on as it comes. It is `None` once the client has closed the channel.
     async fn next_input(&mut self) -> Option<Bytes> {
         loop {
-            let message = match self.early.pop_front() {
-                Some(message) => message,
-                None => self.client.wait().await?,
-            };
-            match message {
+            match self.next_message().await? {
                 ChannelMsg::Data { data } if !self.ends.input() => return Some(data),
                 ChannelMsg::Eof => {
                     self.ends.end_input();
@@ -86,12 +106,19 @@ impl<'a> ToHost<'a> {
                     }
                     let _ = self.host.eof().await;
                 }
-                ChannelMsg::Signal { .. } | ChannelMsg::WindowChange { .. } => {
+                message @ (ChannelMsg::Signal { .. } | ChannelMsg::WindowChange { .. }) => {
                     let _ = self.send_request(message).await;
                 }
                 // A second command or variable on the same channel was on no card.
                 _ => {}
             }
+        }
+    }
+
+    async fn next_message(&mut self) -> Option<ChannelMsg> {
+        match self.early.pop_front() {
+            Some(message) => Some(message),
+            None => self.client.wait().await,
         }
     }
 

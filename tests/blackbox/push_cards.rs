@@ -1,0 +1,56 @@
+//! What a card and the log say of a git push, over HTTPS and over SSH.
+
+use serde_json::json;
+
+use crate::rig::git::GitHost;
+use crate::rig::*;
+
+/// The large file is more than Garita reads of a pack.
+const PUSHES: &str = r#"set -e
+    commit() { git commit -q --allow-empty -m "$1"; }
+    git init -q
+    commit 'Start the shop'
+    git push -q $REMOTE main
+
+    commit 'Add a cart'
+    head -c 9000000 /dev/urandom >big
+    git add big
+    commit "$(printf 'Add a \033[2J till')"
+    git push -q $REMOTE main
+
+    git reset -q --hard HEAD~
+    commit 'Add a checkout'
+    git tag -am 'First' v1
+    git push -qf $REMOTE v1 main
+
+    git push -q $REMOTE :v1"#;
+
+fn check_pushes(rig: &Rig, remote: &str) {
+    let (output, cards) = rig.approve_all(rig.start_agent(&format!("REMOTE={remote}\n{PUSHES}")));
+    output.ok();
+    let details: Vec<&str> = cards.iter().map(|card| text(&card["detail"])).collect();
+    let [created, added, forced, deleted] = details[..] else { panic!("four cards were expected: {details:?}") };
+    assert_has(created, &["create refs/heads/main", "Sends 1 commit:\n│ ", " Start the shop"]);
+    assert_has(added, &[": a fast-forward\nAdds 2 commits:\n│ ", " Add a ‹U+001B›[2J till\n│ ", " Add a cart"]);
+    assert!(!added.contains("Start the shop"));
+    assert_has(forced, &["CANNOT TELL", "create refs/tags/v1", " Add a checkout"]);
+    assert_has(deleted, &["DELETE refs/tags/v1"]);
+
+    let activity = rig.activity();
+    let mut logged = activity.iter().filter_map(|row| row["parts"]["push"].get("updates"));
+    assert_eq!(logged.nth(1), Some(&json!([{"name": "refs/heads/main", "change": "fast_forward", "commits": 2}])));
+}
+
+#[test]
+fn a_push_over_https_lists_its_commits_and_says_what_it_loses() {
+    let host = GitHost::new();
+    let rig = Rig::serving("credentials:\n  git: {hosts: [git.example], env: TOKEN}", move |seen| host.answer(seen));
+    check_pushes(&rig, "https://git.example/team/app.git");
+}
+
+#[test]
+fn a_push_over_ssh_lists_its_commits_and_says_what_it_loses() {
+    let (rig, _server) = Rig::new("").with_sshd("writes");
+    rig.sh("git init -q --bare $ROOT/app.git").ok();
+    check_pushes(&rig, "box:$ROOT/app.git");
+}
