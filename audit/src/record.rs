@@ -125,6 +125,7 @@ pub enum Happening {
     WrongPassphrase,
     VaultChanged,
     BackedUp,
+    MachineAttached,
     SessionStarted,
     SessionIdentified,
     SessionEnded,

@@ -24,6 +24,9 @@ pub struct Pool<C> {
     hosts: Arc<Mutex<Connections<C>>>,
 }
 
+/// For sessions on other machines, which must not inherit a connection to one of this machine's own ports.
+struct FarPool<C>(Arc<Pool<C>>);
+
 type Connections<C> = HashMap<Target, Vec<Pooled<C>>>;
 
 /// A connection with the count of its uses.
@@ -47,13 +50,20 @@ impl<C: Poolable> Pool<C> {
         choose: impl FnOnce(&mut Vec<Pooled<C>>) -> Option<T>,
     ) -> Result<Option<T>, Refusal> {
         route.check()?;
-        let pool = route.snapshot().attachment(Self::new);
+        let pool = Self::of(route);
         let mut hosts = pool.hosts.lock();
         Ok(hosts.get_mut(route.target()).and_then(choose))
     }
 
     pub fn insert(route: Route, connection: Pooled<C>) {
-        route.snapshot().attachment(Self::new).add(route.target(), connection);
+        Self::of(route).add(route.target(), connection);
+    }
+
+    fn of(route: Route) -> Arc<Self> {
+        if route.avoids_this_machine() {
+            return route.snapshot().attachment(|| FarPool(Arc::new(Self::new()))).0.clone();
+        }
+        route.snapshot().attachment(Self::new)
     }
 
     fn new() -> Self {

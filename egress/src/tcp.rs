@@ -23,7 +23,7 @@ pub(crate) async fn connect_directly(route: Route<'_>) -> Result<TcpStream, Refu
     }
     let addresses = resolve(route, target).await?;
     for address in &addresses {
-        policy.check_address(target, address.ip())?;
+        route.check_address(address.ip())?;
     }
     in_time(first_to_answer(addresses), &cannot_reach(target)).await
 }

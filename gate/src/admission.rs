@@ -129,6 +129,9 @@ impl Admission {
         }
         let credentials = evaluation.snapshot.policy.credentials().map(|credential| &credential.name);
         let usable = credentials.filter(|name| client.may_use(name)).map(ToString::to_string);
+        // A local session has its agent's login from the launch. A far one gets it with this card.
+        let logins = evaluation.agent.options.logins.iter().filter(|_| client.is_far());
+        let usable = usable.chain(logins.map(|file| format!("{}:login", file.agent)));
         Card {
             id: new_id('c'),
             kind,
@@ -138,6 +141,7 @@ impl Admission {
             signature: evaluation.signature,
             changed: evaluation.agent.has_changed(),
             confined: evaluation.agent.options.confined,
+            machine: evaluation.agent.machine(),
             destination: action.destination(),
             action: masks.mask_text(&action.to_string()).into(),
             credential: action.credential().map(ToString::to_string),

@@ -17,6 +17,8 @@ pub struct Card {
     /// The program differs from the one last approved under its path.
     pub changed: bool,
     pub confined: bool,
+    /// The command that attached the session's machine, if that is another one.
+    pub machine: Option<String>,
     pub destination: String,
     pub action: String,
     pub credential: Option<String>,
@@ -127,6 +129,9 @@ impl Card {
     }
 
     fn trust(&self) -> String {
+        if let Some(machine) = &self.machine {
+            return format!("NOT VERIFIED: it runs on `{machine}`, which reports its own processes");
+        }
         let changed = if self.changed { ", CHANGED since you last approved it" } else { "" };
         let confinement = if self.confined { "confined" } else { "UNCONFINED (it has all your rights)" };
         format!("{}{changed}, {confinement}", self.signature)

@@ -142,7 +142,8 @@ impl Gate {
         let used = session.uses.lock().iter().map(|(name, count)| (name.to_string(), *count)).collect();
         SessionInfo {
             id: session.id.clone(),
-            pid: agent.root.pid,
+            pid: agent.pid(),
+            machine: agent.machine(),
             caller: agent.label(),
             approved: signature != Signature::Unsigned || self.approvals.lock().session_approval(&session.id).is_some(),
             confined: agent.options.confined,

@@ -9,7 +9,7 @@ use crate::approvals::Approvals;
 use crate::clock::Clock;
 use crate::epoch::Epoch;
 use crate::journal::{Journal, LogBudget};
-use crate::own_ports::OwnPorts;
+use crate::own_ports::{OwnPorts, check_not_this_machine};
 use crate::rate::RateLimits;
 use crate::request::{Evaluation, Request};
 use crate::secrets::{Secrets, Snapshot};
@@ -45,7 +45,9 @@ impl Gate {
         let policy = &snapshot.policy;
         let signature = agent.signature(policy);
         let requester = Requester { signature, agent: client.opener.known_agent, scope: client.scope() };
-        let requirements = policy.judge(action, requester)?;
+        let mut requirements = policy.judge(action, requester)?;
+        // Nobody here has launched a far session, so it gets nothing before its card, not even this machine's network.
+        requirements.session |= client.is_far();
 
         // The address is checked again when it is dialled. This spares a person a card for what would be refused then.
         if let Some(target) = action.target() {
@@ -55,6 +57,9 @@ impl Gate {
                 self.own_ports.check(SocketAddr::new(ip, dialled.port))?;
                 if redirection.is_none() {
                     policy.check_address(target, ip)?;
+                    if client.must_avoid_this_machine(policy, action) {
+                        check_not_this_machine(ip)?;
+                    }
                 }
             }
         }

@@ -30,6 +30,7 @@ mod admission;
 mod control;
 mod permit;
 
+mod attach;
 mod connect;
 mod lifecycle;
 mod refuse;
@@ -54,6 +55,7 @@ pub use scrub::{LiveMasks, Masks, Scrubber};
 pub use secrets::{Authority, Change, CredentialInfo, KindOfCredential, PolicyChange, Roots, Secrets, Snapshot};
 pub use secrets::{check_new_passphrase, create};
 pub use sessions::{Client, Desktop, Entrypoint, HeldBytes, Launch, SessionHandle, SessionInfo, Sessions};
+pub use sessions::{Lending, Machine};
 
 #[cfg(test)]
 mod tests;

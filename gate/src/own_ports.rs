@@ -1,10 +1,12 @@
 //! The loopback ports on which Garita itself listens. No agent may reach them through the gate.
 
-use std::net::SocketAddr;
+use std::io::ErrorKind;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use garita_policy::{Code, Refusal};
 use parking_lot::Mutex;
+use rustix::io::Errno;
 
 #[derive(Clone, Default)]
 pub struct OwnPorts(Arc<Mutex<Vec<u16>>>);
@@ -41,4 +43,20 @@ impl Drop for OwnPort {
             ports.swap_remove(index);
         }
     }
+}
+
+/// Refuses each of this machine's addresses.
+pub(crate) fn check_not_this_machine(ip: IpAddr) -> Result<(), Refusal> {
+    let ip = ip.to_canonical();
+    // Only an address of its own can be bound.
+    let is_foreign = !ip.is_loopback()
+        && UdpSocket::bind((ip, 0)).is_err_and(|error| {
+            error.kind() == ErrorKind::AddrNotAvailable
+                || error.raw_os_error() == Some(Errno::AFNOSUPPORT.raw_os_error())
+        });
+    if is_foreign {
+        return Ok(());
+    }
+    Err(Code::Policy
+        .because("A session on an attached machine cannot reach the ports of the machine that has the vault."))
 }

@@ -139,7 +139,7 @@ impl Gate {
     }
 
     fn budget_of<'a>(&'a self, client: &'a Client) -> &'a LogBudget {
-        client.agent.as_ref().map_or(&self.unidentified_budget, |agent| &agent.log_budget)
+        client.agent.as_ref().map_or(&self.unidentified_budget, |agent| &*agent.log_budget)
     }
 
     fn notify(&self, client: &Client, title: &str, mut lines: Vec<String>) {

@@ -7,6 +7,8 @@ use garita_certs::Leaves;
 use garita_egress::Stream;
 use garita_gate::{Client, Gate};
 use garita_policy::{Refusal, Target};
+use tokio::net::TcpStream;
+use tokio_util::either::Either;
 
 use crate::body::{HeldBody, IncomingBody, Spool};
 use crate::message::Origin;
@@ -27,6 +29,9 @@ impl Proxy {
         Arc::new(Self { gate, leaves: Leaves::default(), ssh, spool: Spool::new(spool_dir) })
     }
 }
+
+/// A local client's socket, or the stream on which a relay passes on a far client's.
+pub(crate) type ClientStream = Either<TcpStream, Stream>;
 
 /// What every request on one connection shares.
 pub(crate) struct ClientConnection {

@@ -59,7 +59,7 @@ fn table_row(session: SessionInfo) -> [String; 5] {
     [
         session.id,
         yes_or_no(session.approved),
-        yes_or_no(session.confined),
+        if session.machine.is_some() { "unverified".into() } else { yes_or_no(session.confined) },
         session.signature.to_string(),
         session.caller,
     ]

@@ -41,6 +41,7 @@ impl Approvals {
             signature: Signature::Unsigned,
             changed: false,
             confined: agent.options.confined,
+            machine: agent.machine(),
             destination: question.subject,
             action: question.summary,
             credential: None,

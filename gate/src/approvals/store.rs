@@ -136,7 +136,7 @@ impl LockedApprovals<'_> {
         agent: Arc<AgentProcess>,
     ) -> Result<String, Refusal> {
         let is_same_session =
-            |waiting: &&WaitingCard| waiting.card.session == card.session && waiting.topic().is_some();
+            |waiting: &&WaitingCard| waiting.agent.shares_limits_with(&agent) && waiting.topic().is_some();
         if self.state.cards.iter().filter(is_same_session).count() >= CARDS_PER_SESSION {
             let message =
                 format!("This session has {CARDS_PER_SESSION} requests waiting for the user. Wait for their answers.");

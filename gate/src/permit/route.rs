@@ -1,6 +1,6 @@
 //! Permission to connect to one host. `garita_egress` opens a connection for nothing else.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use garita_policy::{Refusal, Target};
@@ -8,6 +8,7 @@ use zeroize::Zeroizing;
 
 use super::authorization::Authorization;
 use super::cancellation::Cancellation;
+use crate::own_ports::check_not_this_machine;
 use crate::scrub::encode_basic;
 use crate::secrets::Snapshot;
 
@@ -40,6 +41,21 @@ impl<'a> Route<'a> {
     /// Fails for one of Garita's own listeners.
     pub fn check_not_own(self, address: SocketAddr) -> Result<(), Refusal> {
         self.authorization.gate.own_ports.check(address)
+    }
+
+    /// Whether the host must not turn out to be this machine, since the action comes from another one.
+    pub fn avoids_this_machine(self) -> bool {
+        let request = &self.authorization.request;
+        request.client.must_avoid_this_machine(&self.snapshot().policy, &request.action)
+    }
+
+    /// Fails for an address that the host's name may not lead to.
+    pub fn check_address(self, ip: IpAddr) -> Result<(), Refusal> {
+        self.snapshot().policy.check_address(self.target, ip)?;
+        if self.avoids_this_machine() {
+            check_not_this_machine(ip)?;
+        }
+        Ok(())
     }
 
     /// The value of `Proxy-Authorization` for the corporate proxy, if it has a login.

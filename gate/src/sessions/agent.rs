@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
@@ -10,32 +10,41 @@ use garita_audit::{Happening, Note};
 use garita_caller::Process;
 use garita_logins::LoginFile;
 use garita_policy::presets::agent_at;
-use garita_policy::{Caller, Code, KeyFingerprint, Name, Policy, Refusal, Signature, Target};
+use garita_policy::{Caller, Code, KeyFingerprint, Name, Policy, Refusal, ReportedId, Signature, Target};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::keys::SessionKeys;
+use super::machine::{Allowance, FarOrigin, HeldBytes};
 use crate::ids::new_id;
 use crate::journal::LogBudget;
 
-/// For one session's waiting requests, and again for its cards, which outlast the requests that raised them.
-pub(crate) const MAX_DETAIL_BYTES: usize = 64 << 20;
+/// Whom a session belongs to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Principal {
+    Local(Process),
+    /// A process that a relay reports. The number is the daemon's own, since a relay can repeat an id.
+    Far {
+        number: u64,
+        id: ReportedId,
+    },
+}
 
 /// One agent's process and all that it starts. A lock gives it a new session, but a revocation sticks to it.
 pub(crate) struct AgentProcess {
-    pub root: Process,
+    pub principal: Principal,
     pub options: SessionOptions,
     /// Its code. This is read at its first connection, when it has long finished starting through `env` or a shell.
     pub caller: OnceLock<Caller>,
     pub session: ArcSwap<Session>,
     pub revoked: AtomicBool,
     pub ended: CancellationToken,
-    pub connections: AtomicUsize,
-    pub log_budget: LogBudget,
+    pub connections: Arc<AtomicUsize>,
+    pub log_budget: Arc<LogBudget>,
     pub held_bytes: Arc<HeldBytes>,
     /// A permit for each byte that its waiting requests would show on their cards.
-    pub room_for_details: Semaphore,
+    pub room_for_details: Arc<Semaphore>,
     pub keys: SessionKeys,
     pub rejected_certificates: Mutex<HashSet<Rejection>>,
 }
@@ -66,6 +75,7 @@ pub(crate) struct SessionOptions {
     /// Its trust bundle has no public roots, so its clients would reject a tunnelled host.
     pub has_short_bundle: bool,
     pub desktop: Option<Desktop>,
+    pub far: Option<FarOrigin>,
 }
 
 /// The desktop on which a confined session was launched.
@@ -82,21 +92,15 @@ pub(crate) struct Session {
     pub uses: Mutex<BTreeMap<Name, u64>>,
 }
 
-/// The bytes of one session's held bodies, counted so that it cannot starve the others.
-#[derive(Default)]
-pub struct HeldBytes {
-    pub in_memory: AtomicU64,
-    pub on_disk: AtomicU64,
-}
-
 /// A session under `garita run`, as its launcher's connection knows it.
 #[derive(Clone)]
 pub struct SessionHandle(pub(crate) Arc<AgentProcess>);
 
 impl AgentProcess {
-    pub fn new(root: Process, options: SessionOptions) -> Self {
+    pub fn new(principal: Principal, options: SessionOptions) -> Self {
+        let allowance = options.far.as_ref().map_or_else(Allowance::default, |far| far.machine.allowance.clone());
         Self {
-            root,
+            principal,
             keys: SessionKeys::new(&options.own_keys),
             rejected_certificates: Mutex::default(),
             options,
@@ -104,11 +108,35 @@ impl AgentProcess {
             session: ArcSwap::new(Session::new()),
             revoked: AtomicBool::new(false),
             ended: CancellationToken::new(),
-            connections: AtomicUsize::new(0),
-            log_budget: LogBudget::default(),
-            held_bytes: Arc::default(),
-            room_for_details: Semaphore::new(MAX_DETAIL_BYTES),
+            connections: allowance.connections,
+            log_budget: allowance.log_budget,
+            held_bytes: allowance.held_bytes,
+            room_for_details: allowance.room_for_details,
         }
+    }
+
+    /// Its process, if that is on this machine.
+    pub fn root(&self) -> Option<Process> {
+        match self.principal {
+            Principal::Local(root) => Some(root),
+            Principal::Far { .. } => None,
+        }
+    }
+
+    /// On whichever machine it runs.
+    pub fn pid(&self) -> u32 {
+        let reported = self.options.far.as_ref().map(|far| far.root.pid);
+        self.root().map(|root| root.pid).or(reported).unwrap_or_default()
+    }
+
+    /// The name of its machine, if that is another one.
+    pub fn machine(&self) -> Option<String> {
+        self.options.far.as_ref().map(|far| far.machine.label())
+    }
+
+    /// Whether the two are one agent, or run on one attached machine.
+    pub fn shares_limits_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.connections, &other.connections)
     }
 
     pub fn session_id(&self) -> String {
@@ -116,7 +144,10 @@ impl AgentProcess {
     }
 
     pub fn label(&self) -> String {
-        let pid = self.root.pid;
+        if let Some(far) = &self.options.far {
+            return far.label();
+        }
+        let pid = self.pid();
         let Some(caller) = self.caller.get() else { return format!("{} (pid {pid})", self.options.name) };
         let path = &caller.program.main_file().path;
         match agent_at(path) {

@@ -7,11 +7,12 @@ use std::sync::{Arc, LazyLock};
 use garita_caller::{Owners, Process, Relative};
 use garita_logins::LoginFile;
 use garita_policy::presets::Agent;
-use garita_policy::{Code, Credential, KeyFingerprint, Keys, Name, Policy, Refusal, Target};
+use garita_policy::{Action, Code, Credential, KeyFingerprint, Keys, Name, Policy, Refusal, Target};
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 
-use super::agent::{AgentProcess, HeldBytes, Rejection, SessionHandle};
+use super::agent::{AgentProcess, Rejection, SessionHandle};
+use super::machine::HeldBytes;
 
 /// For one session. Each may need a second descriptor upstream, and the rest are for other sessions and for `lock`.
 static MAX_CONNECTIONS: LazyLock<usize> = LazyLock::new(|| {
@@ -91,6 +92,20 @@ impl Client {
         self.agent.is_ok()
     }
 
+    /// Whether it runs on an attached machine.
+    pub fn is_far(&self) -> bool {
+        self.agent.as_ref().is_ok_and(|agent| agent.options.far.is_some())
+    }
+
+    /// A far client reaches this machine's own ports only where a credential that it was lent is bound to them.
+    pub(crate) fn must_avoid_this_machine(&self, policy: &Policy, action: &Action) -> bool {
+        let is_lent_at = |target: &Target| {
+            let mut lent = policy.http_credentials_of(&target.host).filter(|credential| self.may_use(&credential.name));
+            lent.any(|credential| credential.http().is_some_and(|http| http.is_bound_to(target)))
+        };
+        self.is_far() && action.credential().is_none() && !action.target().is_some_and(is_lent_at)
+    }
+
     pub fn has_desktop(&self) -> bool {
         self.agent.as_ref().is_ok_and(|agent| agent.options.desktop.is_some())
     }
@@ -155,16 +170,16 @@ impl Drop for Client {
 impl Opener {
     /// `ancestors` runs upward from the process that opened the connection.
     pub(super) fn new(agent: &AgentProcess, ancestors: &[Relative]) -> Self {
-        let root_index = ancestors.iter().position(|relative| relative.process == agent.root);
+        let root_index = ancestors.iter().position(|relative| Some(relative.process) == agent.root());
         let in_session = root_index.map_or(ancestors, |index| &ancestors[..=index]);
         let outermost = in_session.iter().rev().find_map(|relative| Some((relative.agent()?, relative.process)));
         let mut label = agent.label();
         if let Some((known, process)) = outermost
-            && process != agent.root
+            && Some(process) != agent.root()
         {
             label = format!("{} under {label}", known.name);
         }
-        if let Some(child) = in_session.first().filter(|child| child.process != agent.root) {
+        if let Some(child) = in_session.first().filter(|child| Some(child.process) != agent.root()) {
             let name = child.path.as_deref().and_then(|path| path.file_name()).unwrap_or("unknown".as_ref());
             label += &format!(" via {} (pid {})", name.display(), child.process.pid);
         }

@@ -78,6 +78,7 @@ impl Sessions {
             desktop: launch.desktop,
             own_keys: launch.own_keys,
             has_short_bundle: launch.has_short_bundle,
+            far: None,
         };
         let agent = self.get_or_add(root, options).map_err(|error| failed(&error.to_string()))?;
         Ok(Entrypoint { owners, agent: Some(agent), last_opener: Mutex::new(None) })
@@ -107,7 +108,7 @@ impl Sessions {
         [client, server]: [SocketAddr; 2],
         has_changed: impl FnOnce(&Program) -> bool,
     ) -> Client {
-        let root = entrypoint.agent.as_ref().map(|agent| agent.root);
+        let root = entrypoint.agent.as_ref().and_then(|agent| agent.root());
         let owner = hint.map_or_else(|| entrypoint.owners.search(client, server, root.map(|root| root.pid)), Ok);
         let ancestors = owner.map(|owner| ancestry(owner, root));
         let (agent, ancestors) = match self.agent_of(entrypoint, ancestors) {
@@ -133,7 +134,7 @@ impl Sessions {
             other => other?,
         };
         let Some(agent) = &entrypoint.agent else { return Ok((self.agent_around(&ancestors)?, ancestors)) };
-        if is_private(entrypoint) || ancestors.last().is_some_and(|top| top.process == agent.root) {
+        if is_private(entrypoint) || ancestors.last().is_some_and(|top| Some(top.process) == agent.root()) {
             Ok((agent.clone(), ancestors))
         } else {
             Err(IdentifyError::OtherSession)
@@ -165,7 +166,7 @@ impl Sessions {
         let caller = agent.caller.get_or_init(|| {
             is_new = true;
             // A root that has just ended has no identity, so no pin matches it.
-            let program = self.inspector.program(agent.root).unwrap_or_default();
+            let program = agent.root().and_then(|root| self.inspector.program(root)).unwrap_or_default();
             Caller { changed: has_changed(&program), program }
         });
         if is_new {

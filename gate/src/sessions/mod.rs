@@ -2,16 +2,20 @@
 
 mod agent;
 mod client;
+mod far;
 mod identify;
 mod keys;
+mod machine;
 mod registry;
 mod revocations;
 
-pub(crate) use agent::{AgentProcess, MAX_DETAIL_BYTES, Session};
-pub use agent::{Desktop, HeldBytes, SessionHandle};
+pub(crate) use agent::{AgentProcess, Session};
+pub use agent::{Desktop, SessionHandle};
 #[cfg(test)]
 pub(crate) use client::Opener;
 pub use client::{Client, Entrypoint};
 pub use identify::Launch;
 pub(crate) use keys::Issue;
+pub(crate) use machine::MAX_DETAIL_BYTES;
+pub use machine::{HeldBytes, Lending, Machine};
 pub use registry::{SessionInfo, Sessions};

@@ -3,24 +3,30 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use garita_audit::Happening;
+use garita_audit::{Happening, Note};
 use garita_caller::{Inspector, Process};
-use garita_policy::{Name, Signature};
+use garita_policy::{Code, Name, Refusal, ReportedId, Signature};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
-use super::agent::{AgentProcess, Session, SessionOptions};
+use super::agent::{AgentProcess, Principal, Session, SessionHandle, SessionOptions};
 use super::revocations::Revocations;
 use crate::epoch::Epoch;
 use crate::error::Error;
 use crate::home::Home;
 use crate::journal::Journal;
 
+const MAX_SESSIONS_OF_A_MACHINE: usize = 64;
+const MAX_DISCONNECTED: usize = 1024;
+
 pub struct Sessions {
-    agents: Mutex<HashMap<Process, Arc<AgentProcess>>>,
+    agents: Mutex<HashMap<Principal, Arc<AgentProcess>>>,
+    far_sessions_started: AtomicU64,
+    /// Far sessions whose link has dropped, oldest first. They may come back, so `revoke` still covers them.
+    disconnected: Mutex<Vec<Disconnected>>,
     pub(super) revocations: Revocations,
     /// Set by `revoke --all`, which also covers an earlier daemon's sessions that have not come back yet.
     earlier_sessions_are_revoked: AtomicBool,
@@ -31,6 +37,11 @@ pub struct Sessions {
     pub(crate) runtime: Handle,
 }
 
+struct Disconnected {
+    session: String,
+    id: ReportedId,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SessionInfo {
     pub id: String,
@@ -38,6 +49,8 @@ pub struct SessionInfo {
     pub caller: String,
     pub approved: bool,
     pub confined: bool,
+    /// The command that attached its machine, if that is another one. `pid` and `caller` are then only reported.
+    pub machine: Option<String>,
     pub signature: Signature,
     pub changed: bool,
     /// What to put in `callers.trusted` to pin it. It is known from its first request.
@@ -50,6 +63,8 @@ impl Sessions {
     pub(crate) fn new(home: &Home, journal: Arc<Journal>, epoch: Arc<Epoch>) -> Self {
         Self {
             agents: Mutex::default(),
+            far_sessions_started: AtomicU64::new(0),
+            disconnected: Mutex::default(),
             revocations: Revocations::load(home.revocations()),
             earlier_sessions_are_revoked: AtomicBool::new(false),
             inspector: Inspector::default(),
@@ -65,9 +80,11 @@ impl Sessions {
             self.earlier_sessions_are_revoked.store(true, Ordering::SeqCst);
         }
         let mut agents = self.all();
+        let is_meant = |gone: &mut Disconnected| id.is_none_or(|id| gone.session.eq_ignore_ascii_case(id));
+        let disconnected: Vec<Disconnected> = self.disconnected.lock().extract_if(.., is_meant).collect();
         if let Some(id) = id {
             agents.retain(|agent| agent.session_id().eq_ignore_ascii_case(id));
-            if agents.is_empty() {
+            if agents.is_empty() && disconnected.is_empty() {
                 return Err(Error::NoSession(id.into()));
             }
         }
@@ -76,19 +93,50 @@ impl Sessions {
             self.journal.note(agent.note(Happening::Revoked, ""));
         }
         self.epoch.advance();
-        let mut result = Ok(agents.len());
+        let mut stored = Vec::new();
         for agent in &agents {
-            if let Err(error) = self.revocations.add(agent.root) {
-                result = Err(Error::RevocationNotStored(error));
-            }
+            stored.push(match agent.principal {
+                Principal::Local(root) => self.revocations.add(root),
+                Principal::Far { id, .. } => self.revocations.add_far(id),
+            });
         }
-        result
+        for gone in disconnected {
+            self.journal
+                .note(Note { session: Some(gone.session), ..Note::new(Happening::Revoked, "while its link was down") });
+            stored.push(self.revocations.add_far(gone.id));
+        }
+        let count = stored.len();
+        stored.into_iter().collect::<io::Result<()>>().map_err(Error::RevocationNotStored)?;
+        Ok(count)
     }
 
-    /// Oldest first, revoked ones included.
+    /// Ends a far session whose process has ended.
+    pub fn end_far(&self, session: &SessionHandle) {
+        self.end(&session.0, "its process is reported to have ended");
+    }
+
+    /// Ends a far session whose link has dropped.
+    pub fn disconnect_far(&self, session: &SessionHandle) {
+        if let Principal::Far { id, .. } = session.0.principal
+            && !session.0.is_revoked()
+            && !session.has_ended()
+        {
+            let mut disconnected = self.disconnected.lock();
+            if disconnected.len() == MAX_DISCONNECTED {
+                disconnected.remove(0);
+            }
+            disconnected.push(Disconnected { session: session.id(), id });
+        }
+        self.end(&session.0, "the link to its machine has dropped");
+    }
+
+    /// Oldest first, with the far ones after the local ones. Revoked ones are included.
     pub(crate) fn all(&self) -> Vec<Arc<AgentProcess>> {
         let mut agents: Vec<_> = self.agents.lock().values().cloned().collect();
-        agents.sort_by_key(|agent| (agent.root.started, agent.root.pid));
+        agents.sort_by_key(|agent| match agent.principal {
+            Principal::Local(root) => (0, root.started, root.pid),
+            Principal::Far { number, .. } => (1, number, 0),
+        });
         agents
     }
 
@@ -103,7 +151,7 @@ impl Sessions {
     }
 
     pub(crate) fn end(&self, agent: &AgentProcess, why: &str) {
-        if self.agents.lock().remove(&agent.root).is_some() {
+        if self.agents.lock().remove(&agent.principal).is_some() {
             self.journal.note_counted_refusals(&agent.log_budget, |event, detail| agent.note(event, detail));
             self.journal.note(agent.note(Happening::SessionEnded, why));
             agent.ended.cancel();
@@ -112,7 +160,7 @@ impl Sessions {
     }
 
     pub(super) fn get(&self, root: Process) -> Option<Arc<AgentProcess>> {
-        self.agents.lock().get(&root).cloned()
+        self.agents.lock().get(&Principal::Local(root)).cloned()
     }
 
     /// The agent whose root this process is. `options` are used only if it is new.
@@ -122,21 +170,21 @@ impl Sessions {
         options: SessionOptions,
     ) -> io::Result<Arc<AgentProcess>> {
         let mut agents = self.agents.lock();
-        if let Some(agent) = agents.get(&root) {
+        if let Some(agent) = agents.get(&Principal::Local(root)) {
             return Ok(agent.clone());
         }
         let _in_runtime = self.runtime.enter();
         let exit = root.exit()?;
-        let agent = Arc::new(AgentProcess::new(root, options));
+        let agent = Arc::new(AgentProcess::new(Principal::Local(root), options));
         self.journal.note(agent.note(Happening::SessionStarted, describe(&agent.options)));
-        if self.was_revoked_earlier(&agent) {
+        if self.was_revoked_earlier(root, &agent.options) {
             agent.revoked.store(true, Ordering::SeqCst);
             self.journal.note(agent.note(Happening::Revoked, "before it came to this daemon"));
             if let Err(error) = self.revocations.add(root) {
                 tracing::warn!("cannot record a revocation: {error}");
             }
         }
-        agents.insert(root, agent.clone());
+        agents.insert(agent.principal, agent.clone());
 
         let sessions = Arc::downgrade(self);
         let watched = agent.clone();
@@ -150,18 +198,46 @@ impl Sessions {
         Ok(agent)
     }
 
-    fn was_revoked_earlier(&self, agent: &AgentProcess) -> bool {
-        let is_older_than_daemon =
-            || Process::of(std::process::id()).is_some_and(|own| agent.root.started < own.started);
-        self.revocations.contains(agent.root)
-            || (agent.options.is_launched
+    pub(super) fn add_far(
+        &self,
+        id: ReportedId,
+        ancestors: &[ReportedId],
+        options: SessionOptions,
+    ) -> Result<Arc<AgentProcess>, Refusal> {
+        let number = self.far_sessions_started.fetch_add(1, Ordering::Relaxed);
+        let agent = Arc::new(AgentProcess::new(Principal::Far { number, id }, options));
+        let mut agents = self.agents.lock();
+        if agents.values().filter(|other| other.shares_limits_with(&agent)).count() >= MAX_SESSIONS_OF_A_MACHINE {
+            let message = format!("This machine has {MAX_SESSIONS_OF_A_MACHINE} sessions already.");
+            return Err(Code::RateLimited.because(message));
+        }
+        self.disconnected.lock().retain(|gone| gone.id != id);
+        self.journal.note(agent.note(Happening::SessionStarted, describe(&agent.options)));
+        if ancestors.iter().chain([&id]).any(|id| self.revocations.contains_far(*id)) {
+            agent.revoked.store(true, Ordering::SeqCst);
+            self.journal.note(agent.note(Happening::Revoked, "before it was reported"));
+        }
+        agents.insert(agent.principal, agent.clone());
+        Ok(agent)
+    }
+
+    fn was_revoked_earlier(&self, root: Process, options: &SessionOptions) -> bool {
+        let is_older_than_daemon = || Process::of(std::process::id()).is_some_and(|own| root.started < own.started);
+        self.revocations.contains(root)
+            || (options.is_launched
                 && self.earlier_sessions_are_revoked.load(Ordering::SeqCst)
                 && is_older_than_daemon())
     }
 }
 
 fn describe(options: &SessionOptions) -> String {
-    let confinement = if options.confined { "confined" } else { "unconfined" };
+    let confinement = if options.far.is_some() {
+        "on another machine"
+    } else if options.confined {
+        "confined"
+    } else {
+        "unconfined"
+    };
     match &options.scope {
         Some(scope) => {
             let names: Vec<&str> = scope.iter().map(Name::as_str).collect();

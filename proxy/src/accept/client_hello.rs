@@ -5,14 +5,14 @@ use std::io;
 use bytes::BytesMut;
 use rustls::server::{Accepted, Acceptor};
 use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
 
+use crate::context::ClientStream;
 use crate::message::MAX_HEAD_BYTES;
 
 pub(super) const TLS_HANDSHAKE_RECORD: u8 = 22;
 
 /// Reads the ClientHello into `received`, or gives `None` where the client does not speak TLS.
-pub(super) async fn read(tcp: &mut TcpStream, received: &mut BytesMut) -> io::Result<Option<Accepted>> {
+pub(super) async fn read(tcp: &mut ClientStream, received: &mut BytesMut) -> io::Result<Option<Accepted>> {
     let mut acceptor = Acceptor::default();
     let mut parsed = 0;
     loop {

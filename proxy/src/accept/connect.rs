@@ -15,7 +15,6 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use rustls::ServerConfig;
 use rustls::server::Accepted;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::server::StartHandshake;
 
@@ -23,7 +22,7 @@ use super::framing::WatchedIo;
 use super::tunnel::Tunnel;
 use super::{client_hello, own, rejection, server};
 use crate::batched_io::{BatchedIo, HttpVersion};
-use crate::context::{ClientConnection, Destination, Proxy};
+use crate::context::{ClientConnection, ClientStream, Destination, Proxy};
 use crate::error::bad_request;
 use crate::message::{HEAD_TIMEOUT, Origin};
 use crate::reply::ReplyBody;
@@ -69,7 +68,7 @@ pub(super) async fn serve_target(
     client: Arc<Client>,
     target: Target,
     received: BytesMut,
-    tcp: TcpStream,
+    tcp: ClientStream,
     is_ssh: bool,
 ) {
     if is_ssh {
@@ -82,8 +81,8 @@ pub(super) async fn serve_target(
 }
 
 /// The socket, and what hyper had already read from it. That is copied, so that hyper's large buffer is freed.
-async fn into_socket(upgrade: OnUpgrade) -> Option<(BytesMut, TcpStream)> {
-    let parts = upgrade.await.ok()?.downcast::<TokioIo<WatchedIo<TcpStream>>>().ok()?;
+async fn into_socket(upgrade: OnUpgrade) -> Option<(BytesMut, ClientStream)> {
+    let parts = upgrade.await.ok()?.downcast::<TokioIo<WatchedIo<ClientStream>>>().ok()?;
     Some((BytesMut::from(&parts.read_buf[..]), parts.io.into_inner().into_inner()))
 }
 
@@ -92,7 +91,7 @@ async fn serve(
     client: Arc<Client>,
     target: &Target,
     mut received: BytesMut,
-    mut tcp: TcpStream,
+    mut tcp: ClientStream,
 ) -> io::Result<()> {
     let Some(hello) = timeout(HEAD_TIMEOUT, client_hello::read(&mut tcp, &mut received)).await?? else {
         // Node's fetch sends CONNECT for plain HTTP too.
@@ -124,7 +123,12 @@ async fn serve(
     serve_tls(ClientConnection { proxy, client, destination }, target, hello, tcp).await
 }
 
-async fn serve_tls(connection: ClientConnection, target: &Target, hello: Accepted, tcp: TcpStream) -> io::Result<()> {
+async fn serve_tls(
+    connection: ClientConnection,
+    target: &Target,
+    hello: Accepted,
+    tcp: ClientStream,
+) -> io::Result<()> {
     let config = tls_config(&connection.proxy, &target.host)?;
     let handshake = StartHandshake::from_parts(hello, ReadAhead::new(tcp)).into_stream(config);
     let mut tls = match timeout(HEAD_TIMEOUT, handshake).await? {

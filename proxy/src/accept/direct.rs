@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::client_hello::TLS_HANDSHAKE_RECORD;
 use super::{connect, server};
-use crate::context::{ClientConnection, Destination, Proxy};
+use crate::context::{ClientConnection, ClientStream, Destination, Proxy};
 use crate::message::HEAD_TIMEOUT;
 
 /// A client that is silent for this long is waiting for the server's greeting, as those of MySQL and SMTP do.
@@ -35,13 +35,22 @@ impl Proxy {
     pub async fn serve_direct(
         self: Arc<Self>,
         entrypoint: &Arc<Entrypoint>,
-        mut tcp: TcpStream,
+        tcp: TcpStream,
         target: &Target,
     ) -> Result<(), UnknownProtocol> {
         let (Ok(()), Ok(peer), Ok(local)) = (tcp.set_nodelay(true), tcp.peer_addr(), tcp.local_addr()) else {
             return Ok(());
         };
         let client = Arc::new(self.gate.identify(entrypoint, peer, local).await);
+        self.serve_dialled(client, ClientStream::Left(tcp), target).await
+    }
+
+    pub(super) async fn serve_dialled(
+        self: Arc<Self>,
+        client: Arc<Client>,
+        mut tcp: ClientStream,
+        target: &Target,
+    ) -> Result<(), UnknownProtocol> {
         let mut received = BytesMut::new();
         let mut protocol = None;
         if client.is_identified() {
@@ -86,7 +95,7 @@ fn expectation(policy: Option<Arc<Policy>>, target: &Target) -> (Duration, Optio
 }
 
 /// It gives `None` if the client leaves first.
-async fn read_protocol(tcp: &mut TcpStream, received: &mut BytesMut) -> Option<Protocol> {
+async fn read_protocol(tcp: &mut ClientStream, received: &mut BytesMut) -> Option<Protocol> {
     loop {
         received.reserve(4096);
         if tcp.read_buf(received).await.ok()? == 0 {

@@ -6,6 +6,7 @@ mod direct;
 mod framing;
 pub mod own;
 mod rejection;
+mod relayed;
 mod server;
 mod tunnel;
 
@@ -13,12 +14,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use garita_gate::Entrypoint;
+use garita_gate::{Client, Entrypoint};
 use http::{Method, Request};
 use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::context::{ClientConnection, Destination, Proxy};
+use crate::context::{ClientConnection, ClientStream, Destination, Proxy};
 use crate::pipeline;
 use crate::reply::RefusalFormat;
 pub use direct::UnknownProtocol;
@@ -61,6 +62,10 @@ async fn serve_client(proxy: Arc<Proxy>, entrypoint: Arc<Entrypoint>, tcp: TcpSt
     }
     let Ok(local) = tcp.local_addr() else { return };
     let client = Arc::new(proxy.gate.identify(&entrypoint, peer, local).await);
+    serve_proxy_port(proxy, client, ClientStream::Left(tcp)).await;
+}
+
+async fn serve_proxy_port(proxy: Arc<Proxy>, client: Arc<Client>, tcp: ClientStream) {
     let connection = ClientConnection { proxy, client, destination: Destination::PerRequest };
     if connection.client.is_identified() {
         server::serve_http1(tcp, connection, route).await;

@@ -8,9 +8,8 @@ use garita_egress::Stream;
 use garita_gate::{ApprovalDetails, Client, Outcome, Permit};
 use garita_policy::{Action, Refusal, Target};
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 
-use crate::context::Proxy;
+use crate::context::{ClientStream, Proxy};
 
 const UPLOAD_BUFFER_BYTES: usize = 16 << 10;
 const DOWNLOAD_BUFFER_BYTES: usize = 64 << 10;
@@ -31,7 +30,7 @@ impl Tunnel {
     }
 
     /// `hello` is what has been read from the client already.
-    pub async fn carry(mut self, hello: Bytes, mut client: TcpStream) -> io::Result<()> {
+    pub async fn carry(mut self, hello: Bytes, mut client: ClientStream) -> io::Result<()> {
         self.permit.set_result(Outcome::CLOSED);
         let cancellation = self.permit.cancellation();
         let host = &mut self.host;
