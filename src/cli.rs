@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, CommandFactory, Parser, Subcommand};
 use garita_audit::Head;
+use garita_gate::Lifetime;
 use garita_policy::Name;
 
 /// Lets a coding agent use credentials without holding them
@@ -61,11 +62,10 @@ Examples:
     Watch,
     /// List the cards that wait for an answer
     Pending(Format),
-    /// Show a card and approve it, once
-    Approve {
-        /// As `garita pending` shows it
-        id: String,
-    },
+    /// Show a card and approve it: once, for a while, or always
+    Approve(Approve),
+    /// List the approvals that last
+    Grants(Format),
     /// Deny a card. The same request is then refused for 5 minutes
     Deny {
         /// As `garita pending` shows it
@@ -75,10 +75,10 @@ Examples:
     Review(ReviewOptions),
     /// List the live sessions
     Sessions(Format),
-    /// End a session's access at once and permanently, and close its open streams
+    /// End a grant, or a session's access, at once and permanently, and close its open streams
     #[command(group(ArgGroup::new("which").required(true)))]
     Revoke {
-        /// As `garita sessions` shows it
+        /// As `garita grants` or `garita sessions` shows it
         #[arg(group = "which")]
         id: Option<String>,
         /// Every session
@@ -205,6 +205,21 @@ To add it:
     #[cfg(target_os = "macos")]
     #[command(hide = true)]
     Notification { title: String, body: String },
+}
+
+#[derive(Args)]
+pub struct Approve {
+    /// As `garita pending` shows it
+    pub id: String,
+    /// Also allow requests of the same kind, for a time such as 15m, or for the `session`
+    #[arg(long = "for", value_name = "DURATION")]
+    pub lifetime: Option<Lifetime>,
+    /// Also allow the credential's other writes, or every command for the SSH account. It lasts 15m unless --for is given
+    #[arg(long)]
+    pub all: bool,
+    /// Write a rule into the policy, so that no session is asked about this kind of request again
+    #[arg(long, conflicts_with_all = ["lifetime", "all"])]
+    pub always: bool,
 }
 
 #[derive(Args, Clone, Copy)]

@@ -31,7 +31,8 @@ use clap::Parser;
 use cli::{AuditCommand, Cli, Command, PolicyCommand, SecretCommand};
 use client::Client;
 use commands::{
-    audit, backup, cards, credentials, doctor, explain, import, policy, scan, sessions, ssh, ssh_proxy, vault, watch,
+    audit, backup, cards, credentials, doctor, explain, grants, import, policy, scan, sessions, ssh, ssh_proxy, vault,
+    watch,
 };
 
 fn main() -> ExitCode {
@@ -72,11 +73,13 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Policy(PolicyCommand::Explain { method, url }) => explain::explain(&client()?, &method, &url),
         Command::Env => sessions::env(&client()?),
         Command::Pending(format) => cards::pending(&client()?, format),
-        Command::Approve { id } => cards::approve(&client()?, id),
+        Command::Approve(options) => cards::approve(&client()?, options),
+        Command::Grants(format) => grants::list(&client()?, format),
         Command::Deny { id } => cards::deny(&client()?, id),
         Command::Watch => watch::watch(&client()?),
         Command::Review(options) => commands::review::review(&client()?, options),
         Command::Sessions(format) => sessions::list(&client()?, format),
+        Command::Revoke { id: Some(id), all: _ } if grants::is_grant_id(&id) => grants::revoke(&client()?, id),
         Command::Revoke { id, all: _ } => sessions::revoke(&client()?, id),
         Command::Audit(AuditCommand::Head) => audit::head(&client()?),
         Command::Audit(AuditCommand::Sessions(format)) => audit::sessions(&client()?, format),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use garita_gate::{Approval, Desktop, Notice, Roots};
 pub use garita_gate::{CredentialInfo, KindOfCredential, PolicyChange};
-use garita_gate::{Desktop, Notice, Roots};
 use garita_logins::{LoginFile, Placeholders};
 use garita_policy::edit::NewCredential;
 use garita_policy::file::Sandbox;
@@ -49,6 +49,8 @@ pub enum Request {
     Launch {
         pid: u32,
         name: String,
+        #[serde(default)]
+        folder: Option<PathBuf>,
         scope: Option<Vec<Name>>,
         confined: bool,
         /// The real files of the logins for which the session has placeholders.
@@ -70,12 +72,17 @@ pub enum Request {
     CopyVault,
     Cards,
     /// This and the next give what came of the answer, if the card was a review's.
-    Approve(String),
+    Approve {
+        id: String,
+        approval: Approval,
+    },
     Deny(String),
     /// Makes the review cards match the changes that wait for an answer.
     UpdateReviewCards(ReviewScope),
     Sessions,
     Revoke(Option<String>),
+    Grants,
+    RevokeGrant(String),
     /// A row for each change, for as long as the client reads.
     Follow,
     /// Waits until the session that this connection launched has ended, and gives the log's head.

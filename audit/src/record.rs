@@ -105,13 +105,16 @@ pub struct Note {
     pub event: Happening,
     pub session: Option<String>,
     pub caller: Option<String>,
+    /// The session's name, such as "Claude Code in shop (feat/cart)", where it starts, is identified or ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub card: Option<String>,
     pub detail: String,
 }
 
 impl Note {
     pub fn new(event: Happening, detail: impl Into<String>) -> Self {
-        Self { event, session: None, caller: None, card: None, detail: detail.into() }
+        Self { event, session: None, caller: None, name: None, card: None, detail: detail.into() }
     }
 }
 
@@ -134,6 +137,7 @@ pub enum Happening {
     Denied,
     Withdrawn,
     Revoked,
+    GrantRevoked,
     CredentialRequested,
     TokenRequested,
     RefusalsCounted,

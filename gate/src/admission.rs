@@ -1,15 +1,15 @@
-//! One request on its way through the gate, and what the log and a card say of it.
+//! One request on its way through the gate, what it needs, and what the log says of it.
 
 use std::borrow::Cow;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use garita_audit::Request as Record;
-use garita_policy::{Action, ActionParts, ApprovalKind, GitPush, KeyFingerprint, text};
+use garita_policy::{Action, ActionParts, ApprovalKind, GitPush, Other, RequestKind, text};
 use sha2::{Digest, Sha256};
 
-use crate::approvals::{AttemptResult, Need, Topic, UsedGrant};
-use crate::card::{Card, CardKind};
-use crate::ids::new_id;
+use crate::approvals::{AttemptResult, CallScope, Need, Topic, UsedGrant, Waiters};
+use crate::card::Unseen;
 use crate::request::{Evaluation, Request};
 use crate::scrub::Masks;
 
@@ -29,6 +29,11 @@ pub struct ApprovalDetails {
     pub body_sha256: Option<[u8; 32]>,
     /// What the log may keep of the body.
     pub summary: Option<String>,
+    /// The effect in a few words, for the card's title. With none, that has the action's sentence.
+    pub title: Option<String>,
+    /// With none, no lasting grant covers the request or comes of it.
+    pub kind: Option<RequestKind>,
+    pub unseen: Option<Unseen>,
 }
 
 pub(crate) struct Admission {
@@ -40,7 +45,13 @@ pub(crate) struct Admission {
     pub card: Option<String>,
     /// Where to leave its result, if it has spent an approval for this one request.
     pub single_use: Option<Arc<OnceLock<AttemptResult>>>,
+    /// Tells of a revocation, if a lasting grant has let it through.
+    pub grant_is_revoked: Option<Arc<AtomicBool>>,
     pub session_is_approved: bool,
+    /// For its card. It is found together with the details.
+    pub session_name: String,
+    /// Held for as long as it waits for a card.
+    pub waiters: Option<Waiters>,
 }
 
 impl Admission {
@@ -51,7 +62,10 @@ impl Admission {
             details: None,
             card: None,
             single_use: None,
+            grant_is_revoked: None,
             session_is_approved: false,
+            session_name: String::new(),
+            waiters: None,
         }
     }
 
@@ -72,11 +86,22 @@ impl Admission {
             policy_version: &evaluation.snapshot.policy.version,
             session_approval: evaluation.requirements.session,
             topic,
+            scope: self.scope(evaluation),
         })
+    }
+
+    pub fn title(&self) -> Option<String> {
+        self.details.as_ref()?.title.clone()
+    }
+
+    pub fn kind(&self) -> Option<RequestKind> {
+        let details = self.details.as_ref().filter(|details| details.unseen != Some(Unseen::OpenEnded))?;
+        details.kind.clone()
     }
 
     pub fn use_grant(&mut self, grant: UsedGrant) {
         self.card = Some(grant.card);
+        self.grant_is_revoked = grant.is_revoked;
         if let Some(single_use) = grant.single_use {
             self.operation = single_use.operation;
             self.single_use = Some(single_use.result);
@@ -105,52 +130,21 @@ impl Admission {
         }
     }
 
-    /// `opens_session` says that approving the card approves the session too.
-    pub fn card(&self, topic: &Topic, evaluation: &Evaluation, opens_session: bool) -> Card {
-        let Request { client, action } = &*self.request;
-        let (kind, scope) = match topic {
-            Topic::Session => (CardKind::Session, None),
-            Topic::HostReads(_) => (CardKind::Host, Some("every read from this host, for this session")),
-            Topic::HostWrites(_) => (CardKind::Host, Some("every read and write to this host, for this session")),
-            Topic::ForeignKeys(..) => (CardKind::Key, Some("requests with this key to this host, for this session")),
-            Topic::Call(_) if evaluation.requirements.approval == Some(ApprovalKind::HostKey) => {
-                (CardKind::Host, Some("this key for this host, from now on"))
-            }
-            Topic::Clipboard => (CardKind::Clipboard, Some("every image that you copy, and no text, for this session")),
-            Topic::Call(_) if evaluation.requirements.approval == Some(ApprovalKind::Link) => (CardKind::Link, None),
-            Topic::Call(_) => (CardKind::Call, None),
-        };
-        let masks = evaluation.snapshot.masks_for_people();
-        let lines = self.details.iter().flat_map(|details| &details.lines);
-        let mut lines: Vec<String> = lines.map(|line| text::visible(&masks.mask_text(line)).into_owned()).collect();
-        if !action.foreign_keys().is_empty() {
-            let keys = KeyFingerprint::list(action.foreign_keys());
-            lines.insert(0, format!("with a FOREIGN KEY ({keys}), which may be for somebody else's account"));
-        }
-        let credentials = evaluation.snapshot.policy.credentials().map(|credential| &credential.name);
-        let usable = credentials.filter(|name| client.may_use(name)).map(ToString::to_string);
-        // A local session has its agent's login from the launch. A far one gets it with this card.
-        let logins = evaluation.agent.options.logins.iter().filter(|_| client.is_far());
-        let usable = usable.chain(logins.map(|file| format!("{}:login", file.agent)));
-        Card {
-            id: new_id('c'),
-            kind,
-            operation: self.operation.clone(),
-            session: evaluation.session.id.clone(),
-            caller: client.opener.label.to_string(),
-            signature: evaluation.signature,
-            changed: evaluation.agent.has_changed(),
-            confined: evaluation.agent.options.confined,
-            machine: evaluation.agent.machine(),
-            destination: action.destination(),
-            action: masks.mask_text(&action.to_string()).into(),
-            credential: action.credential().map(ToString::to_string),
-            detail: lines.join("\n"),
-            reason: None,
-            earlier: None,
-            scope: scope.map(Into::into),
-            opens: opens_session.then(|| usable.collect()),
-        }
+    /// What a lasting grant must match, if one may cover the request.
+    fn scope(&self, evaluation: &Evaluation) -> Option<CallScope> {
+        let credential = evaluation.credential.as_ref().filter(|_| evaluation.requirements.may_last)?;
+        let kind = self.kind()?;
+        let action = &self.request.action;
+        // A card shows a request's foreign keys, so its grant is for those keys alone.
+        let keys_matter = evaluation.snapshot.policy.other_keys != Other::Allow;
+        Some(CallScope {
+            credential: credential.name.clone(),
+            terms: credential.terms,
+            account: kind.account,
+            foreign_keys: if keys_matter { action.foreign_keys().to_vec() } else { Vec::new() },
+            kind: Some(Sha256::digest(format!("{:?}", (action.target(), &kind.key))).into()),
+            danger: kind.danger,
+        })
     }
 
     fn call_topic(&self, details: &ApprovalDetails) -> Topic {

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use garita_policy::{Click, Signature, text};
 
-use crate::approvals::{ApprovedBy, Asker, LockedApprovals, PendingAnswer, Question, Topic, WaitingCard};
+use crate::approvals::{ApprovedBy, GrantInfo, LockedApprovals, PendingAnswer, Question, Topic, WaitingCard};
 use crate::card::Card;
+use crate::choice::Approval;
 use crate::error::Error;
 use crate::gate::Gate;
-use crate::secrets::Authority;
+use crate::secrets::{Authority, Change, PolicyChange};
 use crate::sessions::{AgentProcess, SessionHandle, SessionInfo};
 
 impl Gate {
     /// The open cards, oldest first.
     pub fn cards(&self) -> Vec<Card> {
-        self.current_approvals().cards().map(|waiting| waiting.card.clone()).collect()
+        self.current_approvals().cards().map(|waiting| waiting.shown(self.clock.now())).collect()
     }
 
     pub fn card_ids(&self) -> Vec<String> {
@@ -22,13 +23,24 @@ impl Gate {
     }
 
     pub fn card(&self, id: &str) -> Option<Card> {
-        self.current_approvals().card(id).map(|waiting| waiting.card.clone())
+        self.current_approvals().card(id).map(|waiting| waiting.shown(self.clock.now()))
+    }
+
+    /// Whether the card is open, and no client waits for its answer any more.
+    pub fn client_has_left(&self, id: &str) -> bool {
+        self.current_approvals().card(id).is_some_and(WaitingCard::client_has_left)
     }
 
     /// Blocks.
-    pub fn approve(self: &Arc<Self>, id: &str, authority: &Authority) -> Result<(), Error> {
+    pub fn approve(self: &Arc<Self>, id: &str, approval: Approval, authority: &Authority) -> Result<(), Error> {
         self.secrets.check(authority)?;
-        self.record_approval(id, ApprovedBy::Authority, authority.means)
+        // Made first, so that a card that cannot be approved in this way stays open.
+        let policy_change = if approval == Approval::Always { Some(self.policy_change_for(id)?) } else { None };
+        self.record_approval(id, approval, ApprovedBy::Authority, authority.means)?;
+        if policy_change.is_some() {
+            self.secrets.change(Change { policy: policy_change, ..Change::default() }, authority)?;
+        }
+        Ok(())
     }
 
     /// Any process on the desktop's bus can press a button, so a click counts only where the agent has no bus.
@@ -46,11 +58,27 @@ impl Gate {
         }
     }
 
-    pub fn approve_by_click(self: &Arc<Self>, id: &str) -> Result<(), Error> {
-        if !self.click_is_enough(id) {
+    /// A click never changes the policy.
+    pub fn approve_by_click(self: &Arc<Self>, id: &str, approval: Approval) -> Result<(), Error> {
+        if approval == Approval::Always || !self.click_is_enough(id) {
             return Err(Error::ClickIsNotEnough);
         }
-        self.record_approval(id, ApprovedBy::Click, "a click")
+        self.record_approval(id, approval, ApprovedBy::Click, "a click")
+    }
+
+    /// The lasting grants that are in force, oldest first.
+    pub fn grants(&self) -> Vec<GrantInfo> {
+        let mut grants = self.current_approvals().grants();
+        let agents = self.sessions.all();
+        grants.retain(|grant| agents.iter().any(|agent| !agent.is_revoked() && agent.session_id() == grant.session));
+        grants
+    }
+
+    /// Takes no authority. It also ends the streams that the grant has let through.
+    pub fn revoke_grant(&self, id: &str) -> Result<(), Error> {
+        self.current_approvals().revoke_grant(id)?;
+        self.epoch.advance();
+        Ok(())
     }
 
     pub fn deny(&self, id: &str) -> Result<(), Error> {
@@ -102,10 +130,26 @@ impl Gate {
         });
     }
 
-    fn record_approval(self: &Arc<Self>, id: &str, by: ApprovedBy, means: &str) -> Result<(), Error> {
+    fn policy_change_for(&self, id: &str) -> Result<PolicyChange, Error> {
+        let policy = self.secrets.snapshot().map_err(|_| Error::Locked)?.policy.clone();
+        let addition = {
+            let approvals = self.current_approvals();
+            let waiting = approvals.card(id).ok_or_else(|| Error::NoCard(id.into()))?;
+            waiting.request().and_then(|asking| asking.addition.clone()).ok_or(Error::NoExactRule)?
+        };
+        Ok(PolicyChange { text: addition.add_to(&policy.text)?, based_on: policy.version.clone() })
+    }
+
+    fn record_approval(
+        self: &Arc<Self>,
+        id: &str,
+        approval: Approval,
+        by: ApprovedBy,
+        means: &str,
+    ) -> Result<(), Error> {
         // Read first: if the policy changes from here on, the grant is void and not one for a policy nobody saw.
         let snapshot = self.secrets.snapshot().map_err(|_| Error::Locked)?;
-        if let Some(agent) = self.current_approvals().approve(id, by, means, &snapshot.policy.version)? {
+        if let Some(agent) = self.current_approvals().approve(id, approval, by, means, &snapshot.policy.version)? {
             self.remember_program(&agent);
         }
         Ok(())
@@ -120,15 +164,23 @@ impl Gate {
             approvals.withdraw(|waiting| outdated.contains(&waiting.card.id), "it no longer applies");
             let live: Vec<String> = self.sessions.all().iter().map(|agent| agent.session_id()).collect();
             approvals.retain_sessions(&live);
+            if let Ok(snapshot) = self.secrets.snapshot() {
+                approvals.drop_outdated_grants(&snapshot.policy);
+            }
         }
         approvals
     }
 
     /// Whether the card's session is over, or the policy now refuses its request or lets it pass.
     fn is_outdated(&self, waiting: &WaitingCard) -> bool {
-        let Asker::Request { request, topic, .. } = &waiting.asker else { return false };
-        let Ok(evaluation) = self.evaluate(request) else { return true };
-        let is_still_needed = match topic {
+        let Some(asking) = waiting.request() else { return false };
+        let Ok(evaluation) = self.evaluate(&asking.request) else { return true };
+        // Its offers were made under the credential's earlier terms. A request that still waits posts a new card.
+        let terms = evaluation.credential.as_ref().map(|credential| credential.terms);
+        if asking.scope.as_ref().is_some_and(|scope| Some(scope.terms) != terms) {
+            return true;
+        }
+        let is_still_needed = match asking.topic {
             Topic::Session => evaluation.requirements.session,
             _ => evaluation.requirements.approval.is_some(),
         };
@@ -142,6 +194,7 @@ impl Gate {
         let used = session.uses.lock().iter().map(|(name, count)| (name.to_string(), *count)).collect();
         SessionInfo {
             id: session.id.clone(),
+            name: agent.name(),
             pid: agent.pid(),
             machine: agent.machine(),
             caller: agent.label(),

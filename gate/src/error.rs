@@ -20,6 +20,14 @@ pub enum Error {
     NoCard(String),
     #[error("there is no session {0}; `garita sessions` lists them")]
     NoSession(String),
+    #[error("there is no grant {0}; `garita grants` lists them")]
+    NoGrant(String),
+    #[error("this card can be approved only as it is; it offers no approval that lasts")]
+    CannotLast,
+    #[error("this card offers no `--all`; that is for a write or a command with a credential")]
+    CannotWiden,
+    #[error("this card offers no `--always`, since no rule of the policy could state exactly what it covers")]
+    NoExactRule,
     #[error("this card takes the passphrase")]
     ClickIsNotEnough,
     #[error("cannot start the session: {0}")]

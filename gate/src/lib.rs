@@ -4,6 +4,7 @@
 //! or a refusal. The gate has four parts: [`Sessions`], `Approvals`, [`Secrets`] and [`Journal`].
 
 // Each module imports only those above it in this list.
+mod choice;
 mod clock;
 mod epoch;
 mod error;
@@ -30,6 +31,7 @@ mod admission;
 mod control;
 mod permit;
 
+mod asking;
 mod attach;
 mod connect;
 mod lifecycle;
@@ -40,8 +42,9 @@ mod wait;
 mod admit;
 
 pub use admission::ApprovalDetails;
-pub use approvals::{Answer, PendingAnswer, Question};
-pub use card::{Card, CardKind, Reason};
+pub use approvals::{Answer, GrantInfo, PendingAnswer, Question};
+pub use card::{Card, CardKind, Offers, Reason, Unseen};
+pub use choice::{Approval, Choice, Lifetime};
 pub use clock::{BootClock, Clock};
 pub use error::Error;
 pub use garita_audit::{ActivityRow, Happening, Head, Outcome, Reader, SessionRow};

@@ -69,6 +69,7 @@ impl Rig {
             launcher: std::process::id(),
             pid: process.id(),
             name: "worker".into(),
+            folder: None,
             scope: None,
             confined: false,
             desktop: None,
@@ -99,7 +100,7 @@ impl Rig {
 
     fn approve_only_card(&self) {
         let [card] = &self.gate.cards()[..] else { panic!("one card is expected") };
-        self.gate.approve(&card.id, &self.authority).unwrap();
+        self.gate.approve(&card.id, Approval::Once, &self.authority).unwrap();
     }
 
     fn pass(&self, time: Duration) {
@@ -246,7 +247,7 @@ async fn under_any_order_of_events_the_gate_does_what_a_small_model_does() {
         assert_eq!(card.is_some(), now < model.card, "step {step}");
         match (random.u32(..400), card) {
             (..100, Some(card)) => {
-                rig.gate.approve(&card.id, &rig.authority).unwrap();
+                rig.gate.approve(&card.id, Approval::Once, &rig.authority).unwrap();
                 *model = Model { card: now, grant: now + GRANT_LIFETIME, ..*model };
             }
             (100..130, Some(card)) => {

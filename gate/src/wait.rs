@@ -6,7 +6,7 @@ use garita_policy::{Code, Refusal, text};
 use tokio::time::{Instant, timeout_at};
 
 use crate::admission::{Admission, ApprovalDetails};
-use crate::approvals::Coverage;
+use crate::approvals::{Coverage, Topic};
 use crate::gate::Gate;
 use crate::request::Evaluation;
 
@@ -52,6 +52,10 @@ impl Gate {
             *summary = text::clipped(&self.secrets.mask(summary), SUMMARY_CHARACTERS).into();
         }
         admission.details = Some(details);
+        admission.session_name = match admission.request.client.opener.known_agent {
+            Some(known) => agent.name_as(&known.name),
+            None => agent.name(),
+        };
 
         let mut changes = self.journal.changes();
         let began = Instant::now();
@@ -96,11 +100,16 @@ impl Gate {
             Coverage::Missing(topic) => {
                 // A card from an outdated evaluation could miss being withdrawn. The caller evaluates again at once.
                 let is_current = evaluation.epoch == self.epoch.current();
-                if is_current && admission.details.is_some() && !approvals.has_card(need.session, &topic) {
-                    let opens_session = need.session_approval && !admission.session_is_approved;
-                    let card = admission.card(&topic, &evaluation, opens_session);
-                    admission.operation =
-                        approvals.post(card, topic, admission.request.clone(), evaluation.agent.clone())?;
+                if !is_current || admission.details.is_none() {
+                    return Ok(wait);
+                }
+                admission.waiters = approvals.join_card(need.session, &topic);
+                if admission.waiters.is_none() {
+                    // The card for a session offers nothing for the request that raised it.
+                    let scope = need.scope.filter(|_| topic != Topic::Session);
+                    let (card, asking) = admission.ask(topic, scope, &evaluation);
+                    admission.waiters = Some(asking.waiters.clone());
+                    admission.operation = approvals.post(card, asking, evaluation.agent.clone())?;
                 }
                 Ok(wait)
             }
@@ -119,7 +128,7 @@ impl Gate {
     }
 }
 
-/// Records the request if its client leaves before there is an answer.
+/// Records the request if its client leaves before there is an answer, and lets its card know that it waits no more.
 struct HeldRequest<'a> {
     gate: &'a Gate,
     admission: &'a mut Admission,
@@ -130,6 +139,9 @@ impl Drop for HeldRequest<'_> {
     fn drop(&mut self) {
         if !self.is_decided {
             self.gate.record_abandoned(self.admission);
+        }
+        if self.admission.waiters.take().is_some() {
+            self.gate.journal.announce_change();
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use garita_gate::{Card, Gate};
-use garita_policy::Secret;
+use garita_gate::{Approval, Card, Choice, Gate};
+use garita_policy::{Secret, text};
 use pinentry::{ConfirmationDialog, PassphraseInput};
 use secrecy::ExposeSecret;
 
@@ -15,6 +15,8 @@ const PINENTRY_NAMES: [&str; 6] =
     ["pinentry-mac", "pinentry-qt", "pinentry-gtk-2", "pinentry-gtk", "pinentry-fltk", "pinentry"];
 /// Nobody clicks through more.
 const MAX_PAGES: usize = 20;
+/// The card's pages, which come next, say all of what a choice covers.
+const CHOICE_CHARACTERS: usize = 160;
 const PASSPHRASE_ATTEMPTS: usize = 3;
 const TIMEOUT_SECONDS: u16 = 300;
 
@@ -26,6 +28,8 @@ pub(crate) enum DialogError {
     TooLong,
     #[error("pinentry failed: {0}.")]
     Pinentry(pinentry::Error),
+    #[error("The approval failed: {0}.")]
+    Gate(garita_gate::Error),
 }
 
 pub fn find_pinentry() -> Option<PathBuf> {
@@ -36,45 +40,72 @@ pub fn find_pinentry() -> Option<PathBuf> {
 }
 
 /// Shows the whole card, and takes the passphrase unless a click is enough. Blocks until the dialog is closed.
-pub(crate) fn approve(gate: &Arc<Gate>, card: &Card) -> Result<(), DialogError> {
-    if gate.card(&card.id).is_none() {
-        return Ok(());
-    }
-    match show_pages(gate, card) {
+/// With no `approval`, the person first chooses one of those that last.
+pub(crate) fn approve(gate: &Arc<Gate>, id: &str, approval: Option<Approval>) -> Result<(), DialogError> {
+    let Some(card) = gate.card(id) else { return Ok(()) };
+    match show_dialogs(gate, &card, approval) {
         Err(DialogError::Pinentry(pinentry::Error::Cancelled | pinentry::Error::Timeout)) => Ok(()),
+        Err(DialogError::Gate(garita_gate::Error::NoCard(_))) => Ok(()),
         result => result,
     }
 }
 
-fn show_pages(gate: &Arc<Gate>, card: &Card) -> Result<(), DialogError> {
+fn show_dialogs(gate: &Arc<Gate>, card: &Card, approval: Option<Approval>) -> Result<(), DialogError> {
     let program = find_pinentry().ok_or(DialogError::NoPinentry)?;
-    let pages = dialog_pages(card);
+    let choices = card.choices();
+    let choice = match approval {
+        Some(approval) => choices.iter().find(|choice| choice.approval == approval),
+        None => choose(&program, &choices[1..])?,
+    };
+    match choice {
+        Some(choice) => show_pages(gate, &program, card, choice),
+        None => Ok(()),
+    }
+}
+
+/// pinentry has three buttons at most, so the choices come one at a time.
+fn choose<'a>(program: &Path, choices: &'a [Choice]) -> Result<Option<&'a Choice>, DialogError> {
+    for (index, choice) in choices.iter().enumerate() {
+        let mut dialog = ConfirmationDialog::with_binary(program).ok_or(DialogError::NoPinentry)?;
+        dialog.with_title("Garita").with_ok(choice.label).with_cancel("Not now").with_timeout(TIMEOUT_SECONDS);
+        if index + 1 < choices.len() {
+            dialog.with_not_ok("Next choice");
+        }
+        let covers = text::clipped(&choice.covers, CHOICE_CHARACTERS);
+        let description = format!("Choice {} of {}\n\n{}: {covers}", index + 1, choices.len(), choice.label);
+        if dialog.confirm(&description).map_err(DialogError::Pinentry)? {
+            return Ok(Some(choice));
+        }
+    }
+    Ok(None)
+}
+
+fn show_pages(gate: &Arc<Gate>, program: &Path, card: &Card, choice: &Choice) -> Result<(), DialogError> {
+    let pages = dialog_pages(card, choice.approval);
     if pages.len() > MAX_PAGES {
         return Err(DialogError::TooLong);
     }
     let (last_page, earlier_pages) = pages.split_last().expect("a card has a title");
     for (index, page) in earlier_pages.iter().enumerate() {
-        if !confirm(&program, page, &format!("Next ({} of {})", index + 2, pages.len()))? {
+        if !confirm(program, page, &format!("Next ({} of {})", index + 2, pages.len()))? {
             return Ok(());
         }
     }
 
-    // Approving fails only if the card has gone meanwhile.
-    if gate.click_is_enough(&card.id) {
-        if confirm(&program, last_page, card.approve_label())? {
-            let _ = gate.approve_by_click(&card.id);
+    if choice.approval != Approval::Always && gate.click_is_enough(&card.id) {
+        if confirm(program, last_page, choice.label)? {
+            gate.approve_by_click(&card.id, choice.approval).map_err(DialogError::Gate)?;
         }
         return Ok(());
     }
     for attempt in 0..PASSPHRASE_ATTEMPTS {
-        let passphrase = ask_passphrase(&program, last_page, card.approve_label(), attempt > 0)?;
+        let passphrase = ask_passphrase(program, last_page, choice.label, attempt > 0)?;
         // A lock takes the card away, and a dialog left open must not undo that lock.
         if gate.card(&card.id).is_none() {
             break;
         }
         if let Ok(authority) = gate.secrets.unlock(&passphrase) {
-            let _ = gate.approve(&card.id, &authority);
-            break;
+            return gate.approve(&card.id, choice.approval, &authority).map_err(DialogError::Gate);
         }
     }
     Ok(())

@@ -8,12 +8,12 @@ use mac_notification_sys::{MainButton, Notification, NotificationResponse};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use crate::service::{Answer, Service};
-use crate::wording::{Excerpt, labelled};
+use crate::service::{Answer, Buttons, Service};
+use crate::wording::{Excerpt, labelled, title_with_age};
 
 const OSASCRIPT: &str = "/usr/bin/osascript";
 /// There is no default button, so that a Return meant for another window answers nothing.
-const ASK: &str = r#"button returned of (display dialog (item 2 of words_) with title (item 1 of words_) buttons {item 3 of words_, item 4 of words_} with icon caution)"#;
+const ASK: &str = r#"button returned of (display dialog (item 2 of words_) with title (item 1 of words_) buttons (items 3 thru -1 of words_) with icon caution)"#;
 const TELL: &str = "display notification (item 2 of words_) with title (item 1 of words_)";
 /// Only an application may notify, and Garita is none. This is the one that osascript's notifications come from.
 const SENDER: &str = "com.apple.ScriptEditor2";
@@ -41,7 +41,7 @@ async fn show_card(card: &Card) -> io::Result<Answer> {
     let excerpt = Excerpt::of(card);
     let mut lines: Vec<String> = excerpt.lines.iter().map(|(label, line)| labelled(label, line)).collect();
     lines.push(card.footer().into());
-    let title = card.title();
+    let title = title_with_age(card);
     let body = lines.join("\n");
 
     let mut notification = Command::new(std::env::current_exe().unwrap_or_default());
@@ -51,14 +51,9 @@ async fn show_card(card: &Card) -> io::Result<Answer> {
     if card.kind != CardKind::Review && output_of(&mut notification).await.is_ok_and(|is_denied| is_denied == "true") {
         return Ok(Answer::Deny);
     }
-    let second_button = if excerpt.is_whole { card.approve_label() } else { "Open" };
-    let answer = match run_script(ASK, &[&title, &body, card.deny_label(), second_button]).await?.as_str() {
-        button if button == card.deny_label() => Answer::Deny,
-        button if button == card.approve_label() => Answer::Approve,
-        "Open" => Answer::Open,
-        _ => Answer::Dismissed,
-    };
-    Ok(answer)
+    let buttons = Buttons::of(card, excerpt.is_whole, false);
+    let words = [vec![title.as_str(), body.as_str()], buttons.labels()].concat();
+    Ok(buttons.answer_to(&run_script(ASK, &words).await?))
 }
 
 pub(crate) async fn tell(notice: &Notice) -> io::Result<()> {

@@ -1,10 +1,11 @@
 //! Keeps one notification up for each open card, and acts on its answer.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use garita_gate::{Card, Gate, Notice};
+use garita_gate::{Approval, Card, Gate, Notice};
 use tokio::sync::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -13,6 +14,8 @@ use crate::{desktop, dialog};
 
 /// An agent that keeps being refused must not bury the desktop.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(10);
+/// Many clients retry at once after their own timeout, and the notification should not flicker for that.
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 /// Runs for as long as the daemon. With no desktop, cards wait for `garita watch` or the admin page.
 pub async fn run(gate: Arc<Gate>) {
@@ -25,13 +28,11 @@ pub async fn run(gate: Arc<Gate>) {
         let open = gate.card_ids();
         presented.retain(|id, _| open.contains(id));
         for id in open {
-            if !presented.contains_key(&id)
-                && let Some(card) = gate.card(&id)
-            {
+            presented.entry(id.clone()).or_insert_with(|| {
                 let gone = CancellationToken::new();
-                presented.insert(id, gone.clone().drop_guard());
-                tokio::spawn(present(gate.clone(), card, gone));
-            }
+                tokio::spawn(present(gate.clone(), id, gone.clone()));
+                gone.drop_guard()
+            });
         }
         tokio::select! {
             _ = changes.changed() => {}
@@ -46,33 +47,66 @@ pub async fn run(gate: Arc<Gate>) {
     }
 }
 
-async fn present(gate: Arc<Gate>, card: Card, gone: CancellationToken) {
+async fn present(gate: Arc<Gate>, id: String, gone: CancellationToken) {
     // A dialog that was cancelled leaves the card open, so its notification comes back.
-    while gate.card(&card.id).is_some() {
-        match desktop::ask(&card, &gone).await {
-            Ok(Answer::Deny) => {
+    while let Some(card) = gate.card(&id) {
+        match ask_until_outdated(&gate, &card, &gone).await {
+            Ok(None) => {}
+            Ok(Some(Answer::Deny)) => {
                 // It fails only if the card has just gone.
-                let _ = gate.deny(&card.id);
+                let _ = gate.deny(&id);
             }
-            Ok(Answer::Approve) if gate.approve_by_click(&card.id).is_ok() => {}
-            Ok(Answer::Approve | Answer::Open) => open_dialog(&gate, &card).await,
-            Ok(Answer::Dismissed) => return,
+            Ok(Some(Answer::Approve(approval))) if gate.approve_by_click(&id, approval).is_ok() => {}
+            Ok(Some(Answer::Approve(approval) | Answer::Open(approval))) => {
+                open_dialog(&gate, &id, Some(approval)).await
+            }
+            Ok(Some(Answer::Choose)) => open_dialog(&gate, &id, None).await,
+            Ok(Some(Answer::Dismissed)) => return,
             Err(error) => {
-                tracing::info!("card {} has no notification ({error}); use `garita watch`", card.id);
+                tracing::info!("card {id} has no notification ({error}); use `garita watch`");
                 return;
             }
         }
     }
 }
 
-async fn open_dialog(gate: &Arc<Gate>, card: &Card) {
+/// Gives `None` if the notification was taken down because the card's client has left, or has come back.
+async fn ask_until_outdated(gate: &Gate, card: &Card, gone: &CancellationToken) -> Result<Option<Answer>, String> {
+    let withdrawn = gone.child_token();
+    let mut asking = pin!(desktop::ask(card, &withdrawn));
+    let answer = tokio::select! {
+        answer = &mut asking => answer,
+        () = client_changes(gate, card) => {
+            withdrawn.cancel();
+            asking.await
+        }
+    };
+    let answer = answer.map_err(|error| error.to_string())?;
+    let is_outdated = answer == Answer::Dismissed && withdrawn.is_cancelled() && !gone.is_cancelled();
+    Ok((!is_outdated).then_some(answer))
+}
+
+async fn client_changes(gate: &Gate, card: &Card) {
+    let mut changes = gate.journal.changes();
+    loop {
+        if gate.client_has_left(&card.id) != card.client_left {
+            tokio::time::sleep(RETRY_PAUSE).await;
+            if gate.client_has_left(&card.id) != card.client_left {
+                return;
+            }
+        }
+        let _ = changes.changed().await;
+    }
+}
+
+async fn open_dialog(gate: &Arc<Gate>, id: &str, approval: Option<Approval>) {
     static ONE_DIALOG_AT_A_TIME: Mutex<()> = Mutex::const_new(());
     let _turn = ONE_DIALOG_AT_A_TIME.lock().await;
-    let advice = format!("Run `garita approve {}` or `garita watch` in a terminal.", card.id);
+    let advice = format!("Run `garita approve {id}` or `garita watch` in a terminal.");
     let gate = gate.clone();
-    let card = card.clone();
-    if let Ok(Err(error)) = tokio::task::spawn_blocking(move || dialog::approve(&gate, &card)).await {
-        let notice = Notice { title: "Garita cannot open its dialog".into(), lines: vec![error.to_string(), advice] };
+    let id = id.to_owned();
+    if let Ok(Err(error)) = tokio::task::spawn_blocking(move || dialog::approve(&gate, &id, approval)).await {
+        let notice = Notice { title: "Garita's dialog has failed".into(), lines: vec![error.to_string(), advice] };
         tokio::spawn(show_notice(notice));
     }
 }

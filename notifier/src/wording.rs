@@ -1,12 +1,13 @@
 //! Fits a card into a notification, and into the pages of a dialog.
 
-use garita_gate::Card;
+use garita_gate::{Approval, Card};
 use garita_policy::text;
 
 /// Even a roomy notification clips what is longer without a sign.
 const COLUMNS: usize = 56;
-const ROWS: usize = 14;
+const ROWS: usize = 16;
 const DETAIL_LINES_WHEN_CUT: usize = 3;
+const NOTABLE_AGE_SECONDS: u64 = 10;
 /// An Assuan line holds 1,000 bytes, in which `%`, `\` and a line end take three each.
 const PAGE_BYTES: usize = 900;
 const PAGE_ROWS: usize = 24;
@@ -47,16 +48,25 @@ impl Excerpt {
     }
 }
 
+/// A desktop shows when a notification came, which tells the card's age unless the card is older.
+pub(crate) fn title_with_age(card: &Card) -> String {
+    if card.age_seconds < NOTABLE_AGE_SECONDS { card.title() } else { format!("{} ({})", card.title(), card.age()) }
+}
+
 pub(crate) fn labelled(label: &str, line: &str) -> String {
     if label.is_empty() { format!("    {line}") } else { format!("{label}: {line}") }
 }
 
-/// The whole card, in pieces that each fit one dialog.
-pub(crate) fn dialog_pages(card: &Card) -> Vec<String> {
-    let mut rows = split_into_rows(&card.title());
+/// The whole card, in pieces that each fit one dialog. It ends with what the approval does, if that is not the plain one.
+pub(crate) fn dialog_pages(card: &Card, approval: Approval) -> Vec<String> {
+    let mut rows = split_into_rows(&title_with_age(card));
     rows.push(String::new());
     for (label, line) in card.lines() {
         rows.extend(split_into_rows(&labelled(label, &line)));
+    }
+    if let Ok(Some(consequence)) = card.consequence_of(approval) {
+        rows.push(String::new());
+        rows.extend(split_into_rows(&format!("This approval {consequence}.")));
     }
 
     let mut pages = Vec::new();

@@ -90,6 +90,8 @@ pub struct SshAction {
 pub enum SshPurpose {
     /// A git fetch.
     Read,
+    /// A command with no terminal and no unusual variable, so that its text tells what it runs.
+    Command,
     /// Any other command, a shell, a subsystem or a forward.
     Write,
     /// A step whose sequel comes to the gate by itself: the way to a further host, or a push's listing of refs.

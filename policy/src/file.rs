@@ -46,7 +46,7 @@ impl PolicyFile {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CredentialEntry {
     pub service: Option<Name>,
@@ -58,6 +58,8 @@ pub struct CredentialEntry {
     pub approve: Option<Approve>,
     pub only: Option<List<Rule>>,
     pub ask: List<Rule>,
+    /// Each kind of credential has its own form for these.
+    pub allow: List<String>,
     pub deny: List<Rule>,
     pub rate: Option<Rate>,
     pub mint: Option<Mint>,
@@ -85,7 +87,7 @@ impl CredentialEntry {
 }
 
 /// How a stored secret is traded for short-lived tokens.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mint {
     pub kind: MintKind,

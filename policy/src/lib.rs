@@ -3,6 +3,7 @@
 
 // Each module imports only those above it in this list.
 mod caller;
+mod command_rule;
 mod error;
 mod keys;
 mod path;
@@ -39,18 +40,24 @@ pub mod edit;
 mod key_places;
 mod verdict;
 
+mod kind;
 mod proposal;
+
+mod addition;
 
 pub use action::{
     Action, ActionKind, ActionParts, Claim, DesktopAction, Effect, HostKeyAction, HttpAction, LoginStep, Scheme,
     SignAction, SshAction, SshPurpose,
 };
+pub use addition::Addition;
 pub use caller::{Caller, CodeFile, Program, Signature};
+pub use command_rule::CommandRule;
 pub use credential::{Credential, CredentialKind, HttpCredential, LoginPart, LoginSource};
 pub use error::PolicyError;
 pub use host::{Host, HostPattern, Target};
 pub use keys::{KeyFingerprint, Keys};
 pub use keywords::{AgentLogins, Approve, Click, Other, Unsigned};
+pub use kind::{Danger, RequestKind, with_stars_for_ids};
 pub use placeholder::{Placeholder, Salt, looks_like_placeholder};
 pub use policy::{HostClass, Policy};
 pub use proposal::propose;

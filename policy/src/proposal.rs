@@ -106,7 +106,7 @@ fn authority(action: &HttpAction) -> String {
 }
 
 /// A list's items, or its one value.
-fn strings(value: Option<&Value>) -> Vec<String> {
+pub(crate) fn strings(value: Option<&Value>) -> Vec<String> {
     let items = match value {
         Some(Value::Sequence(items)) => items.as_slice(),
         Some(item) => std::slice::from_ref(item),

@@ -79,7 +79,8 @@ async fn admit(
         Ok(classified) => classified,
         Err(refusal) => return Err(Box::pin(connection.refuse(&classify::outline(connection, head), refusal)).await),
     };
-    let card = async { Box::pin(card::prepare(connection, head, &info, body, parsed_body)).await };
+    let judged = card::Judged::of(&action);
+    let card = async { Box::pin(card::prepare(connection, head, &info, body, parsed_body, judged)).await };
     let permit = connection.proxy.gate.admit(&connection.client, Action::Http(action), card).await?;
     Ok((permit, info))
 }

@@ -9,6 +9,7 @@ pub mod daemon;
 pub mod desktop;
 pub mod doctor;
 pub mod explain;
+pub mod grants;
 pub mod import;
 pub mod policy;
 pub mod review;

@@ -49,18 +49,22 @@ pub fn list(client: &Client, format: Format) -> Result<()> {
     } else if sessions.is_empty() {
         say!("No session is live.")?;
     } else {
-        console::table(["ID", "APPROVED", "CONFINED", "SIGNATURE", "CALLER"], sessions.into_iter().map(table_row))?;
+        console::table(
+            ["ID", "APPROVED", "CONFINED", "SIGNATURE", "NAME", "CALLER"],
+            sessions.into_iter().map(table_row),
+        )?;
     }
     Ok(())
 }
 
-fn table_row(session: SessionInfo) -> [String; 5] {
+fn table_row(session: SessionInfo) -> [String; 6] {
     let yes_or_no = |value: bool| String::from(if value { "yes" } else { "NO" });
     [
         session.id,
         yes_or_no(session.approved),
         if session.machine.is_some() { "unverified".into() } else { yes_or_no(session.confined) },
         session.signature.to_string(),
+        session.name,
         session.caller,
     ]
 }

@@ -53,7 +53,7 @@ impl Runner {
     pub fn approve(&mut self, kind: CardKind) -> Result<()> {
         let id = self.expect_card(kind, None)?;
         self.pause("approve it")?;
-        self.answer_if_open(&id, &Request::Approve(id.clone()))
+        self.answer_if_open(&id, &Request::Approve { id: id.clone(), approval: garita_gate::Approval::Once })
     }
 
     pub fn deny(&mut self, kind: CardKind, reason: Option<Reason>) -> Result<()> {

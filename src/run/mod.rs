@@ -199,6 +199,8 @@ impl Launch {
         let request = Request::Launch {
             pid: running.pid(),
             name: self.options.command[0].to_string_lossy().into_owned(),
+            // The message is JSON, which cannot carry a path that is not text.
+            folder: std::env::current_dir().ok().filter(|folder| folder.to_str().is_some()),
             scope: scope(&self.options),
             confined: !self.options.unconfined,
             logins: self.login_files,

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use garita_gate::ApprovalDetails;
-use garita_policy::text;
+use garita_gate::{ApprovalDetails, Unseen};
+use garita_policy::{CommandRule, RequestKind, text};
 use russh::{ChannelMsg, ChannelReadHalf};
 use sha2::{Digest, Sha256};
 
@@ -29,7 +29,12 @@ pub(crate) async fn for_session(request: &mut SessionRequest, channel: &mut Chan
 }
 
 pub(crate) fn for_forward(description: &str) -> ApprovalDetails {
-    details(description, vec!["OPEN-ENDED: whatever goes through it is not shown.".into()])
+    let lines = vec!["OPEN-ENDED: whatever goes through it is not shown.".into()];
+    ApprovalDetails {
+        title: Some(opening(description)),
+        unseen: Some(Unseen::OpenEnded),
+        ..details(description, lines)
+    }
 }
 
 /// `commands` name each commit by its hash, so the approval covers the pack's content too.
@@ -46,6 +51,9 @@ pub(crate) fn bind_to(connection: &ClientConnection, mut details: ApprovalDetail
     let jump_hosts = connection.jump_hosts();
     let login = format!("{:?}", (&connection.user, &jump_hosts));
     details.digest = Sha256::new().chain_update(details.digest).chain_update(login).finalize().into();
+    if let Some(kind) = &mut details.kind {
+        kind.account = Some(format!("{}@{}", connection.user, connection.target.ssh_authority()));
+    }
     if let Some(jump_hosts) = jump_hosts {
         details.lines.push(format!("Through {jump_hosts}."));
     }
@@ -77,7 +85,42 @@ fn with_input_so_far(request: &mut SessionRequest) -> ApprovalDetails {
     }
     let body_sha256 = shown_input.map(|input| Sha256::digest(input).into());
     let covered = format!("{:?}", (&request.command, request.is_exec, &request.environment, modes, &whole_input));
-    ApprovalDetails { body_sha256, ..details(covered, lines) }
+    let is_open_ended = whole_input.is_none() && request.git_command().is_none();
+    ApprovalDetails {
+        body_sha256,
+        title: Some(title_of(request)),
+        kind: kind_of(request, &covered, shown_input.is_some()),
+        unseen: is_open_ended.then_some(Unseen::OpenEnded),
+        ..details(&covered, lines)
+    }
+}
+
+fn title_of(request: &SessionRequest) -> String {
+    match request.git_command() {
+        Some(GitCommand::Fetch) => "git fetch".into(),
+        _ if request.is_exec => format!("run {}", request.command),
+        _ => opening(&request.command),
+    }
+}
+
+/// `description` is in brackets, as in `[a shell]`.
+fn opening(description: &str) -> String {
+    format!("open {}", description.trim_matches(['[', ']']))
+}
+
+/// The same command, with the same input and variables, since either can decide what it does.
+fn kind_of(request: &SessionRequest, covered: &str, has_input: bool) -> Option<RequestKind> {
+    // A push that is not spelled as git spells it is never read, so it could be forced.
+    if request.command.contains("receive-pack") {
+        return None;
+    }
+    let input = if has_input { " with this input" } else { "" };
+    let rule = CommandRule::text_for(&request.command).filter(|_| request.is_plain_command() && !has_input);
+    Some(RequestKind {
+        key: covered.into(),
+        rule,
+        ..RequestKind::new(format!("the command `{}`{input}", request.command))
+    })
 }
 
 fn describe_input(request: &SessionRequest, whole_input: Option<&str>) -> Vec<String> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use garita_gate::{ApprovalDetails, Client, Outcome, Permit};
-use garita_policy::{Action, Code, HostKeyAction, Refusal, SshPurpose, Target, text};
+use garita_policy::{Action, Code, HostKeyAction, Refusal, RequestKind, SshPurpose, Target, text};
 use garita_sshkeys::name_of;
 use russh::ChannelReadHalf;
 use russh::keys::HashAlg;
@@ -107,7 +107,15 @@ async fn admit(
     action: Action,
     details: impl Future<Output = ApprovalDetails>,
 ) -> Result<Permit, Refusal> {
-    let details = async { Ok(card::bind_to(connection, details.await)) };
+    let push = action.push().cloned();
+    let details = async {
+        let mut details = details.await;
+        if let Some(push) = push {
+            details.title = Some(push.effect());
+            details.kind = RequestKind::of_push(&push);
+        }
+        Ok(card::bind_to(connection, details))
+    };
     connection.gate.admit(&connection.client, action, details).await
 }
 

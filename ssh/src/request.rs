@@ -50,18 +50,17 @@ impl SessionRequest {
             Some(GitCommand::Fetch) => SshPurpose::Read,
             // The push comes to the gate a second time, once it has said what it changes.
             Some(GitCommand::Push { .. }) => SshPurpose::Preparation,
+            None if self.is_plain_command() => SshPurpose::Command,
             None => SshPurpose::Write,
         }
     }
 
-    /// The one kind of command that is judged by its text. It must be exactly as git spells it, with nothing that a
+    /// A fetch or a push. It must be exactly as git spells it, with nothing that a
     /// shell would act on.
     pub fn git_command(&self) -> Option<GitCommand<'_>> {
         let (program, quoted) = self.command.split_once(' ')?;
         let repository = quoted.strip_prefix('\'')?.strip_suffix('\'')?;
-        let has_usual_environment = self.environment.iter().all(|(name, value)| is_usual_for_git(name, value));
-        let is_as_git_sends_it = self.is_exec && !self.has_terminal && has_usual_environment;
-        if !is_as_git_sends_it || !is_plain(repository) || repository.starts_with('-') {
+        if !self.is_plain_command() || !is_plain(repository) || repository.starts_with('-') {
             return None;
         }
         match program {
@@ -69,6 +68,12 @@ impl SessionRequest {
             "git-receive-pack" => Some(GitCommand::Push { repository }),
             _ => None,
         }
+    }
+
+    /// A variable can change what a command runs, and a terminal gives it a pager, from which a shell can be started.
+    pub fn is_plain_command(&self) -> bool {
+        let has_usual_environment = self.environment.iter().all(|(name, value)| is_usual_variable(name, value));
+        self.is_exec && !self.has_terminal && has_usual_environment
     }
 
     /// Keeps input and its end, and drops any other message. Gives how many bytes that counts for.
@@ -125,7 +130,7 @@ fn as_text(command: &[u8]) -> Result<String, Refusal> {
     }
 }
 
-fn is_usual_for_git(name: &str, value: &str) -> bool {
+fn is_usual_variable(name: &str, value: &str) -> bool {
     let is_locale = name == "LANG" || name == "LANGUAGE" || name.starts_with("LC_");
     (name == "GIT_PROTOCOL" || is_locale) && is_plain(value) && !value.contains('/')
 }

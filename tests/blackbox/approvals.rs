@@ -127,7 +127,9 @@ fn approving_takes_the_passphrase_and_denying_takes_nothing() {
         rig.sh(&format!("garita --passphrase-file $ROOT/wrong approve {id}")).failed(),
         "garita: wrong passphrase"
     );
-    let raw = format!(r#"echo '{{"approve":"{id}"}}' | socat -t60 - UNIX:$HOME/.local/share/garita/control.sock"#);
+    let raw = format!(
+        r#"echo '{{"approve":{{"id":"{id}","approval":"once"}}}}' | socat -t60 - UNIX:$HOME/.local/share/garita/control.sock"#
+    );
     assert_eq!(rig.sh(&raw).ok(), r#"{"failed":"needs_passphrase"}"#);
     rig.deny();
     assert_eq!(job.finish().ok(), "denied");

@@ -81,7 +81,7 @@ fn a_notification_says_who_what_where_and_which_credential_and_deny_denies() {
     desktop.wait_for_count(1);
     desktop.screenshot("notification");
     let parts =
-        ["api.example: use deploy once?", "POST https://api.example/v1/releases", "via curl", "8f3c2a1", "&lt;span"];
+        ["api.example: POST /v1/releases?", "POST https://api.example/v1/releases", "via curl", "8f3c2a1", "&lt;span"];
     wait_until("dunst has printed it", || parts.iter().all(|part| desktop.rig.read("notifications").contains(part)));
     desktop.press("Deny");
     assert_eq!(job.finish().ok(), "denied");
@@ -94,11 +94,11 @@ fn outside_confinement_a_press_alone_approves_nothing_and_the_passphrase_does() 
     let job = rig.session("$KEY --unconfined", WRITE).start();
     desktop.wait_for_count(1);
     // Any program on the bus can have dunst press a button, as this does.
-    desktop.press("Approve");
+    desktop.press("Approve once");
     desktop.in_dialog("key Escape");
     assert!(rig.origin.seen().is_empty());
 
-    desktop.press("Approve");
+    desktop.press("Approve once");
     desktop.in_dialog("type 'a wrong guess'; xdotool key Return");
     assert!(rig.origin.seen().is_empty());
     desktop.in_dialog(&format!("type '{PASSPHRASE}'; xdotool key Return"));
@@ -110,7 +110,7 @@ fn in_a_confined_session_a_click_approves_but_not_a_card_that_is_cut_short() {
     let desktop = Desktop::start(DEPLOY);
     let mut job =
         desktop.rig.start_agent(&format!("{WRITE}; read; seq 20 | call https://api.example/long --data-binary @-"));
-    desktop.press("Approve");
+    desktop.press("Approve once");
     assert_eq!(job.line(), "200");
     desktop.wait_for_count(0);
     job.send("\n");
@@ -150,7 +150,7 @@ fn a_press_that_the_service_did_not_send_is_ignored() {
     desktop.wait_for_count(1);
     let signal =
         "gdbus emit --session -o /org/freedesktop/Notifications -s org.freedesktop.Notifications.ActionInvoked";
-    desktop.rig.sh(&format!(r#"for id in 1 2 3 4; do {signal} "uint32 $id" "'Approve'"; done"#)).ok();
+    desktop.rig.sh(&format!(r#"for id in 1 2 3 4; do {signal} "uint32 $id" "'Approve once'"; done"#)).ok();
     desktop.press("Deny");
     assert_eq!(job.finish().ok(), "denied");
 }

@@ -60,17 +60,17 @@ fn approve_is_offered_only_for_a_card_that_fits_six_lines() {
     let mut agent = gnome.rig.start_agent(SHELL);
     agent.send(&format!("{SHORT}\n"));
     let short = gnome.next_shown();
-    assert_eq!(short["buttons"], json!(["Deny", "Approve"]), "{short}");
+    assert_eq!(short["buttons"], json!(["Deny", "Approve once", "Allow more…"]), "{short}");
     assert_eq!(short["is_whole"], true);
-    gnome.act_on(&short, "press", "Approve");
+    gnome.act_on(&short, "press", "Approve once");
     assert_eq!(agent.line(), "200");
 
     agent.send(&format!("call https://api.example/x -d '{} and drop the table'\n", "some words ".repeat(15)));
     let long = gnome.next_shown();
-    assert_eq!(long["buttons"], json!(["Deny", "Open"]));
+    assert_eq!(long["buttons"], json!(["Deny", "Open", "Allow more…"]));
     assert!(text(&long["text"]).starts_with("CUT SHORT"));
     // A button that was not offered does nothing.
-    gnome.shell.send(&format!("press {0} Approve\n", long["shown"]));
+    gnome.shell.send(&format!("press {0} Approve once\n", long["shown"]));
     gnome.event();
     gnome.rig.deny();
     assert_eq!(agent.line(), "denied");
@@ -81,7 +81,7 @@ fn approve_is_offered_only_for_a_card_that_fits_six_lines() {
 fn a_service_of_unknown_size_gets_no_approve_button() {
     let mut desktop = Gnome::start_as("another-service");
     let _agent = desktop.rig.start_agent(SHORT);
-    assert_eq!(desktop.next_shown()["buttons"], json!(["Deny", "Open"]));
+    assert_eq!(desktop.next_shown()["buttons"], json!(["Deny", "Open", "Allow more…"]));
 }
 
 #[test]

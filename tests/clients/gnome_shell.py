@@ -72,7 +72,7 @@ def answer(call):
 
 def obey(command):
     global press_at_once
-    match command.split():
+    match command.split(maxsplit=2):
         case ["press", number, button]:
             press(int(number), button)
         case ["dismiss", number]:

@@ -81,11 +81,12 @@ impl<'a> Connection<'a> {
             Request::EditCredential(edit) => done(edits::edit_credential(&gate, edit, self.authority()?)?),
             Request::Change { policy, roots, secrets } => self.change(policy, roots, secrets),
             Request::Prepare { scope, texts } => self.prepare(scope.as_deref(), &texts),
-            Request::Launch { pid, name, scope, confined, logins, desktop, own_keys, has_short_bundle } => {
-                self.launch(Launch {
+            Request::Launch { pid, name, folder, scope, confined, logins, desktop, own_keys, has_short_bundle } => self
+                .launch(Launch {
                     launcher: self.peer_pid,
                     pid,
                     name,
+                    folder,
                     scope,
                     confined,
                     logins,
@@ -93,15 +94,16 @@ impl<'a> Connection<'a> {
                     own_keys,
                     has_short_bundle,
                     netlink: None,
-                })
-            }
+                }),
             Request::TrustHosts { lines, forget } => {
                 done(edits::trust_hosts(&gate, &lines, forget.as_deref(), self.authority()?)?)
             }
             Request::OwnerOf(secret) => done(gate.secrets.owner_of(&Secret::new(&secret), self.authority()?)?),
             Request::CopyVault => self.copy_vault(),
             Request::Cards => done(gate.cards()),
-            Request::Approve(id) => self.answer_card(&id, || Ok(gate.approve(&id, self.authority()?)?)),
+            Request::Approve { id, approval } => {
+                self.answer_card(&id, || Ok(gate.approve(&id, approval, self.authority()?)?))
+            }
             Request::Deny(id) => self.answer_card(&id, || Ok(gate.deny(&id)?)),
             Request::UpdateReviewCards(scope) => {
                 self.daemon.update_review_cards(self.peer_pid, &scope);
@@ -109,6 +111,8 @@ impl<'a> Connection<'a> {
             }
             Request::Sessions => done(gate.list_sessions()),
             Request::Revoke(id) => done(gate.sessions.revoke(id.as_deref())?),
+            Request::Grants => done(gate.grants()),
+            Request::RevokeGrant(id) => done(gate.revoke_grant(&id)?),
             Request::Follow => self.follow(),
             Request::Finish => self.finish(),
             Request::AuditSessions => self.send_rows(gate.secrets.read_log(self.authority()?)?.sessions()),

@@ -6,8 +6,8 @@ use garita_policy::Signature;
 use tokio::sync::oneshot;
 
 use super::store::Approvals;
-use super::waiting::{Answer, Asker, WaitingCard};
-use crate::card::{Card, CardKind};
+use super::waiting::{Answer, Asker};
+use crate::card::{Card, CardKind, Offers};
 use crate::ids::new_id;
 use crate::sessions::SessionHandle;
 
@@ -32,17 +32,20 @@ impl Approvals {
     /// The question's text must already be safe to show.
     pub(crate) fn ask(self: &Arc<Self>, session: &SessionHandle, question: Question) -> PendingAnswer {
         let agent = session.0.clone();
+        let effect = if question.kind == CardKind::Port { "open this port to the session" } else { "keep this change" };
         let card = Card {
             id: new_id('c'),
             kind: question.kind,
             operation: String::new(),
             session: agent.session_id(),
+            session_name: agent.name(),
             caller: agent.label(),
             signature: Signature::Unsigned,
             changed: false,
             confined: agent.options.confined,
             machine: agent.machine(),
             destination: question.subject,
+            effect: effect.into(),
             action: question.summary,
             credential: None,
             detail: question.detail.join("\n"),
@@ -50,10 +53,14 @@ impl Approvals {
             earlier: None,
             scope: None,
             opens: None,
+            unseen: None,
+            offers: Offers::default(),
+            age_seconds: 0,
+            client_left: false,
         };
         let (sender, receiver) = oneshot::channel();
         let pending = PendingAnswer { approvals: self.clone(), card: card.id.clone(), receiver };
-        self.lock().add_card(WaitingCard { card, agent, asker: Asker::Garita(sender) });
+        self.lock().add_card(card, agent, Asker::Garita(sender));
         pending
     }
 }

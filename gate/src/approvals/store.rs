@@ -1,6 +1,7 @@
 //! The one store of cards, grants and denials, and the question that every request puts to it: is this covered?
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -8,12 +9,12 @@ use garita_audit::Happening;
 use garita_policy::{Code, Refusal};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::grant::{ApprovedBy, AttemptResult, Grant, Topic};
-use super::waiting::{Asker, CARD_LIFETIME, WaitingCard};
+use super::grant::{ApprovedBy, AttemptResult, Grant};
+use super::topic::{CallScope, Topic};
+use super::waiting::{Asker, AskingRequest, Waiters, WaitingCard};
 use crate::card::{Card, Reason};
 use crate::clock::Clock;
 use crate::journal::Journal;
-use crate::request::Request;
 use crate::sessions::{AgentProcess, MAX_DETAIL_BYTES};
 
 const CARDS_PER_SESSION: usize = 32;
@@ -56,6 +57,8 @@ pub(crate) struct Need<'a> {
     /// The session itself must be approved.
     pub session_approval: bool,
     pub topic: Option<Topic>,
+    /// Present if a grant for the request's kind may cover it.
+    pub scope: Option<CallScope>,
 }
 
 pub(crate) enum Coverage {
@@ -69,6 +72,8 @@ pub(crate) struct UsedGrant {
     pub card: String,
     /// Present if the grant was for this one request.
     pub single_use: Option<SingleUse>,
+    /// Present if it was a lasting one.
+    pub is_revoked: Option<Arc<AtomicBool>>,
 }
 
 pub(crate) struct SingleUse {
@@ -96,7 +101,9 @@ impl LockedApprovals<'_> {
     pub fn coverage(&self, need: &Need) -> Result<Coverage, Refusal> {
         let lacks_session = need.session_approval && self.session_approval(need.session).is_none();
         let missing = need.topic.as_ref().filter(|_| self.granted_topic(need).is_none());
-        if let Some(topic) = missing {
+        // The denial of one request holds against a grant for its kind.
+        let is_call = |topic: &&Topic| matches!(topic, Topic::Call(_));
+        if let Some(topic) = missing.or(need.topic.as_ref().filter(is_call)) {
             self.check_not_denied(need.session, topic, "this request")?;
         }
         if lacks_session {
@@ -115,26 +122,27 @@ impl LockedApprovals<'_> {
         let topic = self.granted_topic(need)?;
         let grant = self.state.sessions.get_mut(need.session)?.grants.get_mut(&topic)?;
         let card = grant.card.as_ref()?;
-        let mut single_use = None;
-        if let Some(uses_left) = &mut grant.uses_left {
-            *uses_left -= 1;
-            single_use = Some(SingleUse { operation: card.operation.clone(), result: grant.result.clone() });
-        }
-        Some(UsedGrant { card: card.id.clone(), single_use })
+        grant.uses += 1;
+        let single_use = || SingleUse { operation: card.operation.clone(), result: grant.result.clone() };
+        Some(UsedGrant {
+            card: card.id.clone(),
+            single_use: grant.is_single_use().then(single_use),
+            is_revoked: grant.lasting.as_ref().map(|lasting| lasting.is_revoked.clone()),
+        })
     }
 
-    pub fn has_card(&self, session: &str, topic: &Topic) -> bool {
-        self.state.cards.iter().any(|waiting| waiting.card.session == session && waiting.topic() == Some(topic))
+    /// If the session has a card for this topic, counts one more request as waiting for it.
+    pub fn join_card(&self, session: &str, topic: &Topic) -> Option<Waiters> {
+        let is_meant = |waiting: &&WaitingCard| waiting.card.session == session && waiting.topic() == Some(topic);
+        let waiting = self.state.cards.iter().find(is_meant)?;
+        if waiting.client_has_left() {
+            self.journal.announce_change();
+        }
+        Some(waiting.request()?.waiters.clone())
     }
 
     /// Shows a request's card. Gives its operation, which is an earlier one if the request retries a failure.
-    pub fn post(
-        &mut self,
-        mut card: Card,
-        topic: Topic,
-        request: Arc<Request>,
-        agent: Arc<AgentProcess>,
-    ) -> Result<String, Refusal> {
+    pub fn post(&mut self, mut card: Card, asking: AskingRequest, agent: Arc<AgentProcess>) -> Result<String, Refusal> {
         let is_same_session =
             |waiting: &&WaitingCard| waiting.agent.shares_limits_with(&agent) && waiting.topic().is_some();
         if self.state.cards.iter().filter(is_same_session).count() >= CARDS_PER_SESSION {
@@ -147,10 +155,9 @@ impl LockedApprovals<'_> {
         if shown_bytes + card.detail.len() > MAX_DETAIL_BYTES {
             return Err(Code::TooLarge.because("Too many long cards of this session are waiting for the user."));
         }
-        self.explain(&mut card, &topic);
+        self.explain(&mut card, &asking.topic);
         let operation = card.operation.clone();
-        let asker = Asker::Request { request, topic, deadline: self.clock.now() + CARD_LIFETIME };
-        self.add_card(WaitingCard { card, agent, asker });
+        self.add_card(card, agent, Asker::Request(asking.into()));
         Ok(operation)
     }
 
@@ -171,7 +178,8 @@ impl LockedApprovals<'_> {
         self.state.sessions.retain(|id, _| live.contains(id));
     }
 
-    pub(super) fn add_card(&mut self, waiting: WaitingCard) {
+    pub(super) fn add_card(&mut self, card: Card, agent: Arc<AgentProcess>, asker: Asker) {
+        let waiting = WaitingCard { card, agent, asker, posted_at: self.clock.now() };
         self.journal.note(waiting.note(Happening::Asked, ""));
         self.state.cards.push(waiting);
     }
@@ -180,14 +188,13 @@ impl LockedApprovals<'_> {
     fn granted_topic(&self, need: &Need) -> Option<Topic> {
         let topic = need.topic.as_ref()?;
         let grants = &self.state.sessions.get(need.session)?.grants;
-        let wider = match topic {
-            Topic::HostReads(target) => Some(Topic::HostWrites(target.clone())),
-            _ => None,
-        };
         let now = self.clock.now();
         let is_granted =
             |topic: &Topic| grants.get(topic).is_some_and(|grant| grant.is_valid(need.policy_version, now));
-        [topic.clone()].into_iter().chain(wider).find(is_granted)
+        if is_granted(topic) {
+            return Some(topic.clone());
+        }
+        topic.wider(need.scope.as_ref()).into_iter().find(is_granted)
     }
 
     fn check_not_denied(&self, session: &str, topic: &Topic, what: &str) -> Result<(), Refusal> {
@@ -213,6 +220,7 @@ impl LockedApprovals<'_> {
                     card.operation = approved.operation.clone();
                 }
             }
+            Some(grant) if !grant.is_single_use() => {}
             Some(grant) if grant.has_expired(now) => card.reason = Some(Reason::Expired),
             Some(_) => card.reason = Some(Reason::Scope),
             None if matches!(topic, Topic::Call(_)) && self.has_unused_lookalike(card, now) => {
@@ -225,7 +233,8 @@ impl LockedApprovals<'_> {
     fn has_unused_lookalike(&self, card: &Card, now: Duration) -> bool {
         let mut grants = self.state.sessions.values().flat_map(|answers| answers.grants.values());
         grants.any(|grant| {
-            grant.uses_left == Some(1)
+            grant.is_single_use()
+                && !grant.is_used_up()
                 && !grant.has_expired(now)
                 && grant.card.as_ref().is_some_and(|approved| approved.looks_like(card))
         })

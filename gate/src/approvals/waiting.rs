@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use garita_audit::{Happening, Note};
-use garita_policy::{KeyFingerprint, text};
+use garita_policy::{Addition, text};
 use tokio::sync::oneshot;
 
-use super::grant::Topic;
+use super::topic::{CallScope, Topic};
 use crate::card::Card;
 use crate::request::Request;
 use crate::sessions::AgentProcess;
@@ -19,14 +19,29 @@ pub(crate) struct WaitingCard {
     pub card: Card,
     pub agent: Arc<AgentProcess>,
     pub asker: Asker,
+    pub posted_at: Duration,
 }
 
 pub(crate) enum Asker {
     /// An agent's request. The card outlasts its client, which may send it again after the approval.
-    Request { request: Arc<Request>, topic: Topic, deadline: Duration },
+    Request(Box<AskingRequest>),
     /// Garita itself, which takes the card back when it no longer needs the answer.
     Garita(oneshot::Sender<Answer>),
 }
+
+pub(crate) struct AskingRequest {
+    pub request: Arc<Request>,
+    pub topic: Topic,
+    /// Present if the card offers a grant for the request's kind.
+    pub scope: Option<CallScope>,
+    /// What `--always` adds to the policy, if the card offers that.
+    pub addition: Option<Addition>,
+    pub waiters: Waiters,
+}
+
+/// Each request that is held for a card has a clone of the card's own, so the card can count them.
+#[derive(Clone, Default)]
+pub(crate) struct Waiters(Arc<()>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Answer {
@@ -35,30 +50,36 @@ pub enum Answer {
 }
 
 impl WaitingCard {
-    pub fn topic(&self) -> Option<&Topic> {
+    pub fn request(&self) -> Option<&AskingRequest> {
         match &self.asker {
-            Asker::Request { topic, .. } => Some(topic),
+            Asker::Request(asking) => Some(asking),
             Asker::Garita(_) => None,
         }
     }
 
+    pub fn topic(&self) -> Option<&Topic> {
+        self.request().map(|asking| &asking.topic)
+    }
+
     pub fn has_expired(&self, now: Duration) -> bool {
-        matches!(self.asker, Asker::Request { deadline, .. } if now >= deadline)
+        self.request().is_some() && now >= self.posted_at + CARD_LIFETIME
+    }
+
+    pub fn client_has_left(&self) -> bool {
+        self.request().is_some_and(|asking| Arc::strong_count(&asking.waiters.0) == 1)
+    }
+
+    /// The card as it is shown at this time.
+    pub fn shown(&self, now: Duration) -> Card {
+        let age_seconds = now.saturating_sub(self.posted_at).as_secs();
+        Card { age_seconds, client_left: self.client_has_left(), ..self.card.clone() }
     }
 
     /// A note for the log. `ending` follows the words for what was asked.
     pub fn note(&self, event: Happening, ending: &str) -> Note {
         let card = &self.card;
-        let subject = match self.topic() {
-            Some(Topic::Session) => "the session".to_owned(),
-            Some(Topic::Clipboard) => "images from the clipboard".to_owned(),
-            Some(Topic::HostReads(target)) => format!("reads from {target}"),
-            Some(Topic::HostWrites(target)) => format!("writes to {target}"),
-            Some(Topic::ForeignKeys(target, keys)) => {
-                format!("the foreign key {} at {target}", KeyFingerprint::list(keys))
-            }
-            Some(Topic::Call(_)) | None => text::clipped(&card.action, LOGGED_CHARACTERS).into(),
-        };
+        let subject = self.topic().and_then(Topic::words);
+        let subject = subject.unwrap_or_else(|| text::clipped(&card.action, LOGGED_CHARACTERS).into());
         let opens_session_too = card.opens.is_some() && self.topic() != Some(&Topic::Session);
         let beginning = if opens_session_too { "the session and " } else { "" };
         Note {

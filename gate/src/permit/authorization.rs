@@ -1,7 +1,7 @@
 //! What a permit stands on, and the check that it still holds.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use garita_policy::{Code, Refusal};
 
@@ -15,13 +15,20 @@ pub(super) struct Authorization {
     pub request: Arc<Request>,
     /// The one under which the action was admitted.
     pub evaluation: Evaluation,
+    /// Present if a lasting grant has let the action through.
+    grant_is_revoked: Option<Arc<AtomicBool>>,
     /// The last epoch in which it was found to hold.
     checked_epoch: AtomicU64,
 }
 
 impl Authorization {
-    pub fn new(gate: Arc<Gate>, request: Arc<Request>, evaluation: Evaluation) -> Self {
-        Self { gate, request, checked_epoch: AtomicU64::new(evaluation.epoch), evaluation }
+    pub fn new(
+        gate: Arc<Gate>,
+        request: Arc<Request>,
+        evaluation: Evaluation,
+        grant_is_revoked: Option<Arc<AtomicBool>>,
+    ) -> Self {
+        Self { gate, request, grant_is_revoked, checked_epoch: AtomicU64::new(evaluation.epoch), evaluation }
     }
 
     /// Costs two atomic loads, unless some authority has been taken away since the last check.
@@ -35,10 +42,15 @@ impl Authorization {
         if !Arc::ptr_eq(&now.session, &then.session) {
             return Err(Refusal::locked());
         }
+        if self.grant_is_revoked.as_ref().is_some_and(|is_revoked| is_revoked.load(Ordering::SeqCst)) {
+            return Err(Code::Revoked.because("The user revoked the approval that covered this."));
+        }
         let lacks_session =
             now.requirements.session && self.gate.approvals.lock().session_approval(&now.session.id).is_none();
-        let needs_other_approval =
-            now.requirements.approval.is_some() && now.requirements.approval != then.requirements.approval;
+        let has_lost_grant =
+            self.grant_is_revoked.is_some() && then.requirements.may_last && !now.requirements.may_last;
+        let needs_other_approval = now.requirements.approval.is_some()
+            && (now.requirements.approval != then.requirements.approval || has_lost_grant);
         if lacks_session || needs_other_approval {
             return Err(Code::Policy.because("The policy has changed, and now wants an approval for this."));
         }

@@ -43,8 +43,9 @@ pub struct Permit {
 
 impl Permit {
     pub(crate) fn new(gate: Arc<Gate>, admission: Admission, evaluation: Evaluation, record: u64) -> Self {
+        let authorization = Authorization::new(gate, admission.request, evaluation, admission.grant_is_revoked);
         Self {
-            cancellation: Cancellation::new(Arc::new(Authorization::new(gate, admission.request, evaluation))),
+            cancellation: Cancellation::new(Arc::new(authorization)),
             token: OnceLock::new(),
             record,
             operation: admission.operation,

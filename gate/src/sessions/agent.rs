@@ -1,7 +1,7 @@
 //! An agent's process, and its session.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::keys::SessionKeys;
 use super::machine::{Allowance, FarOrigin, HeldBytes};
+use super::name::session_name;
 use crate::ids::new_id;
 use crate::journal::LogBudget;
 
@@ -61,6 +62,8 @@ pub(crate) struct Rejection {
 pub(crate) struct SessionOptions {
     /// What it is called until it has been identified.
     pub name: String,
+    /// Where it was launched, if that is on this machine.
+    pub folder: Option<PathBuf>,
     /// `garita run` started it.
     pub is_launched: bool,
     pub confined: bool,
@@ -156,6 +159,24 @@ impl AgentProcess {
         }
     }
 
+    /// As its owner thinks of it. This reads a file or two.
+    pub fn name(&self) -> String {
+        let command = Path::new(&self.options.name);
+        let running = self.caller.get().and_then(|caller| agent_at(&caller.program.main_file().path));
+        match running.or_else(|| agent_at(command)) {
+            Some(agent) => self.name_as(&agent.name),
+            None => self.name_as(&command.file_name().unwrap_or_default().to_string_lossy()),
+        }
+    }
+
+    pub fn name_as(&self, program: &str) -> String {
+        let name = session_name(program, self.options.folder.as_deref());
+        match self.machine() {
+            Some(machine) => format!("{name} on `{}`", garita_policy::text::visible(&machine)),
+            None => name,
+        }
+    }
+
     pub fn signature(&self, policy: &Policy) -> Signature {
         self.caller.get().map_or(Signature::Unsigned, |caller| policy.signature_of(&caller.program))
     }
@@ -167,7 +188,10 @@ impl AgentProcess {
 
     /// A note for the log about this session.
     pub fn note(&self, event: Happening, detail: impl Into<String>) -> Note {
-        Note { session: Some(self.session_id()), caller: Some(self.label()), ..Note::new(event, detail) }
+        let is_named =
+            matches!(event, Happening::SessionStarted | Happening::SessionIdentified | Happening::SessionEnded);
+        let name = is_named.then(|| self.name());
+        Note { session: Some(self.session_id()), caller: Some(self.label()), name, ..Note::new(event, detail) }
     }
 
     pub fn is_revoked(&self) -> bool {

@@ -106,6 +106,11 @@ impl Client {
         self.is_far() && action.credential().is_none() && !action.target().is_some_and(is_lent_at)
     }
 
+    /// The folder in which the session was launched.
+    pub fn project(&self) -> Option<&Path> {
+        self.agent.as_ref().ok()?.options.folder.as_deref()
+    }
+
     pub fn has_desktop(&self) -> bool {
         self.agent.as_ref().is_ok_and(|agent| agent.options.desktop.is_some())
     }

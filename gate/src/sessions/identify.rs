@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use garita_audit::Happening;
@@ -24,6 +25,7 @@ pub struct Launch {
     pub launcher: u32,
     pub pid: u32,
     pub name: String,
+    pub folder: Option<PathBuf>,
     pub scope: Option<Vec<Name>>,
     pub logins: Vec<LoginFile>,
     pub confined: bool,
@@ -71,6 +73,7 @@ impl Sessions {
         let options = SessionOptions {
             logins: launch.logins,
             name: launch.name,
+            folder: launch.folder,
             is_launched: true,
             confined: launch.confined,
             cannot_click: launch.confined && (by_person || !self.runs_under_an_agent(launch.launcher)),

@@ -6,6 +6,7 @@ mod far;
 mod identify;
 mod keys;
 mod machine;
+mod name;
 mod registry;
 mod revocations;
 

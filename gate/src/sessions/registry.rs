@@ -45,6 +45,8 @@ struct Disconnected {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SessionInfo {
     pub id: String,
+    /// Such as "Claude Code in shop (feat/cart)". It is safe to show.
+    pub name: String,
     pub pid: u32,
     pub caller: String,
     pub approved: bool,

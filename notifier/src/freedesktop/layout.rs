@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use garita_gate::{Card, Notice};
+use garita_gate::{Card, CardKind, Notice};
 
 use super::bus::Notification;
-use crate::service::Service;
-use crate::wording::{Excerpt, labelled};
-
-/// Takes the place of Approve, and opens the whole card in a dialog.
-const OPEN: &str = "Open";
+use crate::service::{Buttons, Service};
+use crate::wording::{Excerpt, labelled, title_with_age};
 
 /// These grow with their text, or scroll it.
 const SERVICES_WITH_ROOM: [&str; 2] = ["dunst", "Plasma"];
@@ -24,22 +21,28 @@ pub(super) fn is_gnome(service: &Service) -> bool {
     service.name == "gnome-shell"
 }
 
-pub(super) fn of_card(card: &Card, service: &Service) -> Notification {
-    let excerpt = if SERVICES_WITH_ROOM.contains(&service.name.as_str()) {
+pub(super) fn of_card(card: &Card, service: &Service) -> (Notification, Buttons) {
+    let has_room = SERVICES_WITH_ROOM.contains(&service.name.as_str());
+    let excerpt = if has_room {
         Excerpt::of(card)
     } else if is_gnome(service) && gnome_shows_all_of(card) {
-        Excerpt { lines: card.lines(), is_whole: true }
+        Excerpt { lines: lines_for_gnome(card), is_whole: true }
     } else {
         Excerpt::cut_short(card)
     };
     let mut lines: Vec<String> = excerpt.lines.iter().map(|(label, line)| marked_up(label, line, service)).collect();
-    lines.push(card.footer().into());
+    lines.extend(if is_gnome(service) { footer_for_gnome(card) } else { Some(card.footer().into()) });
     if service.hides_buttons() {
         lines.push(format!("Use the menu, or: garita approve {}", card.id));
     }
-    // Deny comes first, and there is no default action, so that a stray click never approves.
-    let buttons = vec![card.deny_label(), if excerpt.is_whole { card.approve_label() } else { OPEN }];
-    Notification { title: card.title(), body: joined(&lines, service), buttons, timeout: None }
+    let buttons = Buttons::of(card, excerpt.is_whole, has_room);
+    let notification = Notification {
+        title: title_with_age(card),
+        body: joined(&lines, service),
+        buttons: buttons.labels(),
+        timeout: None,
+    };
+    (notification, buttons)
 }
 
 pub(super) fn of_notice(notice: &Notice, service: &Service) -> Notification {
@@ -72,10 +75,20 @@ fn escaped(line: &str, service: &Service) -> String {
     }
 }
 
+/// GNOME has no button for "these", so the dialog says what they are.
+fn lines_for_gnome(card: &Card) -> Vec<(&'static str, String)> {
+    card.lines().into_iter().filter(|(label, _)| *label != "These").collect()
+}
+
+/// A call's footer says the obvious, and its card needs the room.
+fn footer_for_gnome(card: &Card) -> Option<String> {
+    (card.kind != CardKind::Call).then(|| card.footer().into())
+}
+
 fn gnome_shows_all_of(card: &Card) -> bool {
     let mut lines: Vec<String> =
-        card.lines().iter().map(|(label, line)| labelled(label, line).trim_start().into()).collect();
-    lines.push(card.footer().into());
+        lines_for_gnome(card).iter().map(|(label, line)| labelled(label, line).trim_start().into()).collect();
+    lines.extend(footer_for_gnome(card));
     gnome_rows(&lines.join(GNOME_SEPARATOR)).is_some_and(|rows| rows <= GNOME_ROWS)
 }
 

@@ -54,11 +54,9 @@ async fn show_card(card: &Card, gone: &CancellationToken) -> Result<Option<Answe
     if gone.is_cancelled() {
         return Ok(Some(Answer::Dismissed));
     }
-    let notification = layout::of_card(card, &server.service);
+    let (notification, buttons) = layout::of_card(card, &server.service);
     let answer = match server.show(&notification, gone.cancelled()).await? {
-        Outcome::Pressed(button) if button == card.deny_label() => Answer::Deny,
-        Outcome::Pressed(button) if button == card.approve_label() => Answer::Approve,
-        Outcome::Pressed(_) => Answer::Open,
+        Outcome::Pressed(button) => buttons.answer_to(button),
         Outcome::Dismissed => Answer::Dismissed,
         Outcome::Dropped => return Ok(None),
     };

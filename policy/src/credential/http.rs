@@ -6,7 +6,7 @@ use crate::host::{HostPattern, Target};
 use crate::keywords::MintKind;
 use crate::path::readings;
 use crate::presets::{Service, prefix_of_token};
-use crate::rules::{Case, Match, Rules};
+use crate::rules::{Case, Match, Rule, Rules};
 use crate::values::{EnvName, Inject, Name};
 
 pub struct HttpCredential {
@@ -21,6 +21,7 @@ pub struct HttpCredential {
     pub(crate) only: Option<Rules>,
     pub(crate) ask: Rules,
     pub(crate) preset_ask: Rules,
+    pub(crate) allow: Rules,
     pub(crate) deny: Rules,
     pub(crate) harmless: Rules,
     pub(crate) graphql: Rules,
@@ -31,7 +32,8 @@ pub struct HttpCredential {
 impl HttpCredential {
     pub(super) fn new(entry: CredentialEntry, preset: &'static Service) -> Result<Self, String> {
         let hosts = own_or_preset(&entry.hosts, &preset.hosts);
-        check_hosts(&hosts, &entry)?;
+        let allow = entry.allow.iter().map(|rule| rule.trim().parse()).collect::<Result<Vec<Rule>, String>>()?;
+        check_hosts(&hosts, entry.rules().chain(&allow))?;
         if let Some(mint) = &entry.mint {
             check_mint(mint)?;
         }
@@ -53,6 +55,7 @@ impl HttpCredential {
             only: entry.only.map(|rules| Rules::new(rules.iter(), Case::Exact)),
             ask: Rules::new(entry.ask.iter(), Case::Ignored),
             preset_ask: Rules::new(preset.ask.iter(), Case::Ignored),
+            allow: Rules::new(&allow, Case::Exact),
             deny: Rules::new(entry.deny.iter().chain(preset.deny.iter()), Case::Ignored),
             harmless: Rules::new(preset.harmless.iter(), Case::Exact),
             graphql: Rules::new(preset.graphql.iter(), Case::Ignored),
@@ -100,12 +103,12 @@ fn own_or_preset<T: Clone>(own: &List<T>, preset: &[T]) -> Vec<T> {
     if own.is_empty() { preset.to_vec() } else { own.to_vec() }
 }
 
-fn check_hosts(hosts: &[HostPattern], entry: &CredentialEntry) -> Result<(), String> {
+fn check_hosts<'a>(hosts: &[HostPattern], rules: impl Iterator<Item = &'a Rule>) -> Result<(), String> {
     if hosts.is_empty() {
         return Err("it needs `hosts`, `service`, `ssh` or `sign`".into());
     }
     // A typing mistake in a rule's host would otherwise leave a deny that never matches.
-    for host in entry.rules().filter_map(|rule| rule.host()?.exact()) {
+    for host in rules.filter_map(|rule| rule.host()?.exact()) {
         if !hosts.iter().any(|pattern| pattern.matches_host(&host)) {
             return Err(format!("a rule names `{host}`, which is not among its hosts; a path begins with /"));
         }

@@ -61,6 +61,8 @@ impl Credential {
             rate: None,
             from: None,
             login: Some(source),
+            terms: [0; 32],
+            allowed_commands: Vec::new(),
             kind: CredentialKind::Http(Box::new(http)),
         }
     }

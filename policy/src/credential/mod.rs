@@ -8,9 +8,12 @@ mod tests;
 
 use std::sync::LazyLock;
 
+use sha2::{Digest, Sha256};
+
 pub use http::HttpCredential;
 pub use login::{LoginPart, LoginSource};
 
+use crate::command_rule::CommandRule;
 use crate::file::{CredentialEntry, Mint};
 use crate::host::Target;
 use crate::keywords::Approve;
@@ -28,6 +31,10 @@ pub struct Credential {
     /// Present where the secret is in an agent's own login file.
     pub login: Option<LoginSource>,
     pub kind: CredentialKind,
+    /// A digest of its entry, less the `allow` rules. Its lasting grants end when this changes.
+    pub terms: [u8; 32],
+    /// The `allow` rules of an SSH key.
+    pub(crate) allowed_commands: Vec<CommandRule>,
 }
 
 pub enum CredentialKind {
@@ -44,11 +51,13 @@ impl Credential {
         let preset = preset_of(&entry)?;
         check(&entry)?;
         let placeholder = Placeholder::new(salt, &name, &preset.shape, entry.prefix.as_deref());
+        let terms = terms_of(&mut entry);
+        let mut allowed_commands = Vec::new();
         let approve = entry.approve;
         let rate = entry.rate;
         let from = entry.from.take();
         let (kind, usual_approve) = if entry.sign.is_some() {
-            if entry.has_http_keys() || !entry.ssh.is_empty() {
+            if entry.has_http_keys() || !entry.ssh.is_empty() || !entry.allow.is_empty() {
                 return Err("a `sign` credential takes only `approve`, `rate` and `from` besides".into());
             }
             // A rebase signs every commit, so a card for each would be unusable.
@@ -56,11 +65,13 @@ impl Credential {
         } else if entry.ssh.is_empty() {
             (CredentialKind::Http(Box::new(HttpCredential::new(entry, preset)?)), Approve::Writes)
         } else if entry.has_http_keys() {
-            return Err("an `ssh` credential takes only `approve`, `rate` and `from` besides".into());
+            return Err("an `ssh` credential takes only `allow`, `approve`, `rate` and `from` besides".into());
         } else {
-            (CredentialKind::Ssh(entry.ssh.0), Approve::Call)
+            allowed_commands = entry.allow.iter().map(|rule| rule.parse()).collect::<Result<_, String>>()?;
+            (CredentialKind::Ssh(entry.ssh.0), Approve::Writes)
         };
-        Ok(Self { name, placeholder, approve: approve.unwrap_or(usual_approve), rate, from, login: None, kind })
+        let approve = approve.unwrap_or(usual_approve);
+        Ok(Self { name, placeholder, approve, rate, from, login: None, kind, terms, allowed_commands })
     }
 
     pub fn http(&self) -> Option<&HttpCredential> {
@@ -99,6 +110,13 @@ impl Credential {
             CredentialKind::Signing => vec!["git commits and tags".into()],
         }
     }
+}
+
+fn terms_of(entry: &mut CredentialEntry) -> [u8; 32] {
+    let allow = std::mem::take(&mut entry.allow);
+    let terms = Sha256::digest(format!("{entry:?}")).into();
+    entry.allow = allow;
+    terms
 }
 
 /// An empty preset where the entry names no service.

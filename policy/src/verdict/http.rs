@@ -42,7 +42,11 @@ impl Policy {
         if request.must_ask(http)? {
             return Ok(Requirements::card(ApprovalKind::Call));
         }
-        let requirements = Requirements::of_use(credential, self.only_reads(&request) || request.is_harmless(http));
+        let requirements = if matches!(request.find(&http.allow), Match::Yes(_)) {
+            Requirements::SESSION
+        } else {
+            Requirements::of_use(credential, self.only_reads(&request) || request.is_harmless(http))
+        };
         // A card for this one request shows its keys too.
         Ok(Requirements { approval: requirements.approval.or(key_card), ..requirements })
     }
@@ -62,10 +66,12 @@ impl Policy {
         }
     }
 
-    /// Whether a rule could refuse a request to this host, or ask about it, for its method.
+    /// Whether a rule could refuse a request to this host, ask about it or let it pass, for its method.
     pub fn limits_methods(&self, target: &Target) -> bool {
         let mut credentials = self.http_credentials_of(&target.host).filter_map(|credential| credential.http());
-        credentials.any(|http| http.only.is_some() || !http.deny.is_empty() || !http.ask.is_empty())
+        credentials.any(|http| {
+            http.only.is_some() || [&http.deny, &http.ask, &http.allow].iter().any(|rules| !rules.is_empty())
+        })
     }
 
     /// The person gave the session its agent's login by launching it, so the agent's own calls need no approval.

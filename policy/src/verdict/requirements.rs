@@ -27,6 +27,8 @@ pub struct Requirements {
     /// A person must have approved the session.
     pub session: bool,
     pub approval: Option<ApprovalKind>,
+    /// A lasting grant for its kind may take the place of a card for this one request.
+    pub may_last: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,11 +50,11 @@ pub enum ApprovalKind {
 }
 
 impl Requirements {
-    pub(super) const NONE: Self = Self { session: false, approval: None };
-    pub(super) const SESSION: Self = Self { session: true, approval: None };
+    pub(super) const NONE: Self = Self { session: false, approval: None, may_last: false };
+    pub(super) const SESSION: Self = Self { session: true, approval: None, may_last: false };
 
     pub(super) fn card(kind: ApprovalKind) -> Self {
-        Self { session: true, approval: Some(kind) }
+        Self { session: true, approval: Some(kind), may_last: false }
     }
 
     /// What the credential's `approve` wants, where no rule says otherwise.
@@ -60,7 +62,8 @@ impl Requirements {
         match credential.approve {
             Approve::Session => Self::SESSION,
             Approve::Writes if is_read => Self::SESSION,
-            Approve::Writes | Approve::Call => Self::card(ApprovalKind::Call),
+            Approve::Writes => Self { may_last: true, ..Self::card(ApprovalKind::Call) },
+            Approve::Call => Self::card(ApprovalKind::Call),
         }
     }
 }

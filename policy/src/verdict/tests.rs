@@ -12,9 +12,18 @@ credentials:
   narrow: {hosts: narrow.example, only: ["GET /v1/**"]}
   trusting: {hosts: trusting.example, approve: session, ask: ["POST /release"]}
   strict: {hosts: strict.example, approve: call}
+  ruled:
+    hosts: ruled.example
+    approve: call
+    allow: ["POST /**"]
+    only: ["* /v1/**"]
+    ask: ["* /v1/keys"]
+    deny: ["* /v1/admin"]
+  few: {hosts: few.example, allow: ["POST /v1/comments/*"]}
   github: {service: github}
   anthropic: {service: anthropic}
-  box: {ssh: me@box.example, approve: writes}
+  box: {ssh: me@box.example}
+  open: {ssh: me@open.example, approve: call, allow: uptime}
   careful: {ssh: me@careful.example, approve: call}
   banned: {ssh: me@denied.example}
 hosts:
@@ -50,8 +59,17 @@ fn target(host: &str, port: u16) -> Target {
 }
 
 #[test]
-fn deny_beats_only_which_beats_ask_which_beats_approve() {
+fn deny_beats_only_which_beats_ask_which_beats_allow_which_beats_approve() {
     for (credential, line, expected) in [
+        ("ruled", "POST https://ruled.example/v1/a", "session"),
+        ("ruled", "GET https://ruled.example/v1/a", "call"),
+        ("ruled", "POST https://ruled.example/v1/keys", "call"),
+        ("ruled", "POST https://ruled.example/v2/a", "policy"),
+        ("ruled", "POST https://ruled.example/v1/admin", "policy"),
+        ("few", "POST https://few.example/v1/comments/7", "session"),
+        ("few", "PUT https://few.example/v1/comments/7", "call"),
+        ("few", "POST https://few.example/v1/COMMENTS/7", "call"),
+        ("few", "POST https://few.example/v1/comments/..%2Fadmin", "call"),
         ("api", "GET https://api.example/v1/a", "session"),
         ("api", "POST https://api.example/v1/a", "call"),
         ("api", "GET https://api.example/v1/KEYS", "call"),
@@ -225,6 +243,9 @@ fn an_ssh_channel_needs_its_accounts_key_and_follows_approve() {
     for (credential, login, purpose, expected) in [
         ("box", "me@box.example", SshPurpose::Read, "session"),
         ("box", "me@box.example", SshPurpose::Write, "call"),
+        ("box", "me@box.example", SshPurpose::Command, "call"),
+        ("open", "me@open.example", SshPurpose::Command, "session"),
+        ("open", "me@open.example", SshPurpose::Write, "call"),
         ("careful", "me@careful.example", SshPurpose::Read, "call"),
         ("careful", "me@careful.example", SshPurpose::Preparation, "session"),
         ("box", "root@box.example", SshPurpose::Read, "wrong_host"),

@@ -78,7 +78,7 @@ fn npm_publish(lines: &[String]) -> Option<String> {
 }
 
 /// An object's members, in order and with repeated keys.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
+pub(super) struct Members<'a>(pub Vec<(String, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

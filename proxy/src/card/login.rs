@@ -12,7 +12,8 @@ pub(super) fn details(call: &TokenCall) -> ApprovalDetails {
     ApprovalDetails {
         digest: Sha256::digest(call.login_body().expose()).into(),
         lines: lines.map(String::from).into(),
-        body_sha256: None,
         summary: Some("a new login".into()),
+        title: Some("replace this agent's login".into()),
+        ..ApprovalDetails::default()
     }
 }

@@ -3,11 +3,13 @@
 pub(crate) mod body;
 mod head;
 mod json;
+mod kind;
 mod login;
 mod multipart;
+mod operations;
 mod summary;
 
-use garita_gate::ApprovalDetails;
+use garita_gate::{ApprovalDetails, Unseen};
 use garita_policy::Refusal;
 use http::header::UPGRADE;
 use http::request::Parts;
@@ -16,6 +18,7 @@ use crate::body::IncomingBody;
 use crate::classify::{ParsedBody, RequestInfo};
 use crate::context::ClientConnection;
 use crate::message::is_grpc_call;
+pub(crate) use kind::Judged;
 use summary::Summary;
 
 pub(crate) async fn prepare(
@@ -24,12 +27,16 @@ pub(crate) async fn prepare(
     info: &RequestInfo,
     body: &mut IncomingBody,
     parsed_body: ParsedBody,
+    judged: Judged,
 ) -> Result<ApprovalDetails, Refusal> {
     if let Some(call) = &info.token_call {
         return Ok(login::details(call));
     }
     let mut body_sha256 = None;
-    let summary = if is_grpc_call(head) && body.held().is_none() {
+    let mut kind = None;
+    let push_title = judged.push.as_ref().map(|push| push.effect());
+    let is_stream = is_grpc_call(head) && body.held().is_none();
+    let summary = if is_stream {
         Summary::open_ended("a gRPC call")
     } else {
         // Held even for a session's card, since only a client whose body has been read is seen to leave.
@@ -37,9 +44,15 @@ pub(crate) async fn prepare(
         if held.length > 0 {
             body_sha256 = Some(held.sha256);
         }
+        kind = kind::of(connection, head, held, judged).await?;
         body::summarise(head, info, held, parsed_body).await?
     };
 
+    let unseen = if is_stream || head.headers.contains_key(UPGRADE) {
+        Some(Unseen::OpenEnded)
+    } else {
+        summary.leaves_content_out().then_some(Unseen::NotShown)
+    };
     let mut lines = Vec::new();
     if let Some(protocol) = head.headers.get(UPGRADE) {
         let protocol = String::from_utf8_lossy(protocol.as_bytes());
@@ -48,5 +61,7 @@ pub(crate) async fn prepare(
     lines.extend(summary.lines);
     lines.extend(head::masked_parameters(head));
     lines.extend(head::unusual_headers(head, info, summary.shows_content_type));
-    Ok(ApprovalDetails { digest: head::digest(head, info, body_sha256), lines, body_sha256, summary: summary.headline })
+    let title = push_title.or(summary.title).unwrap_or_else(|| format!("{} {}", head.method, head.uri.path()));
+    let digest = head::digest(head, info, body_sha256);
+    Ok(ApprovalDetails { digest, lines, body_sha256, summary: summary.headline, title: Some(title), kind, unseen })
 }

@@ -60,10 +60,16 @@ pub(super) async fn check_body(
     if policy.http_credentials_of(&target.host).all(|credential| is_for_model_api(credential)) {
         readings.json = false;
     }
-    if !(readings.form || readings.multipart || readings.json) {
+    if !readings.is_any() {
         return Ok(());
     }
     check_held(connection.hold(body).await?, &head.headers, readings).await
+}
+
+/// The same check, for a request that no rule limits and a lasting grant could cover.
+pub(crate) async fn check_held_body(held: &HeldBody, headers: &HeaderMap) -> Result<(), Refusal> {
+    let readings = Readings::of(headers);
+    if readings.is_any() { check_held(held, headers, readings).await } else { Ok(()) }
 }
 
 fn is_for_model_api(credential: &Credential) -> bool {
@@ -90,6 +96,10 @@ impl Readings {
             multipart: types.contains("multipart/"),
             json: types.contains("json"),
         }
+    }
+
+    fn is_any(self) -> bool {
+        self.form || self.multipart || self.json
     }
 
     fn finds_field(self, body: &[u8]) -> bool {

@@ -111,7 +111,7 @@ impl Batch {
         Some(Self { requests, calls })
     }
 
-    fn effect(&self) -> Effect {
+    pub fn effect(&self) -> Effect {
         // An extension can name a stored document, which the server then runs instead.
         let mut extensions = self.requests.iter().filter_map(|request| request.extensions.as_deref());
         if extensions.any(|raw| raw.get().contains('\\') || raw.get().contains("persisted")) {

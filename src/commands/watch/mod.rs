@@ -17,6 +17,7 @@ use garita_policy::text::visible;
 use rustix::termios::OptionalActions;
 
 use crate::client::{Client, daemon};
+use crate::commands::cards::confirmation;
 use crate::console::{self, BAD, CTRL_C, CTRL_D, DIM, GOOD, RawMode, say};
 use pager::CardPager;
 
@@ -81,17 +82,26 @@ impl Watcher {
                 Event::News(News::Notice(notice)) => {
                     say!("\n{BAD}{}{BAD:#}\n  {}", notice.title, notice.lines.join("\n  "))?;
                 }
-                Event::News(News::Cards(open_ids)) => {
-                    if self.current.as_ref().is_some_and(|pager| !open_ids.contains(&pager.card.id)) {
-                        self.current = None;
-                        say_card_has_gone()?;
-                    }
-                }
+                Event::News(News::Cards(_)) => self.refresh_current_card()?,
             }
             if self.current.is_none() {
                 self.show_oldest_card()?;
             }
         }
+    }
+
+    /// Tells of what has happened to the card on the screen.
+    fn refresh_current_card(&mut self) -> Result<()> {
+        let Some(pager) = &mut self.current else { return Ok(()) };
+        let cards: Vec<Card> = self.control.call(&Request::Cards)?;
+        match cards.into_iter().find(|card| card.id == pager.card.id) {
+            Some(card) => pager.update(card)?,
+            None => {
+                self.current = None;
+                say_card_has_gone()?;
+            }
+        }
+        Ok(())
     }
 
     fn show_oldest_card(&mut self) -> Result<()> {
@@ -112,10 +122,12 @@ impl Watcher {
             return Ok(());
         }
         let id = pager.card.id.clone();
-        match key.to_ascii_lowercase() {
-            b'a' | b'y' if pager.is_fully_shown() => {
-                self.answer(&Request::Approve(id), &format!("{GOOD}Approved.{GOOD:#}"))?;
-            }
+        let key = key.to_ascii_lowercase();
+        if let Some(approval) = pager.approval_for(key) {
+            return self
+                .answer(&Request::Approve { id, approval }, &format!("{GOOD}{}{GOOD:#}", confirmation(approval)));
+        }
+        match key {
             b'd' | b'n' => self.answer(&Request::Deny(id), &format!("{BAD}Denied.{BAD:#}"))?,
             b'l' if pager.card.kind == CardKind::Review => {
                 self.current = None;

@@ -4,14 +4,15 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::time::Instant;
 
-use garita_gate::{Card, CardKind};
+use garita_gate::{Approval, Card, CardKind, Lifetime};
 use rustix::termios;
 
-use crate::console::{BOLD, say};
+use crate::console::{BAD, BOLD, say};
 
 const BELL: &[u8] = b"\x07";
 /// The rest of a long line is indented this far, so that an agent's text cannot pass for a line of Garita's own.
 const CONTINUATION_INDENT: usize = 13;
+const WARNING_LABELS: [&str; 3] = ["  Warning ", "  Client ", "  Note "];
 const MIN_COLUMNS: usize = 40;
 /// Room for the title, the line that lists the keys, and the cursor.
 const RESERVED_ROWS: usize = 3;
@@ -29,7 +30,10 @@ impl CardPager {
         let columns = termios::tcgetwinsize(terminal).map_or(80, |size| usize::from(size.ws_col)).max(MIN_COLUMNS);
         let text = card.to_string();
         let (title, body) = text.split_once('\n').unwrap_or_default();
-        let rows: Vec<String> = body.lines().flat_map(|line| wrap(line, columns)).collect();
+        let mut rows: Vec<String> = body.lines().flat_map(|line| wrap(line, columns)).collect();
+        for choice in &card.choices()[1..] {
+            rows.extend(wrap(&format!("[{}] {}", char::from(key_for(choice.approval)), choice.description()), columns));
+        }
 
         say!("\n{BOLD}{title}{BOLD:#}")?;
         terminal.write_all(BELL)?;
@@ -38,6 +42,24 @@ impl CardPager {
         // A slow terminal may have taken a while over that.
         pager.shown_at = Instant::now();
         Ok(pager)
+    }
+
+    /// What the key approves. None does before the whole card has been on the screen.
+    pub fn approval_for(&self, key: u8) -> Option<Approval> {
+        let key = if key == b'y' { b'a' } else { key };
+        let mut offered = self.card.choices().into_iter().map(|choice| choice.approval);
+        offered.find(|approval| key_for(*approval) == key).filter(|_| self.is_fully_shown())
+    }
+
+    /// Takes the same card as it is now.
+    pub fn update(&mut self, card: Card) -> io::Result<()> {
+        if card.client_left && !self.card.client_left {
+            say!("{BAD}The client has {}{BAD:#}", card.what_approving_does_now())?;
+        } else if self.card.client_left && !card.client_left {
+            say!("The client is waiting again.")?;
+        }
+        self.card = card;
+        Ok(())
     }
 
     pub fn is_fully_shown(&self) -> bool {
@@ -51,7 +73,11 @@ impl CardPager {
         };
         let page_rows = screen_rows.saturating_sub(RESERVED_ROWS).max(1);
         for row in self.unread.by_ref().take(page_rows) {
-            say!("{row}")?;
+            if WARNING_LABELS.iter().any(|label| row.starts_with(label)) {
+                say!("{BAD}{row}{BAD:#}")?;
+            } else {
+                say!("{row}")?;
+            }
         }
         let approve = self.card.approve_label().to_lowercase();
         let mut others = format!("{BOLD}[d]{BOLD:#} {}", self.card.deny_label().to_lowercase());
@@ -62,6 +88,16 @@ impl CardPager {
             0 => say!("{BOLD}[a]{BOLD:#} {approve}  {others}"),
             more => say!("CUT SHORT, {more} more lines: {BOLD}[space]{BOLD:#} read on  {others}"),
         }
+    }
+}
+
+fn key_for(approval: Approval) -> u8 {
+    match approval {
+        Approval::Once => b'a',
+        Approval::These(Lifetime::For(_)) => b't',
+        Approval::These(Lifetime::Session) => b's',
+        Approval::All(_) => b'e',
+        Approval::Always => b'p',
     }
 }
 

@@ -67,7 +67,7 @@ pub(super) async fn approve(
     Extension(authority): Extension<Authority>,
     Json(card_id): Json<String>,
 ) -> ApiResult {
-    spawn_blocking(move || state.gate.approve(&card_id, &authority)).await??;
+    spawn_blocking(move || state.gate.approve(&card_id, garita_gate::Approval::Once, &authority)).await??;
     Ok(Json(Value::Null))
 }
 
