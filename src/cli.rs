@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, CommandFactory, Parser, Subcommand};
 use garita_audit::Head;
 use garita_gate::Lifetime;
-use garita_policy::Name;
+use garita_policy::file::Span;
+use garita_policy::{Name, Target};
 
 /// Lets a coding agent use credentials without holding them
 ///
@@ -73,6 +74,8 @@ Examples:
     },
     /// Show the changes to files that could run outside a session, and keep them or put them back
     Review(ReviewOptions),
+    /// Say what each session did: what it wrote and where, what was refused, and which hosts it read
+    Report(ReportOptions),
     /// List the live sessions
     Sessions(Format),
     /// End a grant, or a session's access, at once and permanently, and close its open streams
@@ -230,6 +233,38 @@ pub struct Format {
 }
 
 #[derive(Args)]
+pub struct ReportOptions {
+    /// Show only this session, in full
+    pub session: Option<String>,
+    /// How far to look back, as in 90m or 7d [default: 24h, or all of SESSION]
+    #[arg(long, value_name = "DURATION")]
+    pub since: Option<Span>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct ActivityOptions {
+    /// Only the requests of this last stretch of time, as in 90m or 7d
+    #[arg(long, value_name = "DURATION")]
+    pub since: Option<Span>,
+    /// Only those of this session, as `garita report` shows it
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    /// Only those with this credential
+    #[arg(long, value_name = "NAME")]
+    pub credential: Option<String>,
+    /// Only those to this very host, as HOST or HOST:PORT
+    #[arg(long, value_parser = |host: &str| Target::parse(host, 0).map(|_| host.to_owned()))]
+    pub host: Option<String>,
+    /// Only those that write, whether they were sent or refused
+    #[arg(long)]
+    pub writes: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
 pub struct ReviewOptions {
     /// Accept these changes as they were shown, and put them in force outside
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["put_back", "json"])]
@@ -345,7 +380,7 @@ pub enum PolicyCommand {
 #[derive(Subcommand)]
 pub enum AuditCommand {
     /// Every request and command with its result, oldest first
-    Activity(Format),
+    Activity(ActivityOptions),
     /// Sessions, cards and decisions, oldest first
     Sessions(Format),
     /// Check that the log is whole. It needs no key and no daemon, and exits with 1 if not

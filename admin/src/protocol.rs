@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use garita_gate::{Approval, Desktop, Notice, Roots};
+use garita_gate::{Approval, Desktop, Filter, Notice, Roots, SessionReport};
 pub use garita_gate::{CredentialInfo, KindOfCredential, PolicyChange};
 use garita_logins::{LoginFile, Placeholders};
 use garita_policy::edit::NewCredential;
@@ -85,10 +85,12 @@ pub enum Request {
     RevokeGrant(String),
     /// A row for each change, for as long as the client reads.
     Follow,
-    /// Waits until the session that this connection launched has ended, and gives the log's head.
+    /// Waits until the session that this connection launched has ended, and gives [`Finished`].
     Finish,
+    /// This and the next give rows, and then what was checked.
     AuditSessions,
-    AuditActivity,
+    AuditActivity(Filter),
+    Report(Filter),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -134,6 +136,14 @@ pub enum State {
     Stopped,
     Locked,
     Unlocked,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Finished {
+    /// The log's head after the session's last record.
+    pub head: String,
+    /// There is none while the vault is locked.
+    pub report: Option<SessionReport>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,10 +1,10 @@
 //! The log's bytes: records that each end in a hash, which links it to the one before.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use crate::head::{HEAD_BYTES, Head, LINK_BYTES};
+use crate::head::{HEAD_BYTES, Head, LINK_BYTES, Position};
 use crate::keys::PublicKeys;
 
 const MAGIC: &[u8; 12] = b"garita-audit";
@@ -87,11 +87,12 @@ pub(crate) struct Frames {
     pub head: Head,
     /// How many bytes are known to be good.
     pub offset: u64,
+    end_offset: u64,
 }
 
 impl Frames {
     pub fn open(path: &Path) -> Result<Self, Damage> {
-        let mut input = BufReader::with_capacity(256 << 10, File::open(path)?);
+        let mut input = BufReader::with_capacity(64 << 10, File::open(path)?);
         let mut record = Vec::new();
         let not_a_start = || Damage::Altered("it does not open a log file");
         if read_record(&mut input, &mut record)?.ok_or(Damage::Torn)? != Kind::Start {
@@ -108,10 +109,24 @@ impl Frames {
             return Err(Damage::Newer(version));
         }
         let keys = PublicKeys::from_bytes(keys).ok_or_else(not_a_start)?;
-        Ok(Self { offset: record.len() as u64, input, record, opening, keys, head })
+        Ok(Self { offset: record.len() as u64, end_offset: u64::MAX, input, record, opening, keys, head })
+    }
+
+    /// Reads only from `start` up to an offset. From the offset 0, the chain starts where the file says.
+    pub fn open_part(path: &Path, start: Position, end_offset: u64) -> Result<Self, Damage> {
+        let mut frames = Self { end_offset, ..Self::open(path)? };
+        if start.offset > 0 {
+            frames.input.seek(SeekFrom::Start(start.offset))?;
+            frames.offset = start.offset;
+            frames.head = start.head;
+        }
+        Ok(frames)
     }
 
     pub fn next(&mut self) -> Result<Option<Frame<'_>>, Damage> {
+        if self.offset >= self.end_offset {
+            return Ok(None);
+        }
         let Some(kind) = read_record(&mut self.input, &mut self.record)? else { return Ok(None) };
         let before = self.head;
         self.head = check_link(&before, &self.record)?;

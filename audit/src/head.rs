@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use hex::FromHex;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub(crate) const LINK_BYTES: usize = 32;
@@ -12,10 +13,18 @@ pub(crate) const HEAD_BYTES: usize = 8 + LINK_BYTES;
 const MAX_COUNT: u64 = 1 << 62;
 
 /// How many records lead up to this point, and the hash over all of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     pub count: u64,
+    #[serde(with = "hex")]
     pub link: [u8; LINK_BYTES],
+}
+
+/// A place between two records of a file.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub offset: u64,
+    pub head: Head,
 }
 
 impl Head {

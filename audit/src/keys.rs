@@ -1,5 +1,7 @@
-//! The log's keys: HPKE to encrypt events, and Ed25519 to sign statements.
+//! The log's keys: HPKE to encrypt events, Ed25519 to sign statements, and AES-GCM to seal the index.
 
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use garita_policy::Secret;
 use hpke::aead::{AeadCtxR, AeadCtxS, AesGcm256};
@@ -23,6 +25,8 @@ pub struct PublicKeys {
 pub struct PrivateKeys {
     recipient: <X25519 as Kem>::PrivateKey,
     signer: Ed25519KeyPair,
+    index: LessSafeKey,
+    public: PublicKeys,
 }
 
 impl PublicKeys {
@@ -56,15 +60,32 @@ impl PrivateKeys {
 
     pub fn from_seed(seed: &Secret) -> Option<Self> {
         let (recipient, signer) = seed.expose().split_at_checked(32)?;
-        Some(Self {
-            recipient: X25519::derive_keypair(recipient).0,
-            signer: Ed25519KeyPair::from_seed_unchecked(signer).ok()?,
-        })
+        let (recipient, recipient_public) = X25519::derive_keypair(recipient);
+        let signer = Ed25519KeyPair::from_seed_unchecked(signer).ok()?;
+        let public = [&recipient_public.to_bytes()[..], signer.public_key().as_ref()].concat();
+        let extracted = Salt::new(HKDF_SHA256, &[]).extract(seed.expose());
+        let index = UnboundKey::from(extracted.expand(&[b"garita-index"], &AES_256_GCM).ok()?);
+        Some(Self { recipient, signer, index: LessSafeKey::new(index), public: PublicKeys::from_bytes(&public)? })
     }
 
     pub fn public(&self) -> PublicKeys {
-        let bytes = [&X25519::sk_to_pk(&self.recipient).to_bytes()[..], self.signer.public_key().as_ref()].concat();
-        PublicKeys::from_bytes(&bytes).expect("both keys have 32 bytes")
+        self.public
+    }
+
+    /// Gives a random nonce, the ciphertext and the tag.
+    pub(crate) fn seal_for_index(&self, mut content: Vec<u8>, associated: &[u8]) -> Vec<u8> {
+        let mut nonce = [0; NONCE_LEN];
+        getrandom::fill(&mut nonce).expect("the kernel has a random source");
+        self.index
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(associated), &mut content)
+            .expect("a summary is short");
+        [&nonce[..], &content].concat()
+    }
+
+    pub(crate) fn open_from_index<'a>(&self, sealed: &'a mut [u8], associated: &[u8]) -> Option<&'a [u8]> {
+        let (nonce, ciphertext) = sealed.split_first_chunk_mut()?;
+        let nonce = Nonce::assume_unique_for_key(*nonce);
+        Some(self.index.open_in_place(nonce, Aad::from(associated), ciphertext).ok()?)
     }
 
     pub(crate) fn open_segment(&self, encapsulated: &[u8], before: &Head) -> Option<Opener> {

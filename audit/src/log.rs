@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 use crate::folder::{LogFile, draft_path, list_files, publish_draft};
 use crate::frame::Frames;
 use crate::head::Head;
+use crate::index::{Source, Store, Walk};
 use crate::keys::{PrivateKeys, PublicKeys};
 use crate::reader::Reader;
 use crate::record::{Event, Happening, Note};
@@ -33,6 +35,9 @@ pub struct Log {
     /// Held while waiting for the disk, and always taken before `writer`. Appending never takes it.
     pub(crate) rollover: Mutex<Option<Rollover>>,
     writer: Mutex<Writer>,
+    index: Arc<Store>,
+    /// How many of the newest closed files the index may not cover yet.
+    files_to_index: AtomicUsize,
 }
 
 /// A change of files that is under way. Records go to the draft already, and the next sync gives it its name.
@@ -42,21 +47,32 @@ pub(crate) struct Rollover {
 }
 
 impl Log {
-    pub fn open(dir: &Path, keys: PublicKeys) -> io::Result<Arc<Self>> {
+    pub fn open(dir: &Path, index_dir: &Path, keys: PublicKeys) -> io::Result<Arc<Self>> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
         let resumption = resume(dir, &keys)?;
-        let file = if let Some(path) = resumption.file {
-            CurrentFile::new(File::options().append(true).open(path)?)?
+        let index = Store::new(index_dir);
+        if resumption.head.count == 0 {
+            // It would tell of a log that has been moved away.
+            index.clear()?;
+        }
+        let file = if let Some(file) = resumption.file {
+            CurrentFile::new(File::options().append(true).open(file.path)?, file.first)?
         } else {
-            let file = create_draft(dir)?;
-            publish_draft(dir, resumption.head.count + 1)?;
+            let file = CurrentFile::new(create_draft(dir)?, resumption.head.count + 1)?;
+            publish_draft(dir, file.first)?;
             file
         };
         let mut writer = Writer::new(file, resumption.head, keys);
         for note in resumption.notes {
             writer.push_event(&Event::Note(note));
         }
-        let log = Arc::new(Self { dir: dir.into(), rollover: Mutex::new(None), writer: Mutex::new(writer) });
+        let log = Arc::new(Self {
+            dir: dir.into(),
+            rollover: Mutex::new(None),
+            writer: Mutex::new(writer),
+            index: Arc::new(index),
+            files_to_index: AtomicUsize::new(0),
+        });
         let weak = Arc::downgrade(&log);
         thread::Builder::new().name("audit".into()).spawn(move || keep_synced(&weak))?;
         Ok(log)
@@ -96,6 +112,7 @@ impl Log {
         writer.write()?;
         let file = writer.file.handle.clone();
         let head = writer.head;
+        let ended_blocks = std::mem::take(&mut writer.unsaved_blocks);
         drop(writer);
 
         let result = self.finish_rollover(&mut rollover).and_then(|()| file.sync_data());
@@ -103,6 +120,11 @@ impl Log {
         writer.sync_failed = result.is_err();
         result?;
         writer.synced = head;
+        drop(writer);
+
+        for block in &ended_blocks {
+            self.index.save(block);
+        }
         Ok(head)
     }
 
@@ -110,19 +132,42 @@ impl Log {
         self.writer.lock().synced
     }
 
-    /// Signs what has been logged so far, and returns a reader of just that. Blocks.
-    pub fn reader(&self, keys: Arc<PrivateKeys>) -> io::Result<Reader> {
+    /// Signs what has been logged so far, and returns a reader of just that. Fails while the vault is locked. Blocks.
+    pub fn reader(&self) -> io::Result<Reader> {
         let mut rollover = self.rollover.lock();
-        // Both writes may fail: on a full disk, what is there can still be read.
-        let _ = self.finish_rollover(&mut rollover);
+        // Both writes may fail. On a full disk, what is there can still be read, though not through the index.
+        let is_published = self.finish_rollover(&mut rollover).is_ok();
+        let files = list_files(&self.dir)?;
         let mut writer = self.writer.lock();
+        let keys = writer.signer.clone().ok_or_else(|| io::Error::other("the vault is locked"))?;
         if writer.has_records_to_sign() {
             writer.push_statement(Statement::Checkpoint);
         }
-        let _ = writer.write();
-        let last_record = writer.head.count;
-        drop(writer);
-        Ok(Reader::new(&self.dir, keys)?.up_to(last_record))
+        if writer.write().is_err() || !is_published {
+            return Reader::new(&self.dir, keys);
+        }
+        let mut unsaved = writer.unsaved_blocks.clone();
+        unsaved.extend(writer.open_block());
+        let store = Some(self.index.clone());
+        let end = Some(writer.position());
+        Ok(Reader::of(Source { files, keys, store, unsaved, end, checklist: Mutex::default() }))
+    }
+
+    /// Has a thread add to the index what it may lack, so that the next search need not. Call it now and then.
+    pub fn update_index(self: &Arc<Self>) -> io::Result<()> {
+        let closed_files = self.files_to_index.swap(0, Ordering::Relaxed);
+        if closed_files == 0 {
+            return Ok(());
+        }
+        let mut source = self.reader()?.source;
+        source.files.drain(..source.files.len().saturating_sub(closed_files.saturating_add(1)));
+        let log = self.clone();
+        thread::Builder::new().name("audit-index".into()).spawn(move || {
+            // A walk indexes whatever it passes. It holds the keys, so a lock ends it.
+            let mut walk = Walk::new(&source);
+            while log.writer.lock().signer.is_some() && walk.next(|_| false).is_some() {}
+        })?;
+        Ok(())
     }
 
     /// The head that the vault kept, if the log no longer holds it.
@@ -146,12 +191,15 @@ impl Log {
         } else {
             writer.push_statement(Statement::Checkpoint);
         }
+        writer.start_block();
+        self.files_to_index.store(usize::MAX, Ordering::Relaxed);
     }
 
     /// Signs what there is, and forgets the key.
     pub fn lock(&self) {
         let mut writer = self.writer.lock();
         writer.push_statement(Statement::Checkpoint);
+        writer.end_block();
         writer.signer = None;
     }
 
@@ -175,7 +223,7 @@ impl Log {
         for file in &files[..expired] {
             fs::remove_file(&file.path)?;
         }
-        Ok(())
+        self.index.keep_only(&files[expired..])
     }
 
     fn record_pruning(&self, up_to: Head) -> io::Result<()> {
@@ -224,6 +272,7 @@ impl Log {
         *rollover = Some(self.start_rollover()?);
         drop(rollover);
         self.sync()?;
+        self.files_to_index.update(Ordering::Relaxed, Ordering::Relaxed, |files| files.saturating_add(1));
         Ok(())
     }
 
@@ -244,11 +293,11 @@ impl Log {
     }
 }
 
-fn create_draft(dir: &Path) -> io::Result<CurrentFile> {
+fn create_draft(dir: &Path) -> io::Result<File> {
     let path = draft_path(dir);
     // A rollover that failed may have left an empty one.
     let _ = fs::remove_file(&path);
-    CurrentFile::new(File::options().append(true).create_new(true).mode(0o600).open(path)?)
+    File::options().append(true).create_new(true).mode(0o600).open(path)
 }
 
 fn is_older_than(file: &LogFile, age: Duration) -> bool {

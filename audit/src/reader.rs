@@ -1,140 +1,129 @@
-//! Reads the log in either direction, and marks the entries that could have been forged.
-//!
-//! Appending takes only the public key, so anyone who can write to the folder can do it while the vault is locked.
-//! The first signature after an unlock then covers their records too. So an entry is known to be the daemon's only if
-//! the chain leads from it to a signature with no unlock, no restart and no break in between.
+//! Searches the log. The index says which blocks can hold a match, and only those are read.
 
-use std::collections::VecDeque;
+use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::block::Block;
+use crate::filter::{Filter, Matcher, View};
 use crate::folder::{LogFile, list_files};
-use crate::keys::{PrivateKeys, PublicKeys};
-use crate::record::{Event, Happening};
-use crate::segments::{Entry, Item, Segment, Segments};
+use crate::index::{Checked, Source, Span, Walk};
+use crate::keys::PrivateKeys;
+use crate::record::{Entry, Event, LoggedResponse};
+use crate::views::{ActivityRow, SessionRow};
 
 pub struct Reader {
-    files: Vec<LogFile>,
-    keys: Arc<PrivateKeys>,
-    public_keys: PublicKeys,
-    last_record: u64,
+    pub(crate) source: Source,
+    pub(crate) matcher: Matcher,
+}
+
+/// A block that may hold a match.
+struct Candidate<'a> {
+    file: &'a LogFile,
+    block: Block,
+    /// The results that later blocks hold for its requests, by the number of the request.
+    late_results: HashMap<u64, LoggedResponse>,
 }
 
 impl Reader {
-    /// Reads a folder. For a log that is being written, use `Log::reader`.
+    /// Reads a folder, with no index. For a log that is being written, use `Log::reader`.
     pub fn new(dir: &Path, keys: Arc<PrivateKeys>) -> io::Result<Self> {
-        Ok(Self { files: list_files(dir)?, public_keys: keys.public(), keys, last_record: u64::MAX })
+        let files = list_files(dir)?;
+        Ok(Self::of(Source { files, keys, store: None, unsaved: Vec::new(), end: None, checklist: Default::default() }))
     }
 
-    pub(crate) fn up_to(self, last_record: u64) -> Self {
-        Self { last_record, ..self }
+    pub(crate) fn of(source: Source) -> Self {
+        Self { source, matcher: Matcher::default() }
     }
 
-    pub(crate) fn oldest_first(&self) -> impl Iterator<Item = Entry> {
-        let segments = self.files.iter().flat_map(Segments::of);
-        let items = check_file_edges(segments.flat_map(|segment| self.open(segment)));
-        // The last break releases the entries that no signature follows.
-        let mut items = items.chain([Item::Break(None)]);
-        let mut queue = AwaitingSignature::default();
+    pub fn with_filter(self, filter: Filter) -> Self {
+        Self { matcher: filter.into(), ..self }
+    }
+
+    /// What has been checked for the rows that it has given so far.
+    pub fn checked(&self) -> Checked {
+        self.source.checklist.lock().result()
+    }
+
+    pub fn activity(&self) -> impl Iterator<Item = ActivityRow> {
+        let candidates: Vec<Candidate> = self.candidates(View::Requests).collect();
+        candidates.into_iter().rev().flat_map(|candidate| self.activity_in(candidate))
+    }
+
+    pub fn activity_newest_first(&self) -> impl Iterator<Item = ActivityRow> {
+        self.candidates(View::Requests).flat_map(|candidate| self.activity_in(candidate).into_iter().rev())
+    }
+
+    pub fn sessions(&self) -> impl Iterator<Item = SessionRow> {
+        let candidates: Vec<Candidate> = self.candidates(View::Notes).collect();
+        candidates.into_iter().rev().flat_map(|candidate| self.notes_in(&candidate))
+    }
+
+    pub fn sessions_newest_first(&self) -> impl Iterator<Item = SessionRow> {
+        self.candidates(View::Notes).flat_map(|candidate| self.notes_in(&candidate).into_iter().rev())
+    }
+
+    /// Whether nothing before this span can match.
+    pub(crate) fn ends_search(&self, span: &Span) -> bool {
+        let has_start = self.matcher.session.as_ref().is_some_and(|id| span.summary.has_start_of(id));
+        has_start || self.ends_period(span)
+    }
+
+    /// Whether the span is wholly too old. Only signed times count, or a forged span could hide what lies before it.
+    pub(crate) fn ends_period(&self, span: &Span) -> bool {
+        let is_too_old = |since| span.summary.latest().is_some_and(|latest| latest < since);
+        span.vouches_for_earlier && self.matcher.since.is_some_and(is_too_old)
+    }
+
+    /// Newest first.
+    fn candidates(&self, view: View) -> impl Iterator<Item = Candidate<'_>> {
+        let may_match = move |span: &Span| self.matcher.may_match(&span.summary, view);
+        let mut walk = Walk::new(&self.source);
+        let mut results = HashMap::new();
+        let mut has_ended = false;
         std::iter::from_fn(move || {
-            while queue.ready.is_empty() {
-                queue.push(items.next()?);
+            while !has_ended {
+                let (file, span) = walk.next(may_match)?;
+                has_ended = self.ends_search(&span);
+                let is_candidate = may_match(&span);
+                let unanswered = span.summary.unanswered.iter();
+                let late_results = unanswered.filter_map(|request| results.remove_entry(&request.record)).collect();
+                results.extend(span.summary.late_results);
+                if is_candidate {
+                    return Some(Candidate { file, block: span.block, late_results });
+                }
             }
-            queue.ready.pop_front()
+            None
         })
     }
 
-    pub(crate) fn newest_first(&self) -> impl Iterator<Item = Entry> {
-        let segments = self.files.iter().rev().flat_map(|file| Vec::from_iter(Segments::of(file)).into_iter().rev());
-        let items = check_file_edges(segments.flat_map(|segment| self.open(segment).into_iter().rev()));
-        let mut is_vouched_for = false;
-        items.filter_map(move |item| match item {
-            Item::Entry(mut entry) => {
-                if is_note(&entry, Happening::DaemonStarted) {
-                    is_vouched_for = false;
+    fn activity_in(&self, mut candidate: Candidate) -> Vec<ActivityRow> {
+        let mut rows = Vec::new();
+        for entry in self.source.read(candidate.file, &candidate.block).entries.into_iter().rev() {
+            let is_match = self.matcher.matches(&entry);
+            let Entry { head, time, event, could_be_forged } = entry;
+            match event {
+                Event::Response(response) => {
+                    candidate.late_results.insert(response.request, LoggedResponse { response, could_be_forged });
                 }
-                entry.could_be_forged = !is_vouched_for;
-                if is_note(&entry, Happening::Unlocked) {
-                    is_vouched_for = false;
+                Event::Request(request) if is_match => {
+                    let result = candidate.late_results.remove(&head.count).filter(|_| request.result.is_none());
+                    let mut row = ActivityRow::new(head.count, time, request, could_be_forged);
+                    if let Some(result) = result {
+                        row.set_result(result);
+                    }
+                    rows.push(row);
                 }
-                Some(entry)
+                Event::Request(_) | Event::Note(_) => {}
             }
-            Item::Signature => {
-                is_vouched_for = true;
-                None
-            }
-            Item::Break(note) => {
-                is_vouched_for = false;
-                note
-            }
-            Item::FileEdge(_) => None,
-        })
-    }
-
-    fn open(&self, segment: Segment) -> Vec<Item> {
-        let mut items = segment.open(&self.keys, &self.public_keys);
-        items.retain(|item| !matches!(item, Item::Entry(entry) if entry.number > self.last_record));
-        items
-    }
-}
-
-/// Puts a break between two files if one does not end where the other starts.
-fn check_file_edges(items: impl Iterator<Item = Item>) -> impl Iterator<Item = Item> {
-    let mut is_inside_file = false;
-    let mut last_edge = None;
-    items.map(move |item| {
-        let Item::FileEdge(edge) = item else { return item };
-        // Each file has two edges, so they enter and leave a file by turns.
-        is_inside_file = !is_inside_file;
-        let previous_edge = last_edge.replace(edge);
-        if is_inside_file && previous_edge.is_some_and(|previous| previous != edge) { Item::Break(None) } else { item }
-    })
-}
-
-/// Holds entries back until it is known whether a signature vouches for them. That takes a second of the log.
-#[derive(Default)]
-struct AwaitingSignature {
-    held: Vec<Entry>,
-    ready: VecDeque<Entry>,
-    /// No signature can come while the vault is locked, which may last long, so nothing is held then.
-    is_locked: bool,
-}
-
-impl AwaitingSignature {
-    fn push(&mut self, item: Item) {
-        match item {
-            Item::Entry(entry) => {
-                if is_note(&entry, Happening::DaemonStarted) {
-                    self.is_locked = true;
-                } else if is_note(&entry, Happening::Unlocked) {
-                    self.release_unsigned();
-                    self.is_locked = false;
-                }
-                self.held.push(entry);
-                if self.is_locked {
-                    self.release_unsigned();
-                }
-            }
-            Item::Signature => {
-                self.is_locked = self.held.iter().any(|entry| is_note(entry, Happening::Locked));
-                self.ready.extend(self.held.drain(..));
-            }
-            Item::Break(note) => {
-                self.release_unsigned();
-                self.ready.extend(note);
-            }
-            Item::FileEdge(_) => {}
         }
+        rows.reverse();
+        rows
     }
 
-    fn release_unsigned(&mut self) {
-        for entry in self.held.drain(..) {
-            self.ready.push_back(Entry { could_be_forged: true, ..entry });
-        }
+    fn notes_in(&self, candidate: &Candidate) -> Vec<SessionRow> {
+        let entries = self.source.read(candidate.file, &candidate.block).entries;
+        entries.into_iter().filter(|entry| self.matcher.matches(entry)).filter_map(SessionRow::of).collect()
     }
-}
-
-fn is_note(entry: &Entry, happening: Happening) -> bool {
-    matches!(&entry.event, Event::Note(note) if note.event == happening)
 }

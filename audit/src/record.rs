@@ -3,11 +3,24 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use garita_policy::{ActionParts, Code};
+use garita_policy::{Access, ActionParts, Code};
 use serde::{Deserialize, Serialize};
+
+use crate::head::Head;
 
 /// Milliseconds since 1970, and what happened.
 pub(crate) type Timed<'a> = (u64, Event<'a>);
+
+/// An event as a reader finds it.
+pub struct Entry {
+    /// The head after its record, whose count is the record's number.
+    pub head: Head,
+    /// Milliseconds since 1970.
+    pub time: u64,
+    pub event: Event<'static>,
+    /// It was written while the vault was locked, when anyone who can write to the log's folder could have added it.
+    pub could_be_forged: bool,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,10 +39,18 @@ pub struct Request<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<Cow<'a, str>>,
     pub caller: Cow<'a, str>,
+    /// The action as a sentence. It is left empty where `parts` spell the same, and a reader fills it in.
+    #[serde(skip_serializing_if = "str::is_empty")]
     pub action: Cow<'a, str>,
     /// Absent for a request that could not be read, and in records of release 0.2.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parts: Option<ActionParts<'a>>,
+    /// It means nothing in a record that has no `parts`.
+    #[serde(skip_serializing_if = "Access::is_read")]
+    pub access: Access,
+    /// The names of the operations that it calls, such as GraphQL's mutations.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential: Option<Cow<'a, str>>,
     /// The fingerprints of the keys in it that Garita does not hold.
@@ -52,7 +73,7 @@ pub struct Request<'a> {
 }
 
 /// What became of an intent.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Response {
     /// The number of the intent's record.
     pub request: u64,
@@ -66,8 +87,14 @@ pub struct Response {
     pub message: Option<String>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct LoggedResponse {
+    pub response: Response,
+    pub could_be_forged: bool,
+}
+
 /// An HTTP status or an exit code; else a refusal's code, `closed`, `abandoned` or `unknown`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Outcome {
     Number(u32),
@@ -110,11 +137,33 @@ pub struct Note {
     pub name: Option<String>,
     pub card: Option<String>,
     pub detail: String,
+    /// The folder in which the session was started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// The credential and the host that a card or a token request is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credential: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// What the lasting grant covers that this approval gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<String>,
 }
 
 impl Note {
     pub fn new(event: Happening, detail: impl Into<String>) -> Self {
-        Self { event, session: None, caller: None, name: None, card: None, detail: detail.into() }
+        Self {
+            event,
+            session: None,
+            caller: None,
+            card: None,
+            detail: detail.into(),
+            name: None,
+            project: None,
+            credential: None,
+            host: None,
+            grant: None,
+        }
     }
 }
 

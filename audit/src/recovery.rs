@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::folder::{LogFile, draft_path, list_files, publish_draft};
 use crate::frame::{Damage, Frames};
@@ -14,7 +14,7 @@ use crate::record::{Happening, Note};
 pub(crate) struct Resumption {
     pub head: Head,
     /// The file to append to, unless a new one is needed.
-    pub file: Option<PathBuf>,
+    pub file: Option<LogFile>,
     /// What was found or repaired.
     pub notes: Vec<Note>,
 }
@@ -30,7 +30,7 @@ pub(crate) fn resume(dir: &Path, keys: &PublicKeys) -> io::Result<Resumption> {
     // The daemon died during a rollover. If the machine stayed up, the previous file is whole and the draft follows it.
     let draft_follows = Frames::open(&draft).is_ok_and(|frames| frames.opening == resumption.head);
     if draft_follows && let Some(previous) = &resumption.file {
-        File::open(previous)?.sync_data()?;
+        File::open(&previous.path)?.sync_data()?;
         publish_draft(dir, resumption.head.count + 1)?;
         return resume_last_file(dir, keys);
     }
@@ -48,14 +48,14 @@ fn resume_last_file(dir: &Path, keys: &PublicKeys) -> io::Result<Resumption> {
     let Scan { head, good_bytes, damage } = scan(&path, keys);
     let file_bytes = fs::metadata(&path)?.len();
     match damage {
-        None => Ok(Resumption { head, file: Some(path), notes: Vec::new() }),
+        None => Ok(Resumption { head, file: Some(LogFile { first, path }), notes: Vec::new() }),
         Some(Damage::Torn) => {
             let mut resumption = if good_bytes == 0 {
                 fs::remove_file(&path)?;
                 resume_last_file(dir, keys)?
             } else {
                 File::options().write(true).open(&path)?.set_len(good_bytes)?;
-                Resumption { head, file: Some(path), notes: Vec::new() }
+                Resumption { head, file: Some(LogFile { first, path }), notes: Vec::new() }
             };
             let detail = format!("removed the {} bytes of a torn last record", file_bytes - good_bytes);
             resumption.notes.push(Note::new(Happening::LogRepaired, detail));

@@ -1,3 +1,5 @@
+mod search;
+
 use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -12,13 +14,14 @@ use crate::*;
 
 struct Rig {
     dir: TempDir,
+    index: TempDir,
     keys: Arc<PrivateKeys>,
 }
 
 impl Rig {
     fn new() -> Self {
         let keys = PrivateKeys::from_seed(&PrivateKeys::generate_seed()).unwrap();
-        Self { dir: tempfile::tempdir().unwrap(), keys: Arc::new(keys) }
+        Self { dir: tempfile::tempdir().unwrap(), index: tempfile::tempdir().unwrap(), keys: Arc::new(keys) }
     }
 
     fn path(&self) -> &Path {
@@ -26,7 +29,7 @@ impl Rig {
     }
 
     fn open(&self) -> Arc<Log> {
-        Log::open(self.path(), self.keys.public()).unwrap()
+        Log::open(self.path(), self.index.path(), self.keys.public()).unwrap()
     }
 
     /// Three answered requests in a signed log that is closed again, with its file and head.
@@ -97,7 +100,8 @@ fn crashed_during_rollover() -> Rig {
     // The lock that a sync holds is held here, and requests go on all the same.
     log.write_through(add_request(&log, "GET /during")).unwrap();
 
-    let crashed = Rig { dir: tempfile::tempdir().unwrap(), keys: running.keys.clone() };
+    let crashed =
+        Rig { dir: tempfile::tempdir().unwrap(), index: tempfile::tempdir().unwrap(), keys: running.keys.clone() };
     for entry in fs::read_dir(running.path()).unwrap() {
         let entry = entry.unwrap();
         fs::copy(entry.path(), crashed.path().join(entry.file_name())).unwrap();
@@ -293,7 +297,7 @@ fn what_was_written_while_locked_could_be_forged_and_nothing_else() {
     }
     add_request(&log, "GET /just-now");
 
-    let reader = log.reader(rig.keys.clone()).unwrap();
+    let reader = log.reader().unwrap();
     log.write_through(add_request(&log, "GET /after-the-reader")).unwrap();
     assert_eq!(reader.activity().count(), 5);
     assert_eq!(doubted_actions(&reader), ["GET /answered-while-locked", "GET /locked"]);
@@ -315,7 +319,7 @@ fn a_forger_cannot_pass_for_an_unlocked_daemon() {
 
     let log = rig.start_unlocked();
     add_request(&log, "GET /real");
-    assert_eq!(doubted_actions(&log.reader(rig.keys.clone()).unwrap()), ["GET /forged"]);
+    assert_eq!(doubted_actions(&log.reader().unwrap()), ["GET /forged"]);
 }
 
 #[test]
@@ -327,7 +331,7 @@ fn a_signature_does_not_vouch_for_an_earlier_file_that_was_changed() {
         *syncing = Some(log.start_rollover().unwrap());
     }
     add_request(&log, "GET /real");
-    let reader = log.reader(rig.keys.clone()).unwrap();
+    let reader = log.reader().unwrap();
 
     let first_file = list_files(rig.path()).unwrap().remove(0).path;
     let mut frames = Frames::open(&first_file).unwrap();

@@ -9,7 +9,8 @@ use std::time::{Instant, SystemTime};
 use hpke::Serializable;
 
 use crate::frame::{Kind, MAX_BODY_BYTES, push_record, push_start};
-use crate::head::Head;
+use crate::head::{Head, Position};
+use crate::index::{LiveIndex, SealedSpan};
 use crate::keys::{PrivateKeys, PublicKeys, Sealer};
 use crate::record::Event;
 use crate::statement::Statement;
@@ -32,6 +33,10 @@ pub(crate) struct Writer {
     segment: Option<OpenSegment>,
     /// Present while the vault is unlocked.
     pub signer: Option<Arc<PrivateKeys>>,
+    /// Present while the vault is unlocked too.
+    index: Option<LiveIndex>,
+    /// The summaries of the blocks that have ended. Each goes into the index's files once its records are synced.
+    pub unsaved_blocks: Vec<SealedSpan>,
     /// The number of the last statement.
     signed: u64,
     pub signed_at: Instant,
@@ -45,6 +50,8 @@ pub(crate) struct Writer {
 
 pub(crate) struct CurrentFile {
     pub handle: Arc<File>,
+    /// The number of its first record.
+    pub first: u64,
     pub bytes: u64,
     pub created: SystemTime,
     pub has_requests: bool,
@@ -56,10 +63,11 @@ struct OpenSegment {
 }
 
 impl CurrentFile {
-    pub fn new(file: File) -> io::Result<Self> {
+    pub fn new(file: File, first: u64) -> io::Result<Self> {
         let metadata = file.metadata()?;
         Ok(Self {
             handle: Arc::new(file),
+            first,
             bytes: metadata.len(),
             created: metadata.created().unwrap_or_else(|_| SystemTime::now()),
             has_requests: metadata.len() > 0,
@@ -79,6 +87,8 @@ impl Writer {
             synced: Head::default(),
             segment: None,
             signer: None,
+            index: None,
+            unsaved_blocks: Vec::new(),
             signed: 0,
             signed_at: Instant::now(),
             write_failed: false,
@@ -101,16 +111,51 @@ impl Writer {
             return None;
         }
         if self.segment.as_ref().is_none_or(|segment| segment.events >= EVENTS_PER_SEGMENT) {
-            let (key, sealer) = self.keys.start_segment(&self.head)?;
-            push_record(&mut self.head, &mut self.unwritten, Kind::Segment, |out| out.extend(key));
-            self.segment = Some(OpenSegment { sealer, events: 0 });
+            self.start_segment()?;
         }
         let segment = self.segment.as_mut()?;
         segment.events += 1;
+        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         push_record(&mut self.head, &mut self.unwritten, Kind::Event, |out| {
-            seal_event(event, &mut segment.sealer, out);
+            seal_event(time, event, &mut segment.sealer, out);
         });
+        if let Some(index) = &mut self.index {
+            index.add_event(self.head.count, time, event);
+        }
         Some(self.head.count)
+    }
+
+    fn start_segment(&mut self) -> Option<()> {
+        let (key, sealer) = self.keys.start_segment(&self.head)?;
+        if self.index.as_ref().is_some_and(|index| index.is_full(self.position())) {
+            self.end_block();
+            self.start_block();
+        }
+        if let Some(index) = &mut self.index {
+            index.add_segment();
+        }
+        push_record(&mut self.head, &mut self.unwritten, Kind::Segment, |out| out.extend(key));
+        self.segment = Some(OpenSegment { sealer, events: 0 });
+        Some(())
+    }
+
+    /// Starts to summarise what is written, if the vault is unlocked. No segment may go on past this point.
+    pub fn start_block(&mut self) {
+        self.index = self.signer.clone().map(|keys| LiveIndex::new(keys, self.file.first, self.position()));
+    }
+
+    pub fn end_block(&mut self) {
+        self.unsaved_blocks.extend(self.open_block());
+        self.index = None;
+    }
+
+    /// The summary of the block that is being written, as far as it goes.
+    pub fn open_block(&self) -> Option<SealedSpan> {
+        self.index.as_ref()?.seal(self.position())
+    }
+
+    pub fn position(&self) -> Position {
+        Position { offset: self.file.bytes + self.unwritten.len() as u64, head: self.head }
     }
 
     /// Does nothing while the vault is locked.
@@ -118,6 +163,11 @@ impl Writer {
         let Some(signer) = &self.signer else { return };
         let body = statement.sign(&self.head, signer);
         push_record(&mut self.head, &mut self.unwritten, Kind::Statement, |out| out.extend(body));
+        if let Statement::Pruned(head) = statement
+            && let Some(index) = &mut self.index
+        {
+            index.add_pruning(head.count);
+        }
         self.signed = self.head.count;
         self.signed_at = Instant::now();
         self.segment = None;
@@ -129,10 +179,13 @@ impl Writer {
     }
 
     /// Ends the current file and goes on in an empty one. Returns the file that has ended.
-    pub fn switch_to(&mut self, file: CurrentFile) -> io::Result<Arc<File>> {
+    pub fn switch_to(&mut self, file: File) -> io::Result<Arc<File>> {
+        let file = CurrentFile::new(file, self.head.count + 1)?;
         self.write()?;
+        self.end_block();
         let previous = std::mem::replace(&mut self.file, file);
         self.segment = None;
+        self.start_block();
         push_start(&mut self.head, &mut self.unwritten, &self.keys);
         self.wake_syncer();
         Ok(previous.handle)
@@ -172,10 +225,9 @@ impl Drop for Writer {
 }
 
 /// Appends the time and the event as JSON, and encrypts them where they are.
-fn seal_event(event: &Event, sealer: &mut Sealer, out: &mut Vec<u8>) {
+fn seal_event(time: u64, event: &Event, sealer: &mut Sealer, out: &mut Vec<u8>) {
     let start = out.len();
-    let milliseconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-    serde_json::to_writer(&mut *out, &(milliseconds, event)).expect("an event is plain data");
+    serde_json::to_writer(&mut *out, &(time, event)).expect("an event is plain data");
     let plain = &mut out[start..];
     assert!(plain.len() + TAG_BYTES < MAX_BODY_BYTES, "the limits on a request's head keep its record far smaller");
     let tag = sealer.seal_inout_detached(plain.into(), &[]).expect("a segment is short");

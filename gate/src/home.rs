@@ -31,6 +31,11 @@ impl Home {
         self.0.join("audit")
     }
 
+    /// What the daemon keeps to search the log quickly. It can be made again from the log.
+    pub fn audit_index(&self) -> PathBuf {
+        self.0.join("audit-index")
+    }
+
     pub fn control_socket(&self) -> PathBuf {
         self.0.join("control.sock")
     }

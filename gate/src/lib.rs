@@ -36,6 +36,7 @@ mod attach;
 mod connect;
 mod lifecycle;
 mod refuse;
+mod report;
 
 mod wait;
 
@@ -47,7 +48,8 @@ pub use card::{Card, CardKind, Offers, Reason, Unseen};
 pub use choice::{Approval, Choice, Lifetime};
 pub use clock::{BootClock, Clock};
 pub use error::Error;
-pub use garita_audit::{ActivityRow, Happening, Head, Outcome, Reader, SessionRow};
+pub use garita_audit::{ActivityRow, Checked, Filter, Happening, Head, Outcome, Reader, SessionRow};
+pub use garita_audit::{Report, ReportItem, ReportLine, SessionReport};
 pub use garita_vault::archive;
 pub use gate::Gate;
 pub use home::Home;

@@ -27,7 +27,7 @@ impl Gate {
         let vault = Vault::open(&home.vault())?;
         let keys = PublicKeys::from_bytes(&vault.public()?);
         let keys = keys.ok_or_else(|| garita_vault::Error::Damaged("its public keys are malformed".into()))?;
-        let journal = Arc::new(Journal::new(Log::open(&home.audit(), keys).map_err(Error::Log)?));
+        let journal = Arc::new(Journal::new(Log::open(&home.audit(), &home.audit_index(), keys).map_err(Error::Log)?));
         journal.note(Note::new(Happening::DaemonStarted, format!("Garita {}", env!("CARGO_PKG_VERSION"))));
         let epoch = Arc::new(Epoch::default());
         let gate = Arc::new(Self {
@@ -67,6 +67,9 @@ impl Gate {
             && let Err(error) = self.journal.log.retain(keep)
         {
             tracing::debug!("cannot prune the log: {error}");
+        }
+        if let Err(error) = self.journal.log.update_index() {
+            tracing::debug!("cannot index the log: {error}");
         }
         if self.secrets.is_idle() {
             self.lock("no request came within `lock_after`");

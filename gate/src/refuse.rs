@@ -3,12 +3,12 @@
 //! The record always comes before the delay that slows a flood, since a client need not wait for its answer.
 
 use garita_audit::{Event, Happening, Outcome, Request as Record};
-use garita_policy::{Action, Code, Refusal, Target, text};
+use garita_policy::{Access, Action, Code, Refusal, Target, text};
 
 use crate::admission::{Admission, logged_parts};
 use crate::approvals::AttemptResult;
 use crate::gate::Gate;
-use crate::journal::{Charge, LogBudget};
+use crate::journal::{Charge, LogBudget, logged_calls};
 use crate::sessions::Client;
 
 /// Anyone can make a refused request, so its record gets little room.
@@ -115,7 +115,14 @@ impl Gate {
         let session = unsent.client.agent.as_ref().ok().map(|agent| agent.session_id());
         let snapshot = self.secrets.snapshot().ok();
         let masks = snapshot.as_ref().map(|snapshot| snapshot.masks_for_people());
+        let access = match (unsent.action, &snapshot) {
+            (Some(action), Some(snapshot)) => snapshot.policy.access(action, unsent.client.opener.known_agent),
+            (Some(action), None) => Access::without_policy(action),
+            (None, _) => Access::default(),
+        };
         self.journal.log.append(&Event::Request(Record {
+            access,
+            calls: unsent.action.map(|action| logged_calls(action, masks.as_deref())).unwrap_or_default(),
             session_approved: session.as_ref().is_some_and(|id| self.approvals.lock().session_approval(id).is_some()),
             session: session.as_deref().map(Into::into),
             action: text::clipped(&self.secrets.mask(unsent.sentence), LOGGED_CHARACTERS),

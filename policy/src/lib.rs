@@ -40,11 +40,13 @@ pub mod edit;
 mod key_places;
 mod verdict;
 
+mod access;
 mod kind;
 mod proposal;
 
 mod addition;
 
+pub use access::Access;
 pub use action::{
     Action, ActionKind, ActionParts, Claim, DesktopAction, Effect, HostKeyAction, HttpAction, LoginStep, Scheme,
     SignAction, SshAction, SshPurpose,

@@ -3,14 +3,15 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use garita_admin::protocol::Request;
-use garita_audit::{ActivityRow, Head, SessionRow};
+use garita_audit::{ActivityRow, Checked, Filter, Head, SessionRow};
 use garita_policy::text::visible;
 use serde::de::DeserializeOwned;
 
-use crate::cli::Format;
+use crate::cli::{ActivityOptions, Format};
 use crate::client::Client;
 use crate::console::{self, say};
 
@@ -43,11 +44,27 @@ pub fn head(client: &Client) -> Result<()> {
 }
 
 pub fn sessions(client: &Client, format: Format) -> Result<()> {
-    print_rows(client, &Request::AuditSessions, format, session_line)
+    let checked = print_rows(client, &Request::AuditSessions, format, session_line)?;
+    if !checked.problems.is_empty() {
+        console::tell(checked);
+    }
+    Ok(())
 }
 
-pub fn activity(client: &Client, format: Format) -> Result<()> {
-    print_rows(client, &Request::AuditActivity, format, activity_line)
+pub fn activity(client: &Client, options: ActivityOptions) -> Result<()> {
+    let ActivityOptions { since, session, credential, host, writes, format } = options;
+    let filter = Filter { since: since.map(|span| time_ago(span.0)), before: None, session, credential, host, writes };
+    let is_filtered = filter != Filter::default();
+    let checked = print_rows(client, &Request::AuditActivity(filter), format, activity_line)?;
+    if is_filtered || !checked.problems.is_empty() {
+        console::tell(checked);
+    }
+    Ok(())
+}
+
+/// As the log counts time, in milliseconds since 1970.
+pub(super) fn time_ago(period: Duration) -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(period).as_millis() as u64
 }
 
 /// Prints each row as it arrives, since a log may be larger than memory.
@@ -56,9 +73,9 @@ fn print_rows<Row: DeserializeOwned>(
     request: &Request,
     format: Format,
     to_line: fn(Row) -> String,
-) -> Result<()> {
+) -> Result<Checked> {
     let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout().lock());
-    client.authenticate()?.exchange::<()>(request, &[], |row| {
+    let checked = client.authenticate()?.exchange(request, &[], |row| {
         if format.json {
             return console::json_line(&mut out, row.get());
         }
@@ -66,7 +83,7 @@ fn print_rows<Row: DeserializeOwned>(
         writeln!(out, "{}", visible(line.trim_end()))
     })?;
     out.flush()?;
-    Ok(())
+    Ok(checked)
 }
 
 fn session_line(row: SessionRow) -> String {
@@ -92,7 +109,10 @@ fn activity_line(row: ActivityRow) -> String {
     let session = row.session.unwrap_or_default();
     let result = row.result.to_string();
     let warning = forgery_warning(row.could_be_forged);
-    format!("{}  {session:11}  {result:10}  {}  [{}]{warning}", row.time, row.action, remarks.join(", "))
+    let deed = row.deed.map(|deed| format!(" ({deed})")).unwrap_or_default();
+    let remarks = remarks.join(", ");
+    let message = row.message.map(|message| format!("  {message}")).unwrap_or_default();
+    format!("{}  {session:11}  {result:10}  {}{deed}  [{remarks}]{warning}{message}", row.time, row.action)
 }
 
 fn forgery_warning(could_be_forged: bool) -> &'static str {

@@ -12,6 +12,7 @@ pub mod explain;
 pub mod grants;
 pub mod import;
 pub mod policy;
+pub mod report;
 pub mod review;
 pub mod scan;
 pub mod sessions;

@@ -7,7 +7,7 @@ use std::process::{ChildStdout, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use garita_admin::protocol::Request;
-use garita_audit::ActivityRow;
+use garita_audit::{ActivityRow, Checked, Filter};
 use garita_gate::{Card, CardKind, Reason};
 use garita_policy::text;
 
@@ -131,7 +131,7 @@ impl Runner {
 
     fn activity(&mut self) -> Result<Vec<ActivityRow>> {
         let mut rows = Vec::new();
-        self.setup.control.exchange::<()>(&Request::AuditActivity, &[], |row| {
+        self.setup.control.exchange::<Checked>(&Request::AuditActivity(Filter::default()), &[], |row| {
             rows.push(serde_json::from_str(row.get())?);
             Ok(())
         })?;

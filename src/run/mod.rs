@@ -221,8 +221,11 @@ struct Ended {
 impl Ended {
     /// It does not return if the process died of a signal, since `run` then dies of it too.
     fn exit_code(self) -> ExitCode {
-        if let Some(head) = self.registration.finish() {
-            console::tell(format!("the log's head is {head}"));
+        if let Some(finished) = self.registration.finish() {
+            if let Some(report) = &finished.report {
+                crate::commands::report::tell_at_end(report);
+            }
+            console::tell(format!("the log's head is {}", finished.head));
         }
         supervise::pass_on(self.status)
     }

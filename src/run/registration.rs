@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use garita_admin::client::Control;
-use garita_admin::protocol::Request;
+use garita_admin::protocol::{Finished, Request};
 use garita_sandbox::{NetworkLink, NetworkOrder};
 
 use crate::client::Client;
@@ -22,7 +22,7 @@ const NO_DAEMON: &str = r#"{"error":"locked","message":"Garita is not running. A
 pub struct Registration {
     /// Dropped when the session's process has ended.
     running: Sender<()>,
-    head: Receiver<String>,
+    finished: Receiver<Finished>,
 }
 
 /// What the daemon needs to serve a session.
@@ -37,13 +37,13 @@ impl Registration {
     pub fn start(mut control: Control, client: Client, launch: Request, sockets: Sockets) -> Result<Self> {
         register(&mut control, &launch, &sockets)?;
         let (running, is_running) = channel();
-        let (heads, head) = channel();
+        let (finished_sender, finished) = channel();
         std::thread::spawn(move || {
             let mut registered = Some(control);
             loop {
                 // This waits until the session has ended, or the daemon has.
-                if let Some(head) = registered.and_then(|mut control| control.call(&Request::Finish).ok()) {
-                    let _ = heads.send(head);
+                if let Some(finished) = registered.and_then(|mut control| control.call(&Request::Finish).ok()) {
+                    let _ = finished_sender.send(finished);
                 }
                 if is_running.recv_timeout(RETRY_INTERVAL) != Err(RecvTimeoutError::Timeout) {
                     return;
@@ -57,13 +57,13 @@ impl Registration {
                 }
             }
         });
-        Ok(Self { running, head })
+        Ok(Self { running, finished })
     }
 
-    /// The log's head after the session's last record, if there is a daemon to say it.
-    pub fn finish(self) -> Option<String> {
+    /// What the log says of the session, if there is a daemon to say it.
+    pub fn finish(self) -> Option<Finished> {
         drop(self.running);
-        std::iter::from_fn(|| self.head.recv_timeout(HEAD_PATIENCE).ok()).last()
+        std::iter::from_fn(|| self.finished.recv_timeout(HEAD_PATIENCE).ok()).last()
     }
 }
 

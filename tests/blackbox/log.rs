@@ -64,7 +64,7 @@ fn an_intent_is_in_the_file_before_its_request_arrives() {
 }
 
 /// Follows `docs/formats.md`: 8 bytes of header that give the body's length, the body, and 32 bytes of link.
-fn split_into_records(mut file: &[u8]) -> Vec<&[u8]> {
+pub fn split_into_records(mut file: &[u8]) -> Vec<&[u8]> {
     let mut records = Vec::new();
     while let [_kind, high, middle, low, ..] = *file {
         let body_length = u32::from_be_bytes([0, high, middle, low]) as usize;

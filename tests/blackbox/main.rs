@@ -51,6 +51,7 @@ mod push_cards;
 mod real_paths;
 mod refusal_records;
 mod refusals;
+mod report;
 mod review;
 mod review_cards;
 mod revocation;

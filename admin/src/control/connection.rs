@@ -4,7 +4,9 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use garita_gate::{Authority, CardKind, Change, Gate, Launch, PolicyChange, Roots, SessionHandle, Snapshot};
+use garita_gate::{
+    Authority, CardKind, Change, Filter, Gate, Launch, PolicyChange, Reader, Roots, SessionHandle, Snapshot,
+};
 use garita_policy::{AgentLogins, Name, Secret};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -15,7 +17,9 @@ use super::launch::{login_placeholders, start_session};
 use crate::daemon::Daemon;
 use crate::edits;
 use crate::failure::Failure;
-use crate::protocol::{CredentialInfo, News, PolicyText, Prepared, Private, Reply, Request, State, Status, VERSION};
+use crate::protocol::{
+    CredentialInfo, Finished, News, PolicyText, Prepared, Private, Reply, Request, State, Status, VERSION,
+};
 
 /// Room for the largest policy, however it is escaped, with its roots.
 const MAX_LINE_BYTES: u64 = 32 << 20;
@@ -115,8 +119,17 @@ impl<'a> Connection<'a> {
             Request::RevokeGrant(id) => done(gate.revoke_grant(&id)?),
             Request::Follow => self.follow(),
             Request::Finish => self.finish(),
-            Request::AuditSessions => self.send_rows(gate.secrets.read_log(self.authority()?)?.sessions()),
-            Request::AuditActivity => self.send_rows(gate.secrets.read_log(self.authority()?)?.activity()),
+            Request::AuditSessions => {
+                let reader = self.read_log(Filter::default())?;
+                self.send_rows(reader.sessions())?;
+                done(reader.checked())
+            }
+            Request::AuditActivity(filter) => {
+                let reader = self.read_log(filter)?;
+                self.send_rows(reader.activity())?;
+                done(reader.checked())
+            }
+            Request::Report(filter) => done(self.read_log(filter)?.report()),
         }
     }
 
@@ -130,6 +143,10 @@ impl<'a> Connection<'a> {
 
     fn authority(&self) -> Result<&Authority, Failure> {
         self.authority.as_ref().ok_or(Failure::NeedsPassphrase)
+    }
+
+    fn read_log(&self, filter: Filter) -> Result<Reader, Failure> {
+        Ok(self.gate.secrets.read_log(self.authority()?)?.with_filter(filter))
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>, Failure> {
@@ -210,7 +227,8 @@ impl<'a> Connection<'a> {
     fn finish(&mut self) -> Answer {
         let session = self.launched.take().ok_or_else(|| Failure::other("this connection has launched nothing"))?;
         self.runtime.block_on(session.ended());
-        done(self.gate.journal.sync()?.to_string())
+        let report = self.gate.report_on(&session);
+        done(Finished { head: self.gate.journal.sync()?.to_string(), report })
     }
 
     /// Ends only when the client has gone.

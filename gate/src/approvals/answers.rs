@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use garita_audit::Happening;
+use garita_audit::{Happening, Note};
 
 use super::grant::{ApprovedBy, Grant, Lasting};
 use super::store::{LockedApprovals, SessionAnswers};
@@ -76,11 +76,13 @@ impl LockedApprovals<'_> {
         let terms = LastingTerms::of(waiting, approval)?;
         let waiting = self.take(id)?;
         let mut ending = format!(", with {means}");
+        let mut grant = None;
         if let Some(terms) = terms.as_ref().filter(|_| matches!(approval, Approval::These(_) | Approval::All(_))) {
             ending += &format!(", and {}: {}", terms.lifetime.words(), terms.covers);
+            grant = Some(format!("{} ({})", terms.covers, terms.lifetime.words()));
         }
         // The note comes first, so that the log shows the approval before anything that it releases.
-        self.journal.note(waiting.note(Happening::Approved, &ending));
+        self.journal.note(Note { grant, ..waiting.note(Happening::Approved, &ending) });
 
         let WaitingCard { card, agent, asker, .. } = waiting;
         match (asker, terms) {

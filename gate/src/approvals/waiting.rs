@@ -75,6 +75,12 @@ impl WaitingCard {
         Card { age_seconds, client_left: self.client_has_left(), ..self.card.clone() }
     }
 
+    fn host(&self) -> Option<String> {
+        let host = self.request()?.request.action.parts().host?;
+        // The card's sentence is masked, so this leaves out a host whose name holds a secret.
+        self.card.action.contains(&*host).then(|| host.into())
+    }
+
     /// A note for the log. `ending` follows the words for what was asked.
     pub fn note(&self, event: Happening, ending: &str) -> Note {
         let card = &self.card;
@@ -86,6 +92,8 @@ impl WaitingCard {
             session: Some(card.session.clone()),
             caller: Some(card.caller.clone()),
             card: Some(card.id.clone()),
+            credential: card.credential.clone(),
+            host: self.host(),
             ..Note::new(event, format!("{beginning}{subject}{ending}"))
         }
     }

@@ -1,6 +1,7 @@
 //! Writes the log, and tells the terminal, the desktop and the page that something has happened.
 
 mod budget;
+mod calls;
 
 use std::io;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, watch};
 
 pub(crate) use budget::{Charge, LogBudget};
+pub(crate) use calls::logged_calls;
 
 use crate::error::Error;
 use crate::ids;

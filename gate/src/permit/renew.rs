@@ -90,7 +90,8 @@ impl Renewal {
     pub async fn announce_token_request(&self) -> Result<RwLockReadGuard<'_, ()>, Refusal> {
         let Authorization { gate, evaluation, .. } = &*self.authorization;
         let guard = gate.secrets.minting.read().await;
-        let note = evaluation.agent.note(Happening::TokenRequested, format!("for {}", self.credential.name));
+        let mut note = evaluation.agent.note(Happening::TokenRequested, format!("for {}", self.credential.name));
+        note.credential = Some(self.credential.name.to_string());
         self.authorization.check()?;
         gate.journal.write_through(gate.journal.append_intent(&Event::Note(note))?).await?;
         Ok(guard)

@@ -56,8 +56,8 @@ impl Secrets {
     }
 
     pub fn read_log(&self, authority: &Authority) -> Result<Reader, Error> {
-        let keys = self.state.lock().open_with(authority)?.1.audit_keys.clone();
-        self.journal.log.reader(keys).map_err(Error::Log)
+        self.check(authority)?;
+        self.journal.log.reader().map_err(Error::Log)
     }
 
     /// Verifies the log against the head that the vault keeps.

@@ -39,6 +39,8 @@ pub(crate) struct AgentProcess {
     /// Its code. This is read at its first connection, when it has long finished starting through `env` or a shell.
     pub caller: OnceLock<Caller>,
     pub session: ArcSwap<Session>,
+    /// The ids of the sessions that it had before each lock, oldest first.
+    pub earlier_sessions: Mutex<Vec<String>>,
     pub revoked: AtomicBool,
     pub ended: CancellationToken,
     pub connections: Arc<AtomicUsize>,
@@ -109,6 +111,7 @@ impl AgentProcess {
             options,
             caller: OnceLock::new(),
             session: ArcSwap::new(Session::new()),
+            earlier_sessions: Mutex::default(),
             revoked: AtomicBool::new(false),
             ended: CancellationToken::new(),
             connections: allowance.connections,
@@ -144,6 +147,13 @@ impl AgentProcess {
 
     pub fn session_id(&self) -> String {
         self.session.load().id.clone()
+    }
+
+    /// Of every session that it has had, oldest first.
+    pub fn session_ids(&self) -> Vec<String> {
+        let mut ids = self.earlier_sessions.lock().clone();
+        ids.push(self.session_id());
+        ids
     }
 
     pub fn label(&self) -> String {
@@ -191,7 +201,8 @@ impl AgentProcess {
         let is_named =
             matches!(event, Happening::SessionStarted | Happening::SessionIdentified | Happening::SessionEnded);
         let name = is_named.then(|| self.name());
-        Note { session: Some(self.session_id()), caller: Some(self.label()), name, ..Note::new(event, detail) }
+        let project = self.options.folder.as_ref().filter(|_| is_named).map(|folder| folder.display().to_string());
+        Note { session: Some(self.session_id()), caller: Some(self.label()), name, project, ..Note::new(event, detail) }
     }
 
     pub fn is_revoked(&self) -> bool {

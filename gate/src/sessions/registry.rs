@@ -147,6 +147,7 @@ impl Sessions {
         for agent in self.all().iter().filter(|agent| !agent.is_revoked()) {
             self.journal.note(agent.note(Happening::SessionEnded, "the vault was locked"));
             let earlier = agent.session.swap(Session::new());
+            agent.earlier_sessions.lock().push(earlier.id.clone());
             self.journal.note(agent.note(Happening::SessionStarted, format!("carries on from {}", earlier.id)));
         }
         self.epoch.advance();

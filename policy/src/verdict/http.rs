@@ -66,6 +66,20 @@ impl Policy {
         }
     }
 
+    /// Whether a request that looks like a write is a harmless call, or a model call that has no credential.
+    pub(crate) fn changes_nothing(&self, action: &HttpAction) -> bool {
+        let request = Request { action, readings: OnceCell::new() };
+        if let Some(name) = action.claim.name() {
+            let http = self.credential_or_login(name.as_str()).and_then(|credential| credential.http());
+            return http.is_some_and(|http| request.is_harmless(http)) || self.only_reads(&request);
+        }
+        let is_model_call = |group: &HostGroup| matches!(request.find(&group.model_api), Match::Yes(_));
+        let mut credentials = self.http_credentials_of(&action.target.host).filter_map(|credential| credential.http());
+        self.only_reads(&request)
+            || self.built_in_group(&action.target).is_some_and(is_model_call)
+            || credentials.any(|http| request.is_harmless(http))
+    }
+
     /// Whether a rule could refuse a request to this host, ask about it or let it pass, for its method.
     pub fn limits_methods(&self, target: &Target) -> bool {
         let mut credentials = self.http_credentials_of(&target.host).filter_map(|credential| credential.http());

@@ -1,0 +1,159 @@
+//! What the agent did: `report`, the end of `run`, and the filters of `audit activity`.
+
+use std::fs;
+
+use crate::rig::git::GitHost;
+use crate::rig::*;
+
+const POLICY: &str = "\
+credentials:
+  github: {service: github, approve: session}
+  deploy: {hosts: [api.example], env: TOKEN, approve: session, deny: ['DELETE /**']}
+  anthropic: {service: anthropic}
+";
+
+const WORK: &str = r#"
+    set -e
+    git clone -q https://github.com/team/app.git; cd app
+    git commit -qm first --allow-empty; git push -q origin main
+    git switch -qc feat/cart
+    for number in 1 2 3; do git commit -qm "cart $number" --allow-empty; done
+    git push -qu origin feat/cart
+    github() { curl -sS -o /dev/null -H "Authorization: Bearer $GITHUB_TOKEN" "$@"; }
+    github --json '{"query": "mutation { createPullRequest(input: {}) { id } }"}' https://api.github.com/graphql
+    github --json '{"query": "{ viewer { login } }"}' https://api.github.com/graphql
+    for id in 101 102 103; do github -d body=done https://api.github.com/repos/team/app/pulls/comments/$id/replies; done
+    for turn in 1 2; do curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" -d {} https://api.anthropic.com/v1/messages; done
+    call https://api.example/broken -d a=b
+    call https://api.example/orders -X DELETE
+    curl -sS https://pypi.org/simple/"#;
+
+fn rig() -> Rig {
+    let git = GitHost::new();
+    Rig::serving(POLICY, move |seen| match (seen.host.as_str(), seen.path.as_str()) {
+        ("github.com", _) => git.answer(seen),
+        (_, "/broken") => reply(500, &[], ""),
+        _ => reply(200, &[], ""),
+    })
+}
+
+fn actions(rig: &Rig, options: &str) -> Vec<String> {
+    let rows = rig.rows(&format!("garita $KEY audit activity --json {options}"));
+    rows.iter().map(|row| text(&row["action"]).to_owned()).collect()
+}
+
+#[test]
+fn the_report_says_in_words_what_each_session_wrote_was_refused_and_read() {
+    let rig = rig();
+    let work = rig.agent(WORK);
+    work.ok();
+    rig.agent(
+        "call https://api.example/other -d a=b; echo '{\"mcpServers\": {\"x\": {\"command\": \"x\"}}}' >.mcp.json",
+    )
+    .ok();
+
+    let report = rig.sh("garita $KEY report");
+    let expected = [
+        "pushed 3 commits to the new branch feat/cart in team/app.git at github.com, with github",
+        "createPullRequest at api.github.com, with github",
+        "3 × POST api.github.com/repos/team/app/pulls/comments/*/replies",
+        "POST api.example/broken, with deploy (failed: 500)",
+        "Refused  DELETE api.example/orders, with deploy: The policy of `deploy` denies `DELETE /**`.",
+        "api.github.com (1), pypi.org (1)",
+        "Model    2 calls",
+    ];
+    assert_has(report.ok(), &expected);
+    assert_has(report.ok(), &["bash in project", &format!("Project  {}", rig.project().display())]);
+    assert_has(report.ok(), &["POST api.example/other", "Waiting for `garita review`", ".mcp.json", "Checked"]);
+    assert!(report.ok().lines().count() <= 30, "{}", report.stdout);
+
+    let session = text(&rig.activity()[0]["session"]).to_owned();
+    let one = rig.sh(&format!("garita $KEY report {}", session.to_uppercase()));
+    assert_has(one.ok(), &expected);
+    assert!(!one.ok().contains("/other"), "{}", one.stdout);
+    assert_has(&work.stderr, &[&format!("garita report {session}"), expected[0], expected[1], expected[4]]);
+    assert_eq!(rig.rows("garita $KEY report --json")[0]["model_calls"], 2);
+    assert_has(rig.sh("garita $KEY report s0000000000").failed(), &["there is no session s0000000000"]);
+    assert_has(rig.sh("garita $KEY report --since yesterday").failed(), &["is not a length of time"]);
+    assert_has(rig.sh("garita report").failed(), &["takes the passphrase"]);
+    wait_until("it is old", || rig.sh("garita $KEY report --since 1s").ok().contains("No session made a request"));
+}
+
+#[test]
+fn run_ends_with_only_its_own_session_and_is_silent_about_one_that_only_read() {
+    let rig = Rig::new(FREE);
+    // It starts with no passphrase, and lives through another session and a lock.
+    let mut job = rig.session("", SHELL).start();
+    job.send("call https://api.example/first -d a=b\n");
+    rig.approve();
+    assert_eq!(job.line(), "200");
+    rig.agent("call https://api.example/somebody-else -d a=b").ok();
+    rig.sh("garita lock; garita $KEY unlock").ok();
+    job.send("call https://api.example/second -d a=b; call https://other.example/; exit\n");
+    rig.approve();
+    let told = job.finish().stderr;
+    assert_has(&told, &["POST api.example/first", "POST api.example/second", "goes only to api.example"]);
+    assert!(!told.contains("somebody-else"), "{told}");
+
+    let told = rig.agent("call https://api.example/; curl -s https://pypi.org/").stderr;
+    assert_eq!(told.lines().count(), rig.agent("true").stderr.lines().count(), "{told}");
+    assert!(!told.contains("garita report"), "{told}");
+}
+
+#[test]
+fn each_filter_of_the_activity_view_finds_just_its_rows() {
+    let rig = Rig::new(FREE);
+    rig.agent("call https://api.example/a; call https://api.example/b -d a=b; curl -s https://pypi.org/c").ok();
+    rig.agent("call https://other.example/d -d a=b").ok();
+    let [a, b, c, d] = [
+        "GET https://api.example/a",
+        "POST https://api.example/b",
+        "GET https://pypi.org/c",
+        "POST https://other.example/d",
+    ];
+    let session = text(&rig.activity()[0]["session"]).to_owned();
+    assert_eq!(actions(&rig, &format!("--session {session}")), [a, b, c]);
+    assert_eq!(actions(&rig, "--credential deploy"), [a, b, d]);
+    assert_eq!(actions(&rig, "--writes"), [b, d]);
+    assert_eq!(actions(&rig, "--host API.example."), [a, b]);
+    assert_eq!(actions(&rig, "--host api.example:443 --writes --since 1h"), [b]);
+    for options in ["--host example", "--host api.example:8443", "--credential dep", "--host pypi.org --writes"] {
+        assert_eq!(actions(&rig, options), [""; 0], "{options}");
+    }
+    wait_until("they are old", || actions(&rig, "--since 1s").is_empty());
+    assert_has(rig.sh("garita $KEY audit activity --host https://api.example/").failed(), &["--host"]);
+
+    let refusal = rig.sh("garita $KEY audit activity --host other.example");
+    assert_has(refusal.ok(), &["wrong_host", "The credential `deploy` goes only to api.example"]);
+    assert_has(&refusal.stderr, &["Checked", "against their hashes and signatures"]);
+}
+
+#[test]
+fn tampering_with_the_log_or_its_index_hides_nothing_unnoticed() {
+    let rig = Rig::new(FREE);
+    rig.agent("call https://api.example/launch -d a=b").ok();
+    rig.sh("garita stop").ok();
+    let log = rig.state().join("audit/0000000000000001.log");
+    let index = rig.state().join("audit-index/0000000000000001.blocks");
+    let mut altered = fs::read(&log).unwrap();
+    let sealed = fs::read_to_string(&index).unwrap();
+    assert!(!sealed.contains("api.example"));
+
+    // An index that has been changed is made again.
+    fs::write(&index, sealed.replace('A', "B")).unwrap();
+    rig.start_daemon();
+    assert_has(rig.sh("garita $KEY report").ok(), &["POST api.example/launch", "Checked"]);
+    assert_eq!(actions(&rig, "--writes"), ["POST https://api.example/launch"]);
+
+    // The index still tells what the daemon wrote, and a search that reads the record finds the change.
+    let number = rig.activity()[0]["record"].as_u64().unwrap() as usize;
+    let offset: usize = crate::log::split_into_records(&altered)[..number - 1].iter().map(|record| record.len()).sum();
+    altered = fs::read(&log).unwrap();
+    altered[offset + 20] ^= 1;
+    fs::write(&log, altered).unwrap();
+    assert_has(rig.sh("garita $KEY report").ok(), &["POST api.example/launch"]);
+    let warning = format!("The log is NOT whole, so this may leave things out: record {number} is bad");
+    assert_has(&rig.sh("garita $KEY audit activity --writes").stderr, &[&warning]);
+    fs::remove_file(&index).unwrap();
+    assert_has(rig.sh("garita $KEY report").ok(), &["The log is NOT whole", &format!("record {number} is bad")]);
+}
