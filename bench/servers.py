@@ -1,4 +1,7 @@
-"""What nginx cannot be: `origin PORT` takes uploads and sends events, `delay PORT TARGET` adds a 40 ms round trip."""
+"""What nginx cannot be: `origin PORT` takes uploads and sends events, `delay PORT TARGET` adds a 40 ms round trip.
+
+A further argument to `delay` limits each direction to so many bytes a second.
+"""
 
 import asyncio
 import sys
@@ -6,6 +9,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 ONE_WAY = 0.02
+BYTES_A_SECOND = int(sys.argv[4]) if len(sys.argv) > 4 else 0
 
 
 class Origin(BaseHTTPRequestHandler):
@@ -27,7 +31,7 @@ class Origin(BaseHTTPRequestHandler):
 
 
 async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    pieces: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(16)
+    pieces: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(1024 if len(sys.argv) > 4 else 16)
 
     async def deliver() -> None:
         while True:
@@ -40,8 +44,10 @@ async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(deliver())
-        while piece := await reader.read(1 << 18):
-            await pieces.put((time.monotonic() + ONE_WAY, piece))
+        sent_at = 0.0
+        while piece := await reader.read(1 << 14 if BYTES_A_SECOND else 1 << 18):
+            sent_at = max(sent_at, time.monotonic()) + (len(piece) / BYTES_A_SECOND if BYTES_A_SECOND else 0)
+            await pieces.put((sent_at + ONE_WAY, piece))
         await pieces.put((time.monotonic() + ONE_WAY, b""))
 
 

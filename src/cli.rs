@@ -59,6 +59,19 @@ Examples:
   garita run --with github --read ~/src/library -- codex
   garita run -- bash")]
     Run(Run),
+    /// Lend credentials to a container or another machine, and keep the secrets and the cards here
+    ///
+    /// It runs `garita relay` through the command that you give, and stays in the foreground. Over there, use
+    /// `garita run` as usual.
+    #[command(after_help = "\
+Examples:
+  garita attach --with github --with claude -- ssh devbox
+  garita attach --with github -- docker exec -i box
+  garita attach --with github -- kubectl exec -i my-pod --")]
+    Attach(Attach),
+    /// Stand in for the daemon on an attached machine. `garita attach` runs this
+    #[command(hide = true)]
+    Relay,
     /// Answer cards in this terminal as they come, each with one key
     Watch,
     /// List the cards that wait for an answer
@@ -331,6 +344,16 @@ pub struct Run {
     pub unconfined: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Attach {
+    /// Lend this credential, or this agent's login (claude, codex or gemini). Repeat the option for more
+    #[arg(long, required = true, value_name = "NAME")]
+    pub with: Vec<String>,
+    /// What runs a program over there and passes its standard input and output through
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 }
 

@@ -12,14 +12,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use garita_admin::Page;
 use garita_admin::protocol::{Exports, ReviewScope};
-use garita_gate::{BootClock, Entrypoint, Gate, Home, SessionHandle, Snapshot};
+use garita_gate::{BootClock, Entrypoint, Gate, Home, Machine, SessionHandle, Snapshot};
 use garita_policy::{Name, Secret};
 use garita_proxy::Proxy;
 use rustix::process::{Resource, Rlimit};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 
 use crate::cli::Serve;
 use crate::client::{Client, LOG_ALTERED_WARNING};
@@ -27,7 +28,7 @@ use crate::daemon_ports::{Ports, Reservations};
 use crate::review_cards::ReviewCards;
 use crate::reviews::Reviews;
 use crate::session_network::SessionNetwork;
-use crate::{console, daemon_lock, exports, public};
+use crate::{attachment, console, daemon_lock, exports, public};
 
 /// More would only cost memory: no agent's traffic fills these.
 const MAX_WORKERS: usize = 4;
@@ -109,7 +110,7 @@ fn open_gate(client: Client) -> Result<Arc<Gate>> {
     Ok(gate)
 }
 
-fn listen_for_commands(socket: &Path) -> Result<UnixListener> {
+pub fn listen_for_commands(socket: &Path) -> Result<UnixListener> {
     // A daemon that was killed leaves its socket behind.
     let _ = fs::remove_file(socket);
     let listener = UnixListener::bind(socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
@@ -164,7 +165,7 @@ fn build_runtime() -> io::Result<Runtime> {
     builder.worker_threads(workers).thread_keep_alive(Duration::from_secs(2)).enable_all().build()
 }
 
-fn raise_open_file_limit() {
+pub fn raise_open_file_limit() {
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     let current = Some(maximum.unwrap_or(DEFAULT_MAX_OPEN_FILES));
     // The daemon works under the old limit too, with fewer connections.
@@ -224,6 +225,10 @@ impl garita_admin::Daemon for Daemon {
             serving.await;
         });
         Ok(())
+    }
+
+    fn serve_relay(&self, machine: Arc<Machine>, socket: UnixStream, is_ready: Arc<Notify>) -> JoinHandle<String> {
+        self.runtime.spawn(attachment::serve(self.gate.clone(), self.proxy.clone(), machine, socket, is_ready))
     }
 
     fn note_launcher(&self, launcher: u32, session: SessionHandle) {

@@ -1,5 +1,6 @@
 //! The `garita` binary: reads the command line and hands over to one command.
 
+mod attachment;
 mod cli;
 mod client;
 mod commands;
@@ -15,12 +16,14 @@ mod paths;
 mod project_secrets;
 mod proxy_client;
 mod public;
+mod relay;
 mod review_cards;
 mod reviews;
 mod run;
 mod session_network;
 mod signing;
 mod ssh_config;
+mod stand_in;
 
 use std::io;
 use std::process::ExitCode;
@@ -36,6 +39,9 @@ use commands::{
 };
 
 fn main() -> ExitCode {
+    if cfg!(target_feature = "crt-static") {
+        garita_sandbox::use_built_in_lookups();
+    }
     match dispatch(Cli::parse()) {
         Ok(code) => code,
         // The reader of the output has closed it early, as `head` does. That is no failure.
@@ -54,6 +60,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Command::Run(options) => return run::run(client()?, options),
         Command::Audit(AuditCommand::Verify { dir, expect }) => return audit::verify(&client()?, dir, expect),
+        Command::Relay => return relay::serve(&Client::from_environment(None)?),
+        Command::Attach(options) => commands::attach::attach(client()?, &options),
         Command::Init => client()?.create_vault(),
         Command::Unlock => vault::unlock(&client()?),
         Command::Lock => vault::lock(&client()?),

@@ -4,11 +4,12 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use garita_certs::Authority;
 use garita_gate::Snapshot;
+use garita_policy::Name;
 
 use crate::exports;
 
@@ -21,23 +22,41 @@ const BUNDLE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// The files that were made for one snapshot, so that a launch does not pay for them again.
 #[derive(Default)]
-struct Cache(Mutex<Option<(SystemTime, Files)>>);
+struct Cache(Mutex<Option<Arc<Made>>>);
+
+struct Made {
+    when: SystemTime,
+    trust: Files,
+    of_credentials: Files,
+}
 
 /// Each file's name and content.
 type Files = Vec<(String, Vec<u8>)>;
 
 pub fn write(folder: &Path, snapshot: &Snapshot) -> io::Result<()> {
-    let cache = snapshot.attachment(Cache::default);
-    let mut cache = cache.0.lock().unwrap_or_else(PoisonError::into_inner);
-    let made = match cache.take().filter(|(when, _)| when.elapsed().is_ok_and(|age| age < BUNDLE_LIFETIME)) {
-        Some(fresh) => fresh,
-        None => (SystemTime::now(), files(snapshot).map_err(io::Error::other)?),
-    };
-    let (_, files) = cache.insert(made);
-    for (name, content) in files {
+    let made = current(snapshot)?;
+    for (name, content) in made.trust.iter().chain(&made.of_credentials) {
         put(&folder.join(name), content, 0o644)?;
     }
     Ok(())
+}
+
+/// The files for a machine that has only these credentials.
+pub fn for_scope(snapshot: &Snapshot, scope: &[Name]) -> io::Result<Files> {
+    let mut files = current(snapshot)?.trust.clone();
+    files.extend(credential_files(snapshot, Some(scope)));
+    Ok(files)
+}
+
+fn current(snapshot: &Snapshot) -> io::Result<Arc<Made>> {
+    let cache = snapshot.attachment(Cache::default);
+    let mut cache = cache.0.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(fresh) = cache.as_ref().filter(|made| made.when.elapsed().is_ok_and(|age| age < BUNDLE_LIFETIME)) {
+        return Ok(fresh.clone());
+    }
+    let trust = trust_files(snapshot).map_err(io::Error::other)?;
+    let made = Made { when: SystemTime::now(), trust, of_credentials: credential_files(snapshot, None) };
+    Ok(cache.insert(Arc::new(made)).clone())
 }
 
 /// Replaces a file in one step, unless it has this content already.
@@ -60,7 +79,7 @@ fn hashed_root(snapshot: &Snapshot) -> Result<(String, Vec<u8>), garita_certs::E
     Ok((format!("{}/{}", exports::HASHED_ROOTS, authority.hashed_file_name()), pem.into()))
 }
 
-fn files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
+fn trust_files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
     let mut roots = vec![Authority::new(&snapshot.ca_key)?.certificate(SystemTime::now())?];
     // Tunnelled hosts show their own certificates, which the policy's extra roots may have signed.
     for pem in snapshot.roots.values() {
@@ -77,16 +96,19 @@ fn files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
     ];
     files.push(hashed_root(snapshot)?);
     files.push((exports::KNOWN_HOSTS.into(), garita_sshkeys::own_known_hosts(&snapshot.ca_key).into()));
-    files.push((
-        exports::ALLOWED_SIGNERS.into(),
-        exports::allowed_signers(&exports::from_policy(snapshot, None).signing_keys).into(),
-    ));
+    Ok(files)
+}
+
+fn credential_files(snapshot: &Snapshot, scope: Option<&[Name]>) -> Files {
+    let signers = exports::allowed_signers(&exports::from_policy(snapshot, scope).signing_keys);
+    let mut files = vec![(exports::ALLOWED_SIGNERS.into(), signers.into())];
     // Two credentials can fill the same variable, and then only a session with just one of them names its file.
     for credential in snapshot.policy.credentials() {
-        if credential.http().is_some_and(|http| !http.preset.files.is_empty()) {
+        let is_in_scope = scope.is_none_or(|scope| scope.contains(&credential.name));
+        if is_in_scope && credential.http().is_some_and(|http| !http.preset.files.is_empty()) {
             let own = exports::from_policy(snapshot, Some(std::slice::from_ref(&credential.name))).files;
             files.extend(own.into_values().map(|(name, text)| (name, text.into())));
         }
     }
-    Ok(files)
+    files
 }

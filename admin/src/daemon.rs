@@ -6,8 +6,11 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use garita_gate::{Entrypoint, Gate, SessionHandle, Snapshot};
+use garita_gate::{Entrypoint, Gate, Machine, SessionHandle, Snapshot};
 use garita_policy::Name;
+use tokio::net::UnixStream;
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 
 use crate::protocol::{Exports, ReviewScope};
 
@@ -22,6 +25,8 @@ pub trait Daemon: Send + Sync + 'static {
     fn exports(&self, snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports;
     /// Serves a session's listener. A session with no `link` to a network of its own shares the host's ports.
     fn serve_session(&self, listener: TcpListener, entrypoint: Entrypoint, link: Option<OwnedFd>) -> io::Result<()>;
+    /// Serves the link to a machine's relay. The task gives the reason for which that has ended.
+    fn serve_relay(&self, machine: Arc<Machine>, socket: UnixStream, is_ready: Arc<Notify>) -> JoinHandle<String>;
     /// Notes which process may ask for review cards in the session's name.
     fn note_launcher(&self, launcher: u32, session: SessionHandle);
     /// Blocks, as does the next.

@@ -62,6 +62,15 @@ pub enum Request {
         #[serde(default)]
         has_short_bundle: bool,
     },
+    /// Lends these to the machine that `command` reaches. The connection gives up its authority for that.
+    Attach {
+        command: String,
+        credentials: Vec<Name>,
+        logins: Vec<LoginFile>,
+    },
+    /// After the reply `Ready` the client passes a socket that leads to that machine's relay. A row says that the
+    /// relay takes commands, and the answer why the link has ended.
+    Link,
     /// Pins the keys of a known_hosts file, and forgets those of a host. Gives how many of each.
     TrustHosts {
         lines: String,
@@ -128,6 +137,9 @@ pub struct Status {
     pub proxy: Option<SocketAddr>,
     pub admin: Option<SocketAddr>,
     pub version: Option<String>,
+    /// It is a relay that answers, on a machine that is attached to another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_relay: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -176,6 +188,9 @@ pub struct Prepared {
     pub shares_logins: bool,
     /// By the agent's command.
     pub login_placeholders: BTreeMap<String, Placeholders>,
+    /// On an attached machine: the text of each lent login's file, with placeholders.
+    #[serde(default)]
+    pub lent_logins: BTreeMap<String, String>,
     /// Whether the policy tunnels any host.
     pub has_tunnels: bool,
     /// For each of the texts, whether it holds a stored secret.

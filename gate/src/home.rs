@@ -60,6 +60,11 @@ impl Home {
         self.0.join("revoked")
     }
 
+    /// Exists on a machine that has been attached to another.
+    pub fn relay_id(&self) -> PathBuf {
+        self.0.join("relay-id")
+    }
+
     pub fn daemon_log(&self) -> PathBuf {
         self.0.join("daemon.log")
     }

@@ -30,6 +30,8 @@ pub(crate) struct Format {
     pub lock_notes: &'static [&'static str],
     /// Top-level entries that hold the logins of other services. A session has the real ones, and may renew them.
     pub other_logins: &'static [&'static str],
+    /// What the agent needs beside its tokens, and is no secret. Only these go to another machine.
+    pub harmless: &'static [&'static str],
     /// Empties the file of the previous login, and adds what only a new one has. It gets the endpoint's answer.
     pub begin_login: fn(file: &mut Value, answer: &Value),
     /// Stores what the agent keeps of an answer beside the tokens and their expiry.
@@ -59,6 +61,15 @@ static CLAUDE: Format = Format {
     write_lock: Some(LockName::Folder(".storage-write.lock")),
     lock_notes: &[".oauth_refresh.lock.owner"],
     other_logins: &["mcpOAuth", "designOauth", "pluginSecrets"],
+    harmless: &[
+        "/claudeAiOauth/expiresAt",
+        "/claudeAiOauth/refreshTokenExpiresAt",
+        "/claudeAiOauth/scopes",
+        "/claudeAiOauth/subscriptionType",
+        "/claudeAiOauth/rateLimitTier",
+        "/claudeAiOauth/accountUuid",
+        "/claudeAiOauth/organizationUuid",
+    ],
     begin_login: |file, answer| {
         file["claudeAiOauth"] = json!({"subscriptionType": null, "rateLimitTier": null});
         for (field, source) in [("accountUuid", "account"), ("organizationUuid", "organization")] {
@@ -87,6 +98,7 @@ static CODEX: Format = Format {
     write_lock: Some(LockName::File("auth.json.lock")),
     lock_notes: &[],
     other_logins: &[],
+    harmless: &["/auth_mode", "/last_refresh", "/tokens/account_id"],
     begin_login: |file, answer| {
         let claims = answer["id_token"].as_str().and_then(jwt::claims).unwrap_or_default();
         let account = &claims["https://api.openai.com/auth"]["chatgpt_account_id"];
@@ -108,6 +120,7 @@ static GEMINI: Format = Format {
     write_lock: None,
     lock_notes: &[],
     other_logins: &[],
+    harmless: &["/expiry_date", "/scope", "/token_type"],
     begin_login: |file, answer| *file = json!({"scope": answer["scope"], "token_type": "Bearer"}),
     note_answer: |_, _, _| {},
 };

@@ -15,10 +15,12 @@ mod settings_key;
 mod file;
 
 mod hand_back;
+mod lend;
 
 pub use error::Error;
 pub use file::{LoginFile, Update};
 pub use hand_back::HandedBack;
+pub use lend::Adopted;
 pub use login::{Login, Placeholders, Tokens};
 pub use settings_key::{key_in_settings, read_settings, swap_key};
 pub use token_call::TokenCall;

@@ -163,6 +163,21 @@ pub fn passwd_home() -> Option<PathBuf> {
     Some(OsStr::from_bytes(folder.to_bytes()).into())
 }
 
+/// Makes glibc look users and hosts up only in the ways that it has built in. A static binary must call this first, or
+/// it would load the modules that `nsswitch.conf` names, and crash in those of another version of glibc.
+pub fn use_built_in_lookups() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+        }
+        for (database, services) in [(c"passwd", c"files"), (c"group", c"files"), (c"hosts", c"files dns")] {
+            // SAFETY: both strings end in NUL, and last for ever.
+            unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+        }
+    }
+}
+
 /// Hands freed memory back to the system. glibc otherwise keeps all that lies below something in use.
 pub fn release_free_memory() {
     #[cfg(target_env = "gnu")]

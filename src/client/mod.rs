@@ -3,6 +3,7 @@
 pub mod daemon;
 mod passphrase;
 pub mod passphrase_files;
+pub mod relay;
 
 use std::path::PathBuf;
 
@@ -64,6 +65,9 @@ impl Client {
 
     /// Connects to an unlocked daemon. It takes the passphrase only if the vault is locked.
     pub fn connect_unlocked(&self) -> Result<Control> {
+        if let Some(relay) = self.find_relay()? {
+            return Ok(relay);
+        }
         if let Some(daemon) = self.find_unlocked_daemon()? {
             return Ok(daemon.control);
         }
@@ -107,6 +111,7 @@ impl Client {
     /// For the commands with which a new user may begin.
     pub fn create_vault_if_missing(&self) -> Result<()> {
         if !self.has_vault() {
+            self.ensure_not_far()?;
             self.create_vault()?;
         }
         Ok(())
@@ -114,6 +119,7 @@ impl Client {
 
     /// Starts the daemon if need be, and presents the passphrase. One that was mistyped is asked for again.
     fn unlock(&self, prompt: &str, need: Passphrase) -> Result<Control> {
+        self.ensure_not_far()?;
         ensure!(
             self.has_vault(),
             "there is no vault in {} yet; `garita add` or `garita init` creates one",

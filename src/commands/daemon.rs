@@ -12,10 +12,13 @@ use crate::console::{self, say};
 pub fn status(client: &Client, format: Format) -> Result<()> {
     let status = match daemon::find_any_version(&client.home)? {
         Some(daemon) => daemon.status,
-        None => Status { state: State::Stopped, pid: None, proxy: None, admin: None, version: None },
+        None => Status { state: State::Stopped, pid: None, proxy: None, admin: None, version: None, is_relay: false },
     };
     if format.json {
         console::json(&status)?;
+    } else if let Status { is_relay: true, state, pid: Some(pid), proxy: Some(proxy), .. } = status {
+        let state = if state == State::Unlocked { "attached" } else { "the link is down, or the vault is locked" };
+        say!("{state}\nrelay  {pid}\nproxy  http://{proxy}")?;
     } else if let Status { state, pid: Some(pid), proxy: Some(proxy), admin: Some(admin), .. } = status {
         let state = if state == State::Unlocked { "unlocked" } else { "locked" };
         say!("{state}\npid    {pid}\nproxy  http://{proxy}\nadmin  http://localhost:{}", admin.port())?;

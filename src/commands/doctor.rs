@@ -17,6 +17,11 @@ use crate::paths::find_program;
 const APPARMOR_PROFILE: &str = include_str!("../../packaging/apparmor-profile");
 
 pub fn doctor(client: &Client) -> Result<ExitCode> {
+    if client.is_far() {
+        // The desktop, the vault and the log are on the other machine.
+        let passed = [report("Relay", check_relay(client))?, report("Confinement", check_confinement())?];
+        return Ok(if passed.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+    }
     let passed = [
         report("Daemon", check_daemon(client))?,
         report("Confinement", check_confinement())?,
@@ -43,6 +48,12 @@ fn report(name: &str, result: Result<String>) -> Result<bool> {
         Err(problem) => say!("{BAD}✗{BAD:#} {BOLD}{name:14}{BOLD:#}{problem:#}")?,
     }
     Ok(result.is_ok())
+}
+
+fn check_relay(client: &Client) -> Result<String> {
+    let request = garita_admin::protocol::Request::Prepare { scope: None, texts: Vec::new() };
+    client.connect_unlocked()?.call::<serde::de::IgnoredAny>(&request)?;
+    Ok("attached to another machine, whose vault is unlocked".into())
 }
 
 fn check_daemon(client: &Client) -> Result<String> {

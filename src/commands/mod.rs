@@ -1,5 +1,6 @@
-//! One module for each command, or for a few related ones. `run`, `serve`, `mcp` and `drill` live outside.
+//! One module for each command, or for a few related ones. `run`, `serve`, `relay`, `mcp` and `drill` live outside.
 
+pub mod attach;
 pub mod audit;
 pub mod backup;
 pub mod cards;

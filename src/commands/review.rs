@@ -67,7 +67,10 @@ fn keep(client: &Client, reviews: &Reviews, paths: &[PathBuf]) -> Result<()> {
         reviews.store.note_shown(review)?;
     }
     ensure!(!has_changed, "this has changed since you last saw it; if you want it as it is now, run the command again");
-    client.authenticate()?;
+    // An attached machine has no passphrase to check. A confined session cannot run this command there either.
+    if !client.is_far() {
+        client.authenticate()?;
+    }
     for review in &chosen {
         say!("{}", visible(&reviews.keep(review)?))?;
     }

@@ -16,6 +16,7 @@ pub fn env(client: &Client) -> Result<()> {
     let mut prepared: Prepared = control.call(&Request::Prepare { scope: None, texts: values })?;
     let status: Status = control.call(&Request::Status)?;
     let proxy = status.proxy.context("the daemon has no address")?;
+    run::lent_logins::adopt(&prepared, false)?;
 
     for (name, holds_secret) in names.iter().zip(prepared.holds_secret) {
         if holds_secret && is_safe_in_shell(name) {

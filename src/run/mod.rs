@@ -6,6 +6,7 @@ mod desktop;
 mod environment;
 mod home;
 mod layout;
+pub mod lent_logins;
 mod logins;
 mod own_keys;
 mod plain_options;
@@ -75,12 +76,18 @@ pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
         std::thread::spawn(|| LazyLock::force(&TOKEN_PREFIXES));
         std::thread::spawn(|| LazyLock::force(&AGENTS));
     }
-    client.create_vault_if_missing()?;
-    let mut control = client.authenticate_if_possible()?;
+    let mut control = match client.find_relay()? {
+        Some(relay) => relay,
+        None => {
+            client.create_vault_if_missing()?;
+            client.authenticate_if_possible()?
+        }
+    };
     // This process lives as long as the agent, so it keeps no passphrase.
     client.passphrase.forget();
     let (names, texts): (Vec<_>, _) = inherited().unzip();
     let prepared: Prepared = control.call(&Request::Prepare { scope: scope(&options), texts })?;
+    lent_logins::adopt(&prepared, layout.is_some())?;
     let with_secrets = names.into_iter().zip(&prepared.holds_secret).filter(|(_, holds)| **holds);
     let with_secrets = with_secrets.map(|(name, _)| name).collect();
 

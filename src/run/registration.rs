@@ -10,14 +10,15 @@ use std::time::Duration;
 use anyhow::Result;
 use garita_admin::client::Control;
 use garita_admin::protocol::{Finished, Request};
+use garita_policy::Refusal;
 use garita_sandbox::{NetworkLink, NetworkOrder};
 
 use crate::client::Client;
+use crate::stand_in;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 /// The daemon syncs the log first, and the disk may be busy.
 const HEAD_PATIENCE: Duration = Duration::from_secs(10);
-const NO_DAEMON: &str = r#"{"error":"locked","message":"Garita is not running. Ask the user to run `garita unlock`.","retry":false,"operation":null}"#;
 
 pub struct Registration {
     /// Dropped when the session's process has ended.
@@ -36,6 +37,7 @@ pub struct Sockets {
 impl Registration {
     pub fn start(mut control: Control, client: Client, launch: Request, sockets: Sockets) -> Result<Self> {
         register(&mut control, &launch, &sockets)?;
+        let refusal = if client.is_far() { stand_in::link_is_down() } else { stand_in::no_daemon() };
         let (running, is_running) = channel();
         let (finished_sender, finished) = channel();
         std::thread::spawn(move || {
@@ -50,7 +52,7 @@ impl Registration {
                 }
                 registered = register_with_next_daemon(&client, &launch, &sockets);
                 if registered.is_none() {
-                    refuse_waiting(&sockets.listener);
+                    refuse_waiting(&sockets.listener, &refusal);
                     if let Some(link) = &sockets.link {
                         stand_in_for_daemon(link);
                     }
@@ -89,13 +91,9 @@ fn stand_in_for_daemon(link: &NetworkLink) {
 }
 
 /// Without this, clients would hang in the listener's queue. The daemon has left it non-blocking.
-fn refuse_waiting(listener: &TcpListener) {
+fn refuse_waiting(listener: &TcpListener, refusal: &Refusal) {
     for mut client in listener.incoming().take(1000).map_while(Result::ok) {
         let _ = client.set_nonblocking(true).and_then(|()| client.read(&mut [0; 8192]));
-        let length = NO_DAEMON.len();
-        let _ = write!(
-            client,
-            "HTTP/1.1 403 Forbidden\r\ngarita-error: locked\r\ncontent-length: {length}\r\nconnection: close\r\n\r\n{NO_DAEMON}"
-        );
+        let _ = client.write_all(stand_in::http_refusal(refusal).as_bytes());
     }
 }

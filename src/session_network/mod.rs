@@ -2,7 +2,7 @@
 //! those that failed, and tells the warden which of the host's ports are open.
 
 mod port_cards;
-mod unserved;
+pub mod unserved;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -136,7 +136,9 @@ impl SessionNetwork {
         let policy = &snapshot.policy;
         let listed = &BTreeSet::from_iter(policy.sandbox.host_ports.iter().copied()) - &own_ports;
         send_if_new(link, &mut self.sent_listed, listed, NetworkOrder::ListedPorts);
-        send_if_new(link, &mut self.sent_policy, policy.version.clone(), |_| named_hosts(policy));
+        send_if_new(link, &mut self.sent_policy, policy.version.clone(), |_| {
+            NetworkOrder::NamedHosts(named_hosts(policy))
+        });
     }
 }
 
@@ -151,13 +153,14 @@ fn send_if_new<T: Clone + PartialEq>(
     }
 }
 
-fn named_hosts(policy: &Policy) -> NetworkOrder {
+/// The host patterns that have a port or are an address.
+pub fn named_hosts(policy: &Policy) -> Vec<String> {
     let is_address = |pattern: &HostPattern| pattern.exact().is_some_and(|host| host.ip().is_some());
     let patterns = policy.host_patterns().filter(|pattern| pattern.port.is_some() || is_address(pattern));
-    NetworkOrder::NamedHosts(patterns.map(|pattern| pattern.to_string()).collect())
+    patterns.map(|pattern| pattern.to_string()).collect()
 }
 
-fn into_stream(connection: OwnedFd) -> io::Result<TcpStream> {
+pub fn into_stream(connection: OwnedFd) -> io::Result<TcpStream> {
     let connection = std::net::TcpStream::from(connection);
     connection.set_nonblocking(true)?;
     TcpStream::from_std(connection)

@@ -13,16 +13,18 @@ const MAX_EXPLAINED: usize = 256;
 const PAUSE_WHEN_FULL: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Cause {
+pub enum Cause {
     Udp,
     UnknownProtocol,
     PortNotRedirected,
     HostPort,
+    /// A port of an attached machine's own.
+    FarHostPort,
     OwnPort,
 }
 
-/// Of one session.
-pub(super) struct Unserved {
+/// Of one session, or of one attached machine.
+pub struct Unserved {
     gate: Arc<Gate>,
     explained: Mutex<Explained>,
 }
@@ -81,6 +83,9 @@ impl Cause {
                 "This port of your machine is closed to the session. Approve its card, or list it in \
                  `sandbox.host_ports`."
             }
+            Self::FarHostPort => {
+                "This port of the attached machine is closed to the session. List it in `sandbox.host_ports`."
+            }
             Self::OwnPort => "Garita's own ports are never reachable from a session.",
         }
     }
@@ -91,7 +96,7 @@ impl Cause {
             Self::Udp => target.port != 443,
             // It has a card.
             Self::HostPort => false,
-            Self::UnknownProtocol | Self::PortNotRedirected | Self::OwnPort => true,
+            Self::UnknownProtocol | Self::PortNotRedirected | Self::FarHostPort | Self::OwnPort => true,
         }
     }
 }

@@ -51,6 +51,8 @@ mod push_cards;
 mod real_paths;
 mod refusal_records;
 mod refusals;
+mod relay;
+mod relay_hostile;
 mod report;
 mod review;
 mod review_cards;

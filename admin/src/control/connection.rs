@@ -7,12 +7,14 @@ use std::sync::Arc;
 use garita_gate::{
     Authority, CardKind, Change, Filter, Gate, Launch, PolicyChange, Reader, Roots, SessionHandle, Snapshot,
 };
+use garita_gate::{Lending, Machine};
 use garita_policy::{AgentLogins, Name, Secret};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::runtime::Handle;
 use zeroize::Zeroizing;
 
+use super::attach::serve_link;
 use super::launch::{login_placeholders, start_session};
 use crate::daemon::Daemon;
 use crate::edits;
@@ -37,13 +39,15 @@ pub(super) struct Connection<'a> {
     authority: Option<Authority>,
     /// The session that this connection launched.
     launched: Option<SessionHandle>,
+    /// The machine that this connection has attached.
+    machine: Option<Arc<Machine>>,
 }
 
 impl<'a> Connection<'a> {
     pub fn new(stream: &'a UnixStream, peer_pid: u32, daemon: Arc<dyn Daemon>, runtime: Handle) -> Self {
         let output = BufWriter::with_capacity(64 << 10, stream);
         let gate = daemon.gate().clone();
-        Self { stream, output, peer_pid, daemon, gate, runtime, authority: None, launched: None }
+        Self { stream, output, peer_pid, daemon, gate, runtime, authority: None, launched: None, machine: None }
     }
 
     pub fn serve(mut self) -> io::Result<()> {
@@ -99,6 +103,8 @@ impl<'a> Connection<'a> {
                     has_short_bundle,
                     netlink: None,
                 }),
+            Request::Attach { command, credentials, logins } => self.attach(Lending { command, credentials, logins }),
+            Request::Link => self.link(),
             Request::TrustHosts { lines, forget } => {
                 done(edits::trust_hosts(&gate, &lines, forget.as_deref(), self.authority()?)?)
             }
@@ -160,6 +166,7 @@ impl<'a> Connection<'a> {
             proxy: Some(self.daemon.proxy_address()),
             admin: Some(self.daemon.admin_address()),
             version: Some(VERSION.into()),
+            is_relay: false,
         }
     }
 
@@ -208,6 +215,7 @@ impl<'a> Connection<'a> {
             sandbox: snapshot.policy.sandbox.clone(),
             shares_logins: snapshot.policy.agent_logins == AgentLogins::Shared,
             login_placeholders: login_placeholders(&snapshot.policy),
+            lent_logins: Default::default(),
             own_ports: self.gate.own_ports.list(),
             has_tunnels: snapshot.policy.has_tunnels,
             holds_secret: texts.iter().map(|text| snapshot.finds_secret_in(text)).collect(),
@@ -222,6 +230,28 @@ impl<'a> Connection<'a> {
         let authority = self.authority.take();
         self.launched = start_session(&*self.daemon, launch, descriptors, authority.as_ref())?;
         done(self.launched.as_ref().map(SessionHandle::id))
+    }
+
+    fn attach(&mut self, lending: Lending) -> Answer {
+        // `attach` runs for days, and needs no authority to make the link again.
+        let authority = self.authority.take().ok_or(Failure::NeedsPassphrase)?;
+        self.machine = Some(self.gate.attach(lending, &authority)?);
+        done(())
+    }
+
+    fn link(&mut self) -> Answer {
+        let machine = self.machine.clone().ok_or(Failure::NeedsPassphrase)?;
+        self.send(&Reply::Ready)?;
+        self.output.flush()?;
+        let socket = garita_fdpass::receive(self.stream, &mut [0])?.pop();
+        let socket = socket.ok_or_else(|| Failure::other("no socket came with the link"))?;
+        let daemon = self.daemon.clone();
+        let runtime = self.runtime.clone();
+        done(runtime.block_on(serve_link(&*daemon, machine, socket, self.peer_pid, || {
+            // If `attach` has gone, the link ends anyway.
+            let _ = self.send_rows([()]);
+            let _ = self.output.flush();
+        }))?)
     }
 
     fn finish(&mut self) -> Answer {

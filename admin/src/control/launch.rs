@@ -12,7 +12,8 @@ use garita_policy::{LoginPart, Policy};
 use crate::daemon::Daemon;
 use crate::failure::Failure;
 
-pub(super) fn login_placeholders(policy: &Policy) -> BTreeMap<String, Placeholders> {
+/// By the agent's command.
+pub fn login_placeholders(policy: &Policy) -> BTreeMap<String, Placeholders> {
     let mut by_agent = BTreeMap::<String, Placeholders>::new();
     for credential in policy.logins() {
         let Some(source) = credential.login else { continue };

@@ -4,6 +4,7 @@
 
 mod cards;
 mod daemon;
+pub mod far;
 pub mod git;
 pub mod model;
 mod origin;

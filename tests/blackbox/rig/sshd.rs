@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 
 use super::{Job, Rig, Run, free_port, wait_until};
 
-const TTY_GROUP: u32 = 5;
+pub(super) const TTY_GROUP: u32 = 5;
 
 pub struct Sshd {
     pub port: u16,
