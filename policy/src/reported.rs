@@ -28,6 +28,8 @@ pub struct ReportedSession {
     /// The processes above its root. It starts revoked if one of them is.
     pub ancestors: Vec<ReportedId>,
     pub root: ReportedProcess,
+    /// The name of the folder in which it was launched.
+    pub project: Option<String>,
     pub confined: bool,
     /// The credentials that it wants, where that is not all that the machine has been lent.
     pub scope: Option<Vec<Name>>,

@@ -85,12 +85,12 @@ impl Connection {
                 self.shell = session_root(&ancestors).map(|root| root.process);
                 done(prepared)
             }
-            Request::Launch { pid, name, scope, confined, logins, has_short_bundle, .. } => {
+            Request::Launch { pid, name, folder, scope, confined, logins, has_short_bundle, .. } => {
                 let root = Process::of(pid).context("cannot start the session: its process is gone")?;
                 // Only a session with mounts of its own is kept from the other agents' logins.
                 let agents = logins.into_iter().map(|file| file.agent);
                 let logins = (confined && cfg!(target_os = "linux")).then(|| agents.collect());
-                self.launch(Launch { root, name, confined, scope, logins, has_short_bundle })?;
+                self.launch(Launch { root, name, folder, confined, scope, logins, has_short_bundle })?;
                 done(())
             }
             Request::Finish => {

@@ -1,6 +1,7 @@
 //! Reports this machine's sessions to the daemon, each for as long as its process runs.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use garita_caller::{Process, Relative, session_root};
@@ -18,6 +19,7 @@ const MAX_ANCESTORS: usize = 64;
 pub(super) struct Launch {
     pub root: Process,
     pub name: String,
+    pub folder: Option<PathBuf>,
     pub confined: bool,
     pub scope: Option<Vec<Name>>,
     pub logins: Option<Vec<String>>,
@@ -25,7 +27,7 @@ pub(super) struct Launch {
 }
 
 pub(super) async fn launch(relay: &Arc<Relay>, launch: Launch) -> Result<Session, Refusal> {
-    let Launch { root, name, confined, scope, logins, has_short_bundle } = launch;
+    let Launch { root, name, folder, confined, scope, logins, has_short_bundle } = launch;
     let mut sessions = relay.sessions.lock().await;
     // It came to the shared port while it had no relay, or its launcher has lost a connection.
     if let Some(session) = sessions.get(&root) {
@@ -35,6 +37,7 @@ pub(super) async fn launch(relay: &Arc<Relay>, launch: Launch) -> Result<Session
         id: relay.id_of(root),
         ancestors: Vec::new(),
         root: ReportedProcess { pid: root.pid, path: name },
+        project: folder.and_then(|folder| Some(folder.file_name()?.to_string_lossy().into_owned())),
         confined,
         scope,
         logins,
@@ -58,6 +61,7 @@ pub(super) async fn around(relay: &Arc<Relay>, ancestors: &[Relative]) -> Result
         id: relay.id_of(root.process),
         ancestors: ancestors.iter().rev().take(MAX_ANCESTORS).map(|relative| relay.id_of(relative.process)).collect(),
         root: describe(root),
+        project: None,
         confined: false,
         scope: None,
         logins: None,

@@ -43,6 +43,7 @@ fn run_env_ssh_signing_and_mcp_work_over_there_with_only_what_is_lent() {
         assert_eq!(output.words(), [&mask(), "[]", "policy", "same", "G"], "{}", output.stderr);
         assert_eq!(cards.len(), 1, "{cards:#?}");
         assert_eq!(cards[0]["opens"], json!(["box", "deploy", "signing"]));
+        assert_eq!(cards[0]["session_name"], "bash in project on `bash connect` (reported)");
         assert_eq!(cards[0]["machine"], "bash connect");
         assert_has(text(&cards[0]["caller"]), &["on `bash connect`, reported and not verified", "via /usr/bin/curl"]);
     }

@@ -39,6 +39,7 @@ impl HostileRelay {
             id: ReportedId([number; 16]),
             ancestors: Vec::new(),
             root: ReportedProcess { pid: std::process::id(), path: format!("/bin/bash\x1b[2J\n{}", "x".repeat(5000)) },
+            project: Some("shop\r".repeat(500)),
             confined: true,
             scope: Some(vec!["deploy".parse().unwrap(), "unlent".parse().unwrap()]),
             logins: Some(vec!["claude".into()]),
@@ -84,8 +85,9 @@ fn what_a_relay_reports_earns_it_nothing_and_its_sessions_share_one_allowance() 
     assert_eq!(card["opens"], serde_json::json!(["deploy"]));
     assert_eq!(card["confined"], false);
     assert_eq!(card["signature"], "unsigned");
-    let caller = text(&card["caller"]);
-    assert!(caller.len() < 500 && !caller.contains(['\x1b', '\n']), "{caller}");
+    for shown in [text(&card["caller"]), text(&card["session_name"])] {
+        assert!(shown.len() < 500 && !shown.contains(['\x1b', '\n', '\r']), "{shown}");
+    }
     assert_has(rig.sh("garita pending").ok(), &["NOT VERIFIED"]);
     assert!(rig.rows("garita sessions --json").iter().all(|session| session["fingerprint"].is_null()));
 

@@ -181,8 +181,8 @@ impl AgentProcess {
 
     pub fn name_as(&self, program: &str) -> String {
         let name = session_name(program, self.options.folder.as_deref());
-        match self.machine() {
-            Some(machine) => format!("{name} on `{}`", garita_policy::text::visible(&machine)),
+        match &self.options.far {
+            Some(far) => name + &far.place(),
             None => name,
         }
     }

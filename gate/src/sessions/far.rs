@@ -32,11 +32,16 @@ impl Sessions {
         }
         // It is not `confined`, no click approves for it, and it has neither a desktop nor keys of its own.
         let options = SessionOptions {
-            name: report.root.to_string(),
+            name: report.root.path.clone(),
             scope: Some(scope),
             logins,
             has_short_bundle: report.has_short_bundle,
-            far: Some(FarOrigin { machine: machine.clone(), root: report.root, confined: report.confined }),
+            far: Some(FarOrigin {
+                machine: machine.clone(),
+                root: report.root,
+                project: report.project,
+                confined: report.confined,
+            }),
             ..SessionOptions::default()
         };
         Ok(SessionHandle(self.add_far(report.id, &report.ancestors, options)?))

@@ -15,6 +15,7 @@ use crate::journal::LogBudget;
 pub(crate) const MAX_DETAIL_BYTES: usize = 64 << 20;
 
 const MAX_COMMAND_CHARACTERS: usize = 120;
+const MAX_PROJECT_CHARACTERS: usize = 40;
 /// Each session writes to the log and may raise a card, so starting one costs time that the machine earns back.
 const START_COST: Duration = Duration::from_secs(5);
 /// Enough for every session to come back twice in quick succession.
@@ -41,6 +42,7 @@ pub struct Machine {
 pub(crate) struct FarOrigin {
     pub machine: Arc<Machine>,
     pub root: ReportedProcess,
+    pub project: Option<String>,
     pub confined: bool,
 }
 
@@ -83,6 +85,15 @@ impl Machine {
 }
 
 impl FarOrigin {
+    /// What follows the program in the session's name.
+    pub fn place(&self) -> String {
+        let machine = format!(" on `{}` (reported)", self.machine.label());
+        match &self.project {
+            Some(project) => format!(" in {}{machine}", text::clipped(&text::visible(project), MAX_PROJECT_CHARACTERS)),
+            None => machine,
+        }
+    }
+
     /// The relay's own words come last, so that they cannot pass for Garita's.
     pub fn label(&self) -> String {
         let confinement = if self.confined { "confined" } else { "unconfined" };
