@@ -200,7 +200,7 @@ fn a_lent_login_works_with_placeholders_and_a_new_one_takes_a_card() {
     );
 
     let client_id = &garita_policy::presets::AGENTS[0].login.as_ref().unwrap().client_id;
-    let body = json!({"grant_type": "authorization_code", "code": "a-code", "client_id": client_id});
+    let body = json!({"grant_type": "authorization_code", "code": "granted", "client_id": client_id});
     let log_in = format!("curl -sS -d '{body}' https://platform.claude.com/v1/oauth/token");
     let denied = far.session("--unconfined", &log_in).start();
     assert_eq!(rig.deny()["kind"], "call");
