@@ -57,7 +57,9 @@ pub use journal::{Journal, Notice};
 pub use own_ports::{OwnPort, OwnPorts};
 pub use permit::{BodyDigest, Cancellation, IssuedKeys, Minted, Permit, Route, TokenRequest, WireSecret};
 pub use scrub::{LiveMasks, Masks, Scrubber};
-pub use secrets::{Authority, Change, CredentialInfo, KindOfCredential, PolicyChange, Roots, Secrets, Snapshot};
+pub use secrets::{
+    Authority, Change, CredentialInfo, KindOfCredential, PasskeyChange, PolicyChange, Roots, Secrets, Snapshot,
+};
 pub use secrets::{check_new_passphrase, create};
 pub use sessions::{Client, Desktop, Entrypoint, HeldBytes, Launch, SessionHandle, SessionInfo, Sessions};
 pub use sessions::{Lending, Machine};

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use crate::layout::{Node, line_start};
+use crate::text::clean;
+
 #[derive(Debug, thiserror::Error)]
 pub struct PolicyError {
     problem: String,
@@ -19,9 +22,57 @@ impl PolicyError {
         Self { problem: problem.into(), location: None }
     }
 
+    /// A mistake in a text that reads as YAML. `path` is the keys and indexes that lead to it.
+    pub fn at(text: &str, path: &[&str], problem: impl Into<String>) -> Self {
+        let text = clean(text);
+        let start = Node::parse(&text).and_then(|root| Some(root.nearest(path)?.span.start));
+        let location = start.map(|start| Location {
+            line: text[..start].matches('\n').count() + 1,
+            column: text[line_start(&text, start)..start].chars().count() + 1,
+        });
+        Self { problem: problem.into(), location }
+    }
+
+    /// Counted from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.location.as_ref().map(|location| location.line)
+    }
+
     /// For an error in a text that the person has never seen, where a line would mean nothing to them.
     pub(crate) fn without_location(self) -> Self {
         Self::new(self.problem)
+    }
+}
+
+/// What is wrong with one credential's entry.
+#[derive(Debug)]
+pub(crate) struct Problem {
+    /// The keys and indexes within the entry that lead to the mistake. It is empty if the whole entry is at fault.
+    path: Vec<String>,
+    text: String,
+}
+
+impl Problem {
+    pub fn at(path: &[&str], text: impl Into<String>) -> Self {
+        Self { path: path.iter().map(ToString::to_string).collect(), text: text.into() }
+    }
+
+    pub fn in_credential(self, name: &str, policy_text: &str) -> PolicyError {
+        let mut path = vec!["credentials", name];
+        path.extend(self.path.iter().map(String::as_str));
+        PolicyError::at(policy_text, &path, format!("credentials.{name}: {}", self.text))
+    }
+}
+
+impl From<String> for Problem {
+    fn from(text: String) -> Self {
+        Self::at(&[], text)
+    }
+}
+
+impl From<&str> for Problem {
+    fn from(text: &str) -> Self {
+        Self::at(&[], text)
     }
 }
 

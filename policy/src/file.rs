@@ -1,11 +1,12 @@
 //! The policy as it is written in YAML.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use crate::error::PolicyError;
+use crate::error::{PolicyError, Problem};
 use crate::host::HostPattern;
 pub use crate::keywords::MintKind;
 use crate::keywords::{AgentLogins, Approve, Click, Other, Sign, Unsigned};
@@ -61,6 +62,7 @@ pub struct CredentialEntry {
     /// Each kind of credential has its own form for these.
     pub allow: List<String>,
     pub deny: List<Rule>,
+    pub deny_except: List<Rule>,
     pub rate: Option<Rate>,
     pub mint: Option<Mint>,
     pub from: Option<Vec<String>>,
@@ -69,8 +71,19 @@ pub struct CredentialEntry {
 }
 
 impl CredentialEntry {
-    pub(crate) fn rules(&self) -> impl Iterator<Item = &Rule> {
-        self.only.iter().flat_map(|only| only.iter()).chain(self.ask.iter()).chain(self.deny.iter())
+    /// Each list of rules for HTTP requests, with its key.
+    pub(crate) fn rule_lists(&self) -> [(&'static str, &[Rule]); 4] {
+        let only = self.only.as_deref().unwrap_or_default();
+        [("only", only), ("ask", &self.ask), ("deny", &self.deny), ("deny_except", &self.deny_except)]
+    }
+
+    /// Each kind of credential has `allow` rules of its own form.
+    pub(crate) fn parse_allow<R: FromStr<Err = String>>(&self) -> Result<Vec<R>, Problem> {
+        let mut rules = Vec::new();
+        for (index, rule) in self.allow.iter().enumerate() {
+            rules.push(rule.trim().parse().map_err(|problem| Problem::at(&["allow", &index.to_string()], problem))?);
+        }
+        Ok(rules)
     }
 
     /// Whether it has a key that makes sense only for an HTTP credential.
@@ -82,7 +95,7 @@ impl CredentialEntry {
             || self.prefix.is_some()
             || self.mint.is_some()
             || self.only.is_some()
-            || self.rules().next().is_some()
+            || self.rule_lists().iter().any(|(_, rules)| !rules.is_empty())
     }
 }
 

@@ -4,8 +4,9 @@
 // Each module imports only those above it in this list.
 mod caller;
 mod command_rule;
-mod error;
+pub mod json_fields;
 mod keys;
+mod layout;
 mod path;
 mod refusal;
 mod reported;
@@ -13,6 +14,7 @@ pub mod text;
 pub mod variables;
 mod yaml;
 
+mod error;
 mod host;
 mod keywords;
 mod secret;
@@ -54,7 +56,7 @@ pub use action::{
 pub use addition::Addition;
 pub use caller::{Caller, CodeFile, Program, Signature};
 pub use command_rule::CommandRule;
-pub use credential::{Credential, CredentialKind, HttpCredential, LoginPart, LoginSource};
+pub use credential::{AwsKeys, Credential, CredentialKind, HttpCredential, LoginPart, LoginSource, SecretProblem};
 pub use error::PolicyError;
 pub use host::{Host, HostPattern, Target};
 pub use keys::{KeyFingerprint, Keys};

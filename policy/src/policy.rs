@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::caller::{CodeFile, Program, Signature};
 use crate::credential::{Credential, CredentialKind};
-use crate::error::PolicyError;
+use crate::error::{PolicyError, Problem};
 use crate::file::{Approvals, Audit, Callers, Hosts, PolicyFile, Sandbox, Upstream};
 use crate::host::{Host, Target};
 use crate::host_map::HostMap;
@@ -75,13 +75,14 @@ impl Policy {
     pub fn parse(text: &str, salt: &Salt) -> Result<Self, PolicyError> {
         let file = PolicyFile::parse(text)?;
         let mut credentials = Credentials::new();
+        let mut owners_of_variables = HashMap::new();
         for (name, entry) in file.credentials.0 {
-            let invalid = |problem| PolicyError::new(format!("credentials.{name}: {problem}"));
+            let invalid = |problem: Problem| problem.in_credential(name.as_str(), text);
             let credential = Credential::new(name.clone(), entry, salt).map_err(invalid)?;
+            check_variables(&credential, &mut owners_of_variables).map_err(invalid)?;
             credentials.insert(name, Arc::new(credential));
         }
-        check_variables(&credentials)?;
-        check_callers(&file.callers)?;
+        check_callers(&file.callers, text)?;
         let logins: Credentials =
             Credential::of_agents_logins(salt).into_iter().map(|login| (login.name.clone(), Arc::new(login))).collect();
         let all = credentials.values().chain(logins.values());
@@ -258,25 +259,26 @@ fn index_hosts(credentials: &Credentials, hosts: &Hosts) -> HostMap<Listing> {
     index
 }
 
-fn check_variables(credentials: &Credentials) -> Result<(), PolicyError> {
-    let mut owners = HashMap::new();
-    for (name, credential) in credentials {
-        for variable in credential.http().iter().flat_map(|http| &http.env) {
-            if let Some(other) = owners.insert(&variable.0, name).filter(|other| *other != name) {
-                let problem = format!("`{other}` and `{name}` both use {}; give one of them another `env`", variable.0);
-                return Err(PolicyError::new(problem));
-            }
+/// `owners` has the variables of the credentials that stand before this one.
+fn check_variables(credential: &Credential, owners: &mut HashMap<String, Name>) -> Result<(), Problem> {
+    let name = &credential.name;
+    for variable in credential.http().iter().flat_map(|http| &http.env) {
+        if let Some(other) = owners.insert(variable.0.clone(), name.clone()).filter(|other| other != name) {
+            let problem = format!("`{other}` and `{name}` both use {}; give one of them another `env`", variable.0);
+            return Err(Problem::at(&["env"], problem));
         }
     }
     Ok(())
 }
 
-fn check_callers(callers: &Callers) -> Result<(), PolicyError> {
-    for entry in &callers.trusted {
+fn check_callers(callers: &Callers, text: &str) -> Result<(), PolicyError> {
+    for (index, entry) in callers.trusted.iter().enumerate() {
         let kinds = [entry.sha256.is_some(), entry.signer.is_some(), entry.team_id.is_some()];
         let has_one_kind = kinds.iter().filter(|is_given| **is_given).count() == 1;
         if !has_one_kind || (entry.script.is_some() && entry.sha256.is_none()) {
-            return Err(PolicyError::new(
+            return Err(PolicyError::at(
+                text,
+                &["callers", "trusted", &index.to_string()],
                 "callers.trusted: an entry is one of `sha256` (with `script` for an interpreter), `signer`, `team_id`",
             ));
         }

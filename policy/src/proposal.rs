@@ -11,7 +11,7 @@ use crate::host::HostPattern;
 use crate::path::readings;
 use crate::placeholder::Salt;
 use crate::policy::{HostClass, Policy};
-use crate::rules::{Case, Match, Rule, Rules};
+use crate::rules::{Match, Rules};
 use crate::verdict::Requester;
 
 /// The new text. A write that it lets through still asks, as any other does.
@@ -20,7 +20,9 @@ pub fn propose(policy: &Policy, action: &HttpAction) -> Result<String, PolicyErr
     let mut text = policy.text.clone();
     if policy.host_class(target) == HostClass::Denied {
         let mut denied = strings(edit::get(&text, "hosts", "deny")?.as_ref());
-        denied.retain(|host| !host.parse::<HostPattern>().is_ok_and(|host| host.matches(target, target.port)));
+        // A pattern with a star denies other hosts too, so it stays.
+        let is_this_host = |pattern: HostPattern| pattern.exact().is_some() && pattern.matches(target, target.port);
+        denied.retain(|host| !host.parse().is_ok_and(is_this_host));
         text = edit::set(&text, "hosts", "deny", Some(denied.into()))?;
     }
 
@@ -57,23 +59,25 @@ fn loosen_credential(
     let before: Mapping = before.and_then(|entry| entry.as_mapping().cloned()).unwrap_or_default();
     let mut entry = before.clone();
 
-    let denies_it =
-        |rule: &String| rule.parse::<Rule>().is_ok_and(|rule| matches(&Rules::new([&rule], Case::Ignored), action));
-    let mut denies = strings(before.get("deny"));
-    if denies.iter().any(denies_it) {
-        denies.retain(|rule| !denies_it(rule));
-        entry.insert("deny".into(), denies.into());
+    // The path is the agent's, and a star in it must not become a wildcard.
+    let path = action.path().replace('*', "%2A");
+    let has_one_host = matches!(&http.hosts[..], [only] if only.exact().as_ref() == Some(&action.target.host));
+    let host = if has_one_host { "" } else { action.target.host.as_str() };
+    let mut add_rule = |key: &str| {
+        let mut rules = strings(before.get(key));
+        rules.push(format!("{} {host}{path}", action.method));
+        entry.insert(key.into(), rules.into());
+    };
+    if matches(&http.deny, action) && !matches(&http.deny_except, action) {
+        add_rule("deny_except");
+    }
+    if is_claimed && http.only.as_ref().is_some_and(|only| !matches(only, action)) {
+        add_rule("only");
     }
     if is_claimed && !http.is_bound_to(&action.target) {
         let mut hosts = credential.destinations();
         hosts.push(authority(action));
         entry.insert("hosts".into(), hosts.into());
-    }
-    if is_claimed && http.only.as_ref().is_some_and(|only| !matches(only, action)) {
-        let mut only = strings(before.get("only"));
-        // The path is the agent's, and a star in it must not become a wildcard.
-        only.push(format!("{} {}", action.method, action.path().replace('*', "%2A")));
-        entry.insert("only".into(), only.into());
     }
     if entry == before { Ok(text.into()) } else { edit::set(text, "credentials", name, Some(entry.into())) }
 }
@@ -146,8 +150,8 @@ hosts:
     #[test]
     fn a_proposal_changes_only_what_stands_in_the_way() {
         assert_eq!(added_lines("a", "PUT", "https://a.example/v2/**?q").unwrap(), "- PUT /v2/%2A%2A");
-        assert_eq!(added_lines("a", "GET", "https://a.example/v1/x").unwrap(), "deny: []");
-        assert_eq!(added_lines("a", "GET", "https://b.example/v1/y").unwrap(), "hosts: - a.example - b.example");
+        assert_eq!(added_lines("a", "GET", "https://a.example/v1/x").unwrap(), "deny_except: - GET /v1/x");
+        assert_eq!(added_lines("a", "GET", "https://b.example/v1/y").unwrap(), "hosts: [a.example, b.example]");
         assert_eq!(added_lines("", "GET", "https://c.example:8443/").unwrap(), "read: - c.example:8443");
         assert_eq!(added_lines("", "PUT", "https://c.example/").unwrap(), "allow: - c.example");
         assert_eq!(added_lines("github", "DELETE", "https://api.github.com/repos/a/b"), None);

@@ -22,6 +22,13 @@ use crate::signing::UserSettings;
 pub fn add(client: &Client, options: Add) -> Result<()> {
     let Add { name, host: hosts, inject, env, approve, service, ssh, sign, key } = options;
     let credential = NewCredential { service, hosts, ssh, sign: sign.then(|| "git".into()), inject, env, approve };
+    let names_its_service = credential.service.is_some();
+    let credential = credential.with_preset_named(&name);
+    if !names_its_service && credential.service.is_some() && !credential.hosts.is_empty() {
+        console::tell(format!(
+            "`{name}` is a preset, so its variables and rules apply. For another API, choose another name."
+        ));
+    }
     // Trial runs report a slip in the flags before the passphrase is asked for, and a clash before the secret is.
     edit::add_credential("", &name, credential.clone())?;
     client.create_vault_if_missing()?;

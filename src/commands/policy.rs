@@ -9,7 +9,7 @@ use garita_admin::client::{Control, Error};
 use garita_admin::protocol::{CredentialInfo, Failure, PolicyChange, PolicyText, Request};
 use garita_gate::Roots;
 use garita_policy::file::MAX_BYTES;
-use garita_policy::{Policy, text};
+use garita_policy::{Policy, PolicyError, text};
 
 use crate::client::Client;
 use crate::console::{self, BAD, DIM, GOOD, say};
@@ -103,10 +103,12 @@ impl Proposal {
     fn parse(text: &str, folder: &Path, sealed_roots: &Roots) -> Result<Self> {
         let policy = Policy::parse(text, &Default::default())?;
         let mut roots = Roots::new();
-        for name in policy.upstream.ca_files.iter() {
+        for (index, name) in policy.upstream.ca_files.iter().enumerate() {
+            let at_its_line =
+                || PolicyError::at(text, &["upstream", "ca_files", &index.to_string()], "upstream.ca_files");
             let pem = match sealed_roots.get(name) {
                 Some(pem) => pem.clone(),
-                None => read_ca_file(&folder.join(expand_home(Path::new(name)))).context("upstream.ca_files")?,
+                None => read_ca_file(&folder.join(expand_home(Path::new(name)))).with_context(at_its_line)?,
             };
             roots.insert(name.clone(), pem);
         }

@@ -37,5 +37,6 @@ pub fn passwd(client: &Client, new_passphrase_file: Option<PathBuf>) -> Result<(
     };
     control.call::<()>(&Request::ChangePassphrase(new_passphrase))?;
     say!("Changed the passphrase. Backups made before now still open with the old one.")?;
+    console::tell("If a passkey unlocked the vault, it does so again once you allow that on the admin page.");
     Ok(())
 }

@@ -248,7 +248,7 @@ fn the_log_is_filtered_and_a_refusal_leads_to_the_smallest_change() {
         browser.run(&format!("await fill('{filter}', ''); {}", shows("cba")));
     }
     browser.run(&format!("await page.getByLabel('Result').selectOption('refused'); {}", shows("b")));
-    browser.run("await click('Allow…'); await sees('+    - GET /v2/b')");
+    browser.run("await click('Allow…'); await sees('\"GET /v2/b\"]')");
     browser.prove("Apply");
     assert_eq!(rig.agent("call https://api.example/v2/b; call https://api.example/v2/c").words(), ["200", "policy"]);
     browser.run("await page.evaluate(() => document.activeElement.blur()); await sees('/v2/c')");

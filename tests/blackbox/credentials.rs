@@ -103,7 +103,8 @@ fn verified_claims(rig: &Rig, jwt: &str) -> Value {
 #[test]
 fn a_github_app_and_a_google_service_account_sign_for_their_tokens() {
     let answer = |_: &Seen| reply(201, &[], r#"{"token": "minted-token", "access_token": "minted-token"}"#);
-    let rig = Rig::serving(&policy("mint: {kind: github_app, app_id: 7, installation_id: 42}"), answer);
+    let rig = Rig::serving("", answer);
+    rig.apply(&policy("mint: {kind: github_app, app_id: 7, installation_id: 42}"));
     rig.sh("openssl genrsa -traditional -out $ROOT/key.pem 2048; garita $KEY secret set deploy <$ROOT/key.pem").ok();
     assert_eq!(rig.agent("call https://api.example/").ok(), "201");
     let request = rig.origin.seen().remove(0);

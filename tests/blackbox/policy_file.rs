@@ -43,3 +43,42 @@ fn apply_names_the_credentials_that_have_no_secret_yet() {
     let output = rig.sh("garita $KEY policy apply --yes $ROOT/next.yaml");
     assert!(output.ok().ends_with("Applied.\nsearch has no secret yet: garita secret set search"), "{}", output.stdout);
 }
+
+#[test]
+fn each_mistake_names_its_line() {
+    let rig = Rig::idle();
+    let start = "# año\ncredentials:\n  first: {hosts: a.example, env: TOKEN}\n  second:\n    approve: call\n";
+    for (rest, problem, line) in [
+        ("    service: githib", "no preset `githib`", 6),
+        ("    env: OTHER", "it needs `hosts`", 4),
+        ("    hosts: b.example\n    env: TOKEN", "both use TOKEN", 7),
+        ("    hosts: b.example\n    from: []", "`from` needs", 7),
+        ("    hosts: b.example\n    prefix: a b", "`prefix` takes", 7),
+        ("    hosts: b.example\n    deny:\n    - GET /a\n    - GET admin/x", "a rule names `admin`", 9),
+        ("    hosts: b.example\n    mint: {kind: oauth_client}", "needs `token_url`", 7),
+        ("    ssh: me@b.example\n    allow:\n    - uptime\n    - ls a*", "one whole word", 9),
+        ("    ssh: me@b.example\n    env: OTHER", "an `ssh` credential takes", 4),
+        ("    hosts: b.example\ncallers:\n  trusted:\n  - team_id: A\n  - {}", "callers.trusted", 10),
+        ("    hosts: b.example\nupstream:\n  ca_files: [missing.pem]", "missing.pem", 8),
+    ] {
+        rig.write("policy.yaml", format!("\u{feff}{start}{rest}").replace('\n', "\r\n"));
+        assert_has(rig.sh("garita policy check $ROOT/policy.yaml").failed(), &[problem, &format!("at line {line} ")]);
+    }
+}
+
+#[test]
+fn a_secret_that_could_never_work_is_refused_and_an_edit_keeps_the_comments() {
+    let rig = Rig::new("# top\ncredentials: {deploy: {hosts: api.example, env: TOKEN},  # why\n  aws: {service: aws}}");
+    let before = rig.sh("garita policy show").stdout;
+    for (command, secret, problem) in [
+        ("secret set deploy", "first-half\nsecond-half", "line break"),
+        ("add other --host other.example", "first-half\r\nsecond-half", "line break"),
+        ("secret set aws", "only-the-secret-key", "ACCESS_KEY_ID:SECRET_ACCESS_KEY"),
+        ("secret set aws", "AKIAREALKEYID:", "ACCESS_KEY_ID:SECRET_ACCESS_KEY"),
+        ("secret set aws", r#"{"AccessKeyId": "AKIAREAL", "Secret": "x"}"#, "ACCESS_KEY_ID:SECRET_ACCESS_KEY"),
+    ] {
+        assert_has(rig.shell(&format!("garita $KEY {command}")).input(secret).failed(), &[problem]);
+    }
+    rig.shell("garita $KEY add github").input(&format!("{SECRET}\n")).ok();
+    assert_eq!(rig.sh("garita policy show").stdout, before.replace("aws}}", "aws}, github: {service: github}}"));
+}

@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod blocks;
 mod error;
+mod passkeys;
 mod sealing;
 
 use std::collections::BTreeMap;
@@ -99,6 +100,7 @@ impl Vault {
     }
 
     /// Seals everything under a new data key, so that the old passphrase and an old copy open nothing newer.
+    /// No passkey gets the new key, since whoever knew the old passphrase could have added one.
     pub fn change_passphrase(&mut self, key: &DataKey, passphrase: &Secret) -> Result<DataKey, Error> {
         let records = self.read(key)?;
         let changes: Vec<Change> = records.iter().map(|(name, value)| (name.as_str(), Some(value.expose()))).collect();
@@ -123,6 +125,7 @@ impl Vault {
             "UPDATE header SET memory_kib = ?, passes = ?, lanes = ?, salt = ?, wrapped_key = ?",
             params![wrapping.memory_kib, wrapping.passes, wrapping.lanes, wrapping.salt, wrapped],
         )?;
+        transaction.execute("DROP TABLE IF EXISTS passkey_keys", [])?;
         apply(&transaction, &key, records)?;
         transaction.commit()?;
         Ok(key)

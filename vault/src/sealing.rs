@@ -2,6 +2,7 @@
 
 use argon2::{Algorithm, Argon2, Params, Version};
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
 use garita_policy::Secret;
 use zeroize::Zeroizing;
 
@@ -21,6 +22,26 @@ pub struct DataKey(Box<Zeroizing<[u8; KEY_BYTES]>>);
 impl DataKey {
     pub(crate) fn generate() -> Self {
         Self(Box::new(Zeroizing::new(random())))
+    }
+
+    /// A passkey's output is random already, so it needs no slow hash.
+    pub(crate) fn from_prf_output(prf_output: &Secret) -> Self {
+        let mut key = Self(Box::default());
+        Salt::new(HKDF_SHA256, &[])
+            .extract(prf_output.expose())
+            .expand(&[b"garita-passkey-unlock"], HKDF_SHA256)
+            .and_then(|output| output.fill(&mut key.0[..]))
+            .expect("a key is as long as a hash");
+        key
+    }
+
+    pub(crate) fn wrap(&self, context: &[u8], key: &Self) -> Vec<u8> {
+        self.seal(context, &key.0[..])
+    }
+
+    pub(crate) fn open_wrapped(&self, context: &[u8], wrapped: &[u8]) -> Option<Self> {
+        let key = self.open(context, wrapped)?.expose().try_into().ok()?;
+        Some(Self(Box::new(Zeroizing::new(key))))
     }
 
     /// Returns a fresh nonce, followed by the ciphertext and its tag. It opens only with the same `context`.
@@ -80,13 +101,11 @@ impl Wrapping {
     }
 
     pub fn wrap(&self, passphrase: &Secret, context: &[u8], key: &DataKey) -> Result<Vec<u8>, Error> {
-        Ok(self.derive(passphrase)?.seal(context, &key.0[..]))
+        Ok(self.derive(passphrase)?.wrap(context, key))
     }
 
     pub fn open(&self, passphrase: &Secret, context: &[u8], wrapped: &[u8]) -> Result<DataKey, Error> {
-        let key = self.derive(passphrase)?.open(context, wrapped).ok_or(Error::WrongPassphrase)?;
-        let key = key.expose().try_into().map_err(|_| Error::Damaged("its key has the wrong length".into()))?;
-        Ok(DataKey(Box::new(Zeroizing::new(key))))
+        self.derive(passphrase)?.open_wrapped(context, wrapped).ok_or(Error::WrongPassphrase)
     }
 
     fn derive(&self, passphrase: &Secret) -> Result<DataKey, Error> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use garita_audit::{Happening, Note};
 use garita_policy::file::PolicyFile;
-use garita_policy::{Name, Policy, ProxyUrl, Secret, edit};
+use garita_policy::{Name, Policy, PolicyError, ProxyUrl, Secret, edit};
 use zeroize::Zeroizing;
 
 use super::slot::Slot;
@@ -126,10 +126,11 @@ impl Change {
 
     fn new_roots(&self, policy: &Policy, unlocked: &Unlocked) -> Result<Roots, Error> {
         let mut roots = Roots::new();
-        for file in policy.upstream.ca_files.iter() {
+        for (index, file) in policy.upstream.ca_files.iter().enumerate() {
             let Some(pem) = self.roots.get(file).or(unlocked.roots.get(file)) else {
                 let problem = format!("upstream.ca_files: {file} is new, so use `garita policy apply` to read it");
-                return Err(Error::Invalid(problem));
+                let path = ["upstream", "ca_files", &index.to_string()];
+                return Err(PolicyError::at(&policy.text, &path, problem).into());
             };
             roots.insert(file.clone(), pem.clone());
         }
@@ -157,6 +158,12 @@ fn proxy_password(policy_text: &str) -> Result<Option<String>, Error> {
 fn check_secret(name: &Name, value: Option<&Secret>, policy: &Policy, unlocked: &Unlocked) -> Result<(), Error> {
     if *name == ProxyUrl::password_name() {
         return Ok(());
+    }
+    if let Some(secret) = value
+        && let Some(http) = policy.credential(name.as_str()).and_then(|credential| credential.http())
+        && let Err(problem) = http.check_secret(secret)
+    {
+        return Err(Error::Invalid(format!("the secret of `{name}` {problem}")));
     }
     let is_listed = policy.credential(name.as_str()).is_some();
     let was_listed = unlocked.policy.credential(name.as_str()).is_some();

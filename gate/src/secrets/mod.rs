@@ -3,6 +3,7 @@
 mod change;
 mod create;
 mod info;
+mod passkeys;
 mod records;
 mod slot;
 mod snapshot;
@@ -12,6 +13,7 @@ mod store;
 pub use change::{Change, PolicyChange};
 pub use create::{check_new_passphrase, create};
 pub use info::{CredentialInfo, KindOfCredential};
+pub use passkeys::PasskeyChange;
 pub(crate) use slot::{Slot, Token};
 pub use snapshot::Snapshot;
 pub use state::{Authority, Roots};

@@ -1,4 +1,4 @@
-//! What the vault holds beside the policy and the secrets: passkeys, the log's keys, and approved programs.
+//! What the vault holds beside the policy and the secrets: the log's keys, and approved programs.
 //! Every call here blocks.
 
 use garita_audit::{Broken, Happening, Note, Reader, Verdict};
@@ -10,32 +10,6 @@ use super::store::Secrets;
 use crate::error::Error;
 
 impl Secrets {
-    /// Gives an authority if `verify` accepts a signature by one of the stored passkeys. A passkey unlocks nothing.
-    pub fn by_passkey(&self, verify: impl FnOnce(&str) -> bool) -> Result<Authority, Error> {
-        let mut state = self.state.lock();
-        let (_, unlocked) = state.open()?;
-        if !verify(&unlocked.text(record::PASSKEYS)) {
-            return Err(Error::Invalid("that passkey was not accepted".into()));
-        }
-        Ok(state.authority("a passkey"))
-    }
-
-    /// The stored passkeys, in whatever form the admin page keeps them.
-    pub fn passkeys(&self, authority: &Authority) -> Result<String, Error> {
-        let mut state = self.state.lock();
-        let (_, unlocked) = state.open_with(authority)?;
-        Ok(unlocked.text(record::PASSKEYS))
-    }
-
-    /// `description` says what has changed, for the log.
-    pub fn set_passkeys(&self, passkeys: &str, description: &str, authority: &Authority) -> Result<(), Error> {
-        let mut state = self.state.lock();
-        let (vault, unlocked) = state.open_with(authority)?;
-        unlocked.store(vault, record::PASSKEYS, passkeys.as_bytes())?;
-        self.journal.note(Note::new(Happening::VaultChanged, description));
-        Ok(())
-    }
-
     /// The vault's file, between two changes. It is as sealed as the original.
     pub fn copy_vault(&self, authority: &Authority) -> Result<Vec<u8>, Error> {
         let mut state = self.state.lock();

@@ -49,13 +49,15 @@ pub(super) struct VaultState {
     pub unlocked: Option<Unlocked>,
     /// Goes up with each lock and each new passphrase, which void every `Authority`.
     pub generation: u64,
+    /// Why it last went up, in words that go on from "because".
+    pub why_lapsed: String,
 }
 
 pub(super) struct Unlocked {
     pub key: DataKey,
     pub salt: Salt,
     /// Spares the right passphrase a second Argon2. A wrong one still pays for it, so guessing gets no faster.
-    passphrase_digest: Zeroizing<[u8; 32]>,
+    passphrase_digest: Option<Zeroizing<[u8; 32]>>,
     pub policy: Arc<Policy>,
     pub roots: Roots,
     pub slots: HashMap<Name, Arc<Slot>>,
@@ -65,7 +67,7 @@ pub(super) struct Unlocked {
     /// A head that the log must hold.
     pub audit_head: Option<Head>,
     /// The records that have no field of their own here.
-    others: Records,
+    pub others: Records,
 }
 
 impl VaultState {
@@ -81,13 +83,19 @@ impl VaultState {
         self.open()
     }
 
+    /// Voids every `Authority`.
+    pub fn lapse(&mut self, why: String) {
+        self.generation += 1;
+        self.why_lapsed = why;
+    }
+
     pub fn authority(&self, means: &'static str) -> Authority {
         Authority { generation: self.generation, means, log_was_altered: false }
     }
 }
 
 impl Unlocked {
-    pub fn read(mut records: Records, key: DataKey, passphrase: &Secret) -> Result<Self, Error> {
+    pub fn read(mut records: Records, key: DataKey) -> Result<Self, Error> {
         let roots = match records.remove(record::ROOTS) {
             Some(json) => serde_json::from_slice(json.expose()).map_err(|_| damaged(record::ROOTS))?,
             None => Roots::new(),
@@ -110,7 +118,7 @@ impl Unlocked {
         }
         Ok(Self {
             key,
-            passphrase_digest: digest(passphrase, &salt),
+            passphrase_digest: None,
             salt,
             policy: Arc::new(policy),
             roots,
@@ -124,12 +132,16 @@ impl Unlocked {
     }
 
     pub fn has_passphrase(&self, passphrase: &Secret) -> bool {
-        self.passphrase_digest == digest(passphrase, &self.salt)
+        self.passphrase_digest == Some(digest(passphrase, &self.salt))
+    }
+
+    pub fn remember_passphrase(&mut self, passphrase: &Secret) {
+        self.passphrase_digest = Some(digest(passphrase, &self.salt));
     }
 
     pub fn change_passphrase(&mut self, vault: &mut Vault, passphrase: &Secret) -> Result<(), Error> {
         self.key = vault.change_passphrase(&self.key, passphrase)?;
-        self.passphrase_digest = digest(passphrase, &self.salt);
+        self.remember_passphrase(passphrase);
         Ok(())
     }
 

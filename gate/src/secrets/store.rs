@@ -44,7 +44,7 @@ pub struct Secrets {
 impl Secrets {
     pub(crate) fn new(vault: Vault, journal: Arc<Journal>, epoch: Arc<Epoch>, clock: Arc<dyn Clock>) -> Self {
         Self {
-            state: Mutex::new(VaultState { vault, unlocked: None, generation: 0 }),
+            state: Mutex::new(VaultState { vault, unlocked: None, generation: 0, why_lapsed: String::new() }),
             snapshot: ArcSwapOption::empty(),
             wrong_guesses: Mutex::new(0),
             minting: tokio::sync::RwLock::new(()),
@@ -73,19 +73,30 @@ impl Secrets {
         }
         let key = self.derive_key(passphrase, &mut wrong_guesses)?;
         let mut state = self.state.lock();
-        if state.unlocked.is_some() {
+        if let Some(unlocked) = &mut state.unlocked {
+            unlocked.remember_passphrase(passphrase);
             return Ok(state.authority(MEANS));
         }
-        let unlocked = Unlocked::read(state.vault.read(&key)?, key, passphrase)?;
+        let mut unlocked = Unlocked::read(state.vault.read(&key)?, key)?;
+        unlocked.remember_passphrase(passphrase);
+        self.finish_unlocking(&mut state, unlocked, MEANS)
+    }
+
+    pub(super) fn finish_unlocking(
+        &self,
+        state: &mut VaultState,
+        unlocked: Unlocked,
+        means: &'static str,
+    ) -> Result<Authority, Error> {
         let log = &self.journal.log;
         let unreadable = |error| Error::Invalid(format!("cannot read the log in {}: {error}", log.dir().display()));
         let lost_head = log.lost(unlocked.audit_head).map_err(unreadable)?;
         // The note comes before the signature, which is how a reader tells the records that could be forged.
-        self.journal.note(Note::new(Happening::Unlocked, ""));
+        self.journal.note(Note::new(Happening::Unlocked, format!("with {means}")));
         log.unlock(unlocked.audit_keys.clone(), lost_head);
         self.note_request();
         self.publish(state.unlocked.insert(unlocked));
-        Ok(Authority { log_was_altered: lost_head.is_some(), ..state.authority(MEANS) })
+        Ok(Authority { log_was_altered: lost_head.is_some(), ..state.authority(means) })
     }
 
     pub fn change_passphrase(&self, passphrase: &Secret, authority: &Authority) -> Result<(), Error> {
@@ -95,7 +106,7 @@ impl Secrets {
         let mut state = self.state.lock();
         let (vault, unlocked) = state.open_with(authority)?;
         unlocked.change_passphrase(vault, passphrase)?;
-        state.generation += 1;
+        state.lapse("the passphrase was changed".into());
         self.journal.note(Note::new(Happening::VaultChanged, "changed the passphrase"));
         Ok(())
     }
@@ -104,6 +115,11 @@ impl Secrets {
     pub fn check(&self, authority: &Authority) -> Result<(), Error> {
         self.state.lock().open_with(authority)?;
         Ok(())
+    }
+
+    /// Why earlier authorities no longer hold, in words that go on from "because".
+    pub fn why_lapsed(&self) -> String {
+        self.state.lock().why_lapsed.clone()
     }
 
     /// Drops the keys. `before_signing` runs while its records can still be signed, and before any new unlock.
@@ -118,7 +134,7 @@ impl Secrets {
         let mut state = self.state.lock();
         self.set_snapshot(None);
         let Some(mut unlocked) = state.unlocked.take() else { return };
-        state.generation += 1;
+        state.lapse(format!("the vault was locked: {why}"));
         self.journal.note(Note::new(Happening::Locked, why));
         before_signing();
         self.journal.log.lock();

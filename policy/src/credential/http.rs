@@ -1,6 +1,7 @@
 //! A credential that goes into HTTPS requests: where it may go, its place there, and its rules.
 
 use crate::action::HttpAction;
+use crate::error::Problem;
 use crate::file::{CredentialEntry, List, Mint};
 use crate::host::{HostPattern, Target};
 use crate::keywords::MintKind;
@@ -23,6 +24,9 @@ pub struct HttpCredential {
     pub(crate) preset_ask: Rules,
     pub(crate) allow: Rules,
     pub(crate) deny: Rules,
+    /// What `deny` leaves alone. It lifts nothing that the preset denies.
+    pub(crate) deny_except: Rules,
+    pub(crate) preset_deny: Rules,
     pub(crate) harmless: Rules,
     pub(crate) graphql: Rules,
     /// The rules of each entry of `preset.mask`, in its order.
@@ -30,10 +34,10 @@ pub struct HttpCredential {
 }
 
 impl HttpCredential {
-    pub(super) fn new(entry: CredentialEntry, preset: &'static Service) -> Result<Self, String> {
+    pub(super) fn new(entry: CredentialEntry, preset: &'static Service) -> Result<Self, Problem> {
         let hosts = own_or_preset(&entry.hosts, &preset.hosts);
-        let allow = entry.allow.iter().map(|rule| rule.trim().parse()).collect::<Result<Vec<Rule>, String>>()?;
-        check_hosts(&hosts, entry.rules().chain(&allow))?;
+        let allow: Vec<Rule> = entry.parse_allow()?;
+        check_hosts(&hosts, &entry, &allow)?;
         if let Some(mint) = &entry.mint {
             check_mint(mint)?;
         }
@@ -56,7 +60,9 @@ impl HttpCredential {
             ask: Rules::new(entry.ask.iter(), Case::Ignored),
             preset_ask: Rules::new(preset.ask.iter(), Case::Ignored),
             allow: Rules::new(&allow, Case::Exact),
-            deny: Rules::new(entry.deny.iter().chain(preset.deny.iter()), Case::Ignored),
+            deny: Rules::new(entry.deny.iter(), Case::Ignored),
+            deny_except: Rules::new(entry.deny_except.iter(), Case::Exact),
+            preset_deny: Rules::new(preset.deny.iter(), Case::Ignored),
             harmless: Rules::new(preset.harmless.iter(), Case::Exact),
             graphql: Rules::new(preset.graphql.iter(), Case::Ignored),
             masked_at: preset.mask.iter().map(|mask| Rules::new(mask.at.iter(), Case::Ignored)).collect(),
@@ -103,22 +109,27 @@ fn own_or_preset<T: Clone>(own: &List<T>, preset: &[T]) -> Vec<T> {
     if own.is_empty() { preset.to_vec() } else { own.to_vec() }
 }
 
-fn check_hosts<'a>(hosts: &[HostPattern], rules: impl Iterator<Item = &'a Rule>) -> Result<(), String> {
+fn check_hosts(hosts: &[HostPattern], entry: &CredentialEntry, allow: &[Rule]) -> Result<(), Problem> {
     if hosts.is_empty() {
         return Err("it needs `hosts`, `service`, `ssh` or `sign`".into());
     }
     // A typing mistake in a rule's host would otherwise leave a deny that never matches.
-    for host in rules.filter_map(|rule| rule.host()?.exact()) {
-        if !hosts.iter().any(|pattern| pattern.matches_host(&host)) {
-            return Err(format!("a rule names `{host}`, which is not among its hosts; a path begins with /"));
+    for (key, rules) in entry.rule_lists().into_iter().chain([("allow", allow)]) {
+        for (index, rule) in rules.iter().enumerate() {
+            if let Some(host) = rule.host().and_then(HostPattern::exact)
+                && !hosts.iter().any(|pattern| pattern.matches_host(&host))
+            {
+                let problem = format!("a rule names `{host}`, which is not among its hosts; a path begins with /");
+                return Err(Problem::at(&[key, &index.to_string()], problem));
+            }
         }
     }
     Ok(())
 }
 
-fn check_mint(mint: &Mint) -> Result<(), String> {
+fn check_mint(mint: &Mint) -> Result<(), Problem> {
     if mint.token_url.as_ref().is_some_and(|url| Target::of_https_url(url).is_none()) {
-        return Err("`token_url` must be an https:// URL".into());
+        return Err(Problem::at(&["mint", "token_url"], "`token_url` must be an https:// URL"));
     }
     let missing = match mint.kind {
         MintKind::OauthRefresh | MintKind::OauthClient if mint.token_url.is_none() => "`token_url`",
@@ -128,5 +139,5 @@ fn check_mint(mint: &Mint) -> Result<(), String> {
         MintKind::GoogleServiceAccount if mint.scopes.is_empty() => "`scopes`",
         _ => return Ok(()),
     };
-    Err(format!("`{}` needs {missing}", mint.kind))
+    Err(Problem::at(&["mint"], format!("`{}` needs {missing}", mint.kind)))
 }

@@ -3,6 +3,7 @@
 mod http;
 mod login;
 mod mint;
+mod secret_form;
 #[cfg(test)]
 mod tests;
 
@@ -12,8 +13,10 @@ use sha2::{Digest, Sha256};
 
 pub use http::HttpCredential;
 pub use login::{LoginPart, LoginSource};
+pub use secret_form::{AwsKeys, SecretProblem};
 
 use crate::command_rule::CommandRule;
+use crate::error::Problem;
 use crate::file::{CredentialEntry, Mint};
 use crate::host::Target;
 use crate::keywords::Approve;
@@ -47,7 +50,7 @@ pub enum CredentialKind {
 }
 
 impl Credential {
-    pub(crate) fn new(name: Name, mut entry: CredentialEntry, salt: &Salt) -> Result<Self, String> {
+    pub(crate) fn new(name: Name, mut entry: CredentialEntry, salt: &Salt) -> Result<Self, Problem> {
         let preset = preset_of(&entry)?;
         check(&entry)?;
         let placeholder = Placeholder::new(salt, &name, &preset.shape, entry.prefix.as_deref());
@@ -67,7 +70,7 @@ impl Credential {
         } else if entry.has_http_keys() {
             return Err("an `ssh` credential takes only `allow`, `approve`, `rate` and `from` besides".into());
         } else {
-            allowed_commands = entry.allow.iter().map(|rule| rule.parse()).collect::<Result<_, String>>()?;
+            allowed_commands = entry.parse_allow()?;
             (CredentialKind::Ssh(entry.ssh.0), Approve::Writes)
         };
         let approve = approve.unwrap_or(usual_approve);
@@ -120,20 +123,21 @@ fn terms_of(entry: &mut CredentialEntry) -> [u8; 32] {
 }
 
 /// An empty preset where the entry names no service.
-fn preset_of(entry: &CredentialEntry) -> Result<&'static Service, String> {
+fn preset_of(entry: &CredentialEntry) -> Result<&'static Service, Problem> {
     static NO_PRESET: LazyLock<Service> = LazyLock::new(Service::default);
     let Some(service) = &entry.service else { return Ok(&NO_PRESET) };
-    SERVICES.get(service.as_str()).ok_or_else(|| format!("there is no preset `{service}`; `garita presets` lists them"))
+    let unknown = || Problem::at(&["service"], format!("there is no preset `{service}`; `garita presets` lists them"));
+    SERVICES.get(service.as_str()).ok_or_else(unknown)
 }
 
 /// Checks the keys that are read before the credential's kind is known.
-fn check(entry: &CredentialEntry) -> Result<(), String> {
+fn check(entry: &CredentialEntry) -> Result<(), Problem> {
     if entry.from.as_ref().is_some_and(Vec::is_empty) {
-        return Err("`from` needs a command".into());
+        return Err(Problem::at(&["from"], "`from` needs a command"));
     }
     let is_prefix_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if entry.prefix.as_ref().is_some_and(|prefix| prefix.len() > 32 || !prefix.bytes().all(is_prefix_byte)) {
-        return Err("`prefix` takes up to 32 letters, digits, dots, dashes and underscores".into());
+        return Err(Problem::at(&["prefix"], "`prefix` takes up to 32 letters, digits, dots, dashes and underscores"));
     }
     Ok(())
 }

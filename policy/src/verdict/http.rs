@@ -84,7 +84,8 @@ impl Policy {
     pub fn limits_methods(&self, target: &Target) -> bool {
         let mut credentials = self.http_credentials_of(&target.host).filter_map(|credential| credential.http());
         credentials.any(|http| {
-            http.only.is_some() || [&http.deny, &http.ask, &http.allow].iter().any(|rules| !rules.is_empty())
+            http.only.is_some()
+                || [&http.deny, &http.preset_deny, &http.ask, &http.allow].iter().any(|rules| !rules.is_empty())
         })
     }
 
@@ -265,7 +266,11 @@ struct Request<'a> {
 impl Request<'_> {
     fn check_denies(&self, name: &Name, http: &HttpCredential) -> Result<(), Refusal> {
         let denied_calls = &http.preset.deny_calls;
-        let denied = if let Match::Yes(rule) | Match::Perhaps(rule) = self.find(&http.deny) {
+        let denied = if let Match::Yes(rule) | Match::Perhaps(rule) = self.find(&http.deny)
+            && !matches!(self.find(&http.deny_except), Match::Yes(_))
+        {
+            format!("`{rule}`")
+        } else if let Match::Yes(rule) | Match::Perhaps(rule) = self.find(&http.preset_deny) {
             format!("`{rule}`")
         } else if self.action.effect == Effect::Unreadable && !denied_calls.is_empty() {
             "calls whose names cannot be read".into()

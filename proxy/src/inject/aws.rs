@@ -5,14 +5,13 @@
 use std::time::SystemTime;
 
 use aws_lc_rs::hmac;
-use garita_policy::Secret;
+use garita_policy::{AwsKeys, Secret, SecretProblem};
 use http::header::AUTHORIZATION;
 use http::{HeaderName, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use super::json_fields::{JsonFields, SecretText};
 use crate::body::OutgoingBody;
 use crate::classify::aws::{CONTENT_SHA256, Scope};
 use crate::message::headers::sensitive_value;
@@ -28,14 +27,14 @@ const ESCAPED_IN_PATH: &AsciiSet = &ESCAPED_IN_QUERY.remove(b'/');
 /// Each text goes on from "The secret of NAME".
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SigningError {
-    #[error("is neither ACCESS_KEY_ID:SECRET_ACCESS_KEY nor a credential process's JSON")]
-    NoKeys,
+    #[error(transparent)]
+    Secret(#[from] SecretProblem),
     #[error("holds a character that a header cannot")]
     UnfitForHeader,
 }
 
 pub(super) fn sign(request: &mut Request<OutgoingBody>, scope: &Scope, secret: &Secret) -> Result<(), SigningError> {
-    let keys = Keys::in_json(secret).or_else(|| Keys::with_colons(secret)).ok_or(SigningError::NoKeys)?;
+    let keys = AwsKeys::parse(secret)?;
     let header_value = |text: &str| sensitive_value(&[text.as_bytes()]).ok_or(SigningError::UnfitForHeader);
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
     let headers = request.headers_mut();
@@ -148,29 +147,5 @@ fn payload_hash(request: &Request<OutgoingBody>, scope: &Scope) -> String {
     match request.body().held() {
         Some(held) => hex::encode(held.sha256),
         None => hex::encode(Sha256::digest([])),
-    }
-}
-
-struct Keys {
-    key_id: SecretText,
-    secret_key: SecretText,
-    session_token: Option<SecretText>,
-}
-
-impl Keys {
-    /// What `aws configure export-credentials` and any other credential process print.
-    fn in_json(secret: &Secret) -> Option<Self> {
-        let fields = JsonFields::parse(secret.expose())?;
-        Some(Self {
-            key_id: fields.text("AccessKeyId")?,
-            secret_key: fields.text("SecretAccessKey")?,
-            session_token: fields.text("SessionToken"),
-        })
-    }
-
-    fn with_colons(secret: &Secret) -> Option<Self> {
-        let text = str::from_utf8(secret.expose()).ok()?;
-        let mut parts = text.splitn(3, ':').map(|part| Zeroizing::new(part.trim().to_owned()));
-        Some(Self { key_id: parts.next()?, secret_key: parts.next()?, session_token: parts.next() })
     }
 }

@@ -3,9 +3,8 @@
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use garita_policy::json_fields::SecretText;
 use zeroize::Zeroizing;
-
-use super::json_fields::SecretText;
 
 const HEADER: &str = r#"{"alg":"RS256","typ":"JWT"}"#;
 

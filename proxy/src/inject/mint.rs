@@ -4,11 +4,11 @@ use std::time::{Duration, SystemTime};
 
 use garita_gate::{Minted, TokenRequest};
 use garita_policy::file::{Mint, MintKind};
+use garita_policy::json_fields::{JsonFields, SecretText};
 use garita_policy::{Code, Refusal, Secret};
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use super::json_fields::{JsonFields, SecretText};
 use super::jwt::{self, JwtError};
 use super::token_endpoint::{self, Answer, EndpointError, encode_value};
 use crate::message::headers::{basic_auth, sensitive_value};

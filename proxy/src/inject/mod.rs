@@ -2,7 +2,6 @@
 
 mod aws;
 mod form_field;
-mod json_fields;
 mod jwt;
 pub(crate) mod login;
 mod mint;

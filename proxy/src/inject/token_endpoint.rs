@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 use garita_gate::TokenRequest;
+use garita_policy::json_fields::{JsonFields, SecretText};
 use garita_policy::{Refusal, Secret};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Request, StatusCode};
 use http_body_util::BodyExt;
 use zeroize::{Zeroize, Zeroizing};
 
-use super::json_fields::{JsonFields, SecretText};
 use crate::body::OutgoingBody;
 use crate::message::Origin;
 use crate::send::{self, HostBody, SendOptions};

@@ -13,7 +13,8 @@ impl Rig {
         self.start_daemon();
         self.apply(policy);
         for credential in self.rows("garita list --json") {
-            if credential["has_secret"] == false {
+            // AWS's keys have a form of their own, so the test sets them.
+            if credential["has_secret"] == false && credential["inject"][0] != "aws" {
                 self.set_secret(text(&credential["name"]), SECRET);
             }
         }

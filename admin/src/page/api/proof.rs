@@ -42,9 +42,9 @@ pub(super) fn check(state: &PageState, proof: Proof) -> Result<Authority, ApiErr
     let _permit = state.proofs.try_acquire().or(Err(ApiError::TooManyTries))?;
     let result = match proof {
         Proof::Passphrase(passphrase) => state.gate.secrets.unlock(&Secret::new(passphrase.as_bytes())),
-        Proof::Passkey(assertion) => {
-            state.gate.secrets.by_passkey(|stored| state.passkeys.finish_authentication(&assertion, stored).is_ok())
-        }
+        Proof::Passkey(assertion) => state.gate.secrets.by_passkey(&assertion.raw_id, None, |stored| {
+            state.passkeys.finish_authentication(&assertion, stored).is_ok()
+        }),
     };
     result.map_err(|error| match Failure::from(error) {
         Failure::Locked => ApiError::PasskeyCannotUnlock,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::State;
-use garita_gate::{Authority, Change, CredentialInfo, Gate, PolicyChange, Snapshot};
+use garita_gate::{Authority, Change, CredentialInfo, Gate, PasskeyChange, PolicyChange, Snapshot};
 use garita_policy::edit::{self, NewCredential};
 use garita_policy::presets::SERVICES;
 use garita_policy::{ActionParts, Claim, HttpAction, Name, Policy, text};
@@ -135,15 +135,24 @@ fn apply(state: &PageState, edit: Edit, authority: &Authority) -> Result<Option<
         Edit::AddPasskey(registration) => {
             let passkey = state.passkeys.finish_registration(registration);
             let passkey = passkey.map_err(|error| Failure::Other(format!("That passkey cannot be used: {error}.")))?;
-            let mut stored = StoredPasskeys::parse(&gate.secrets.passkeys(authority)?);
-            stored.0.push(passkey);
-            gate.secrets.set_passkeys(&stored.to_json(), "added a passkey", authority)?;
+            let id = passkey.id.clone();
+            let add = |record: &str| {
+                let mut stored = StoredPasskeys::parse(record);
+                stored.0.push(passkey);
+                Ok(stored.to_json())
+            };
+            let change = PasskeyChange { id: &id, prf_output: None, description: "added a passkey" };
+            gate.secrets.change_passkeys(change, add, authority)?;
             Ok(None)
         }
         Edit::RemovePasskey(id) => {
-            let mut stored = StoredPasskeys::parse(&gate.secrets.passkeys(authority)?);
-            stored.0.retain(|passkey| passkey.id != id);
-            gate.secrets.set_passkeys(&stored.to_json(), "removed a passkey", authority)?;
+            let remove = |record: &str| {
+                let mut stored = StoredPasskeys::parse(record);
+                stored.0.retain(|passkey| passkey.id != id);
+                Ok(stored.to_json())
+            };
+            let change = PasskeyChange { id: &id, prf_output: None, description: "removed a passkey" };
+            gate.secrets.change_passkeys(change, remove, authority)?;
             Ok(None)
         }
     }

@@ -1,8 +1,15 @@
 //! Changes one entry of a policy's text and leaves the comments and layout of the rest alone.
 
+mod merge;
+mod patch;
+#[cfg(test)]
+mod tests;
+
 use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
 use serde::{Deserialize, Serialize};
 use serde_yaml::{Mapping, Value};
+
+pub use merge::{Merged, merge};
 
 use crate::error::PolicyError;
 use crate::placeholder::Salt;
@@ -35,17 +42,22 @@ impl NewCredential {
     pub fn is_private_key(&self) -> bool {
         !self.ssh.is_empty() || self.sign.is_some()
     }
+
+    /// On the command line, a credential that is named after a preset is of that service.
+    pub fn with_preset_named(mut self, name: &Name) -> Self {
+        if self.service.is_none() && !self.is_private_key() && SERVICES.contains_key(name.as_str()) {
+            self.service = Some(name.to_string());
+        }
+        self
+    }
 }
 
-/// The text with one more credential. A preset's name stands for its service.
+/// The text with one more credential.
 pub fn add_credential(text: &str, name: &Name, mut new: NewCredential) -> Result<String, PolicyError> {
     if get(text, "credentials", name.as_str())?.is_some() {
         return Err(PolicyError::new(format!(
             "`{name}` exists already; `garita secret set {name}` gives it a new secret"
         )));
-    }
-    if new.service.is_none() && !new.is_private_key() && SERVICES.contains_key(name.as_str()) {
-        new.service = Some(name.to_string());
     }
     if new.service.is_none() && !new.is_private_key() {
         if new.hosts.is_empty() {
@@ -77,26 +89,14 @@ pub fn with_prefix_of_token(policy: &Policy, name: &Name, token: &[u8]) -> Resul
     set_in_credential(&policy.text, name.as_str(), "prefix", value).map(Some)
 }
 
-/// As `set`, one level down, so that the comments within the credential's entry stay too.
+/// As `set`, one level down.
 fn set_in_credential(text: &str, name: &str, key: &str, value: Option<Value>) -> Result<String, PolicyError> {
     let mut entry: Mapping = serde_yaml::from_value(get(text, "credentials", name)?.unwrap_or_default())?;
-    match value.clone() {
+    match value {
         Some(value) => entry.insert(key.into(), value),
         None => entry.shift_remove(key),
     };
-    let rewritten = set(text, "credentials", name, Some(entry.into()))?;
-
-    let mut lines: Vec<String> = text.lines().map(Into::into).collect();
-    let header = lines.iter().position(|line| depth(line) > Some(0) && opens(line, name));
-    let Some(header) = header else { return Ok(rewritten) };
-    let written = match value {
-        Some(value) => serde_yaml::to_string(&Mapping::from_iter([(key.into(), value)]))?,
-        None => String::new(),
-    };
-    splice_under(&mut lines, header, key, &written);
-    let spliced = lines.join("\n") + "\n";
-    let is_right = serde_yaml::from_str::<Value>(&spliced).ok() == Some(serde_yaml::from_str(&rewritten)?);
-    Ok(if is_right { spliced } else { rewritten })
+    set(text, "credentials", name, Some(entry.into()))
 }
 
 /// The value at `section.key`, if the policy has one.
@@ -111,16 +111,13 @@ pub fn set(text: &str, section: &str, key: &str, value: Option<Value>) -> Result
     let text = clean(text);
     let mut tree: Mapping = serde_yaml::from_str::<Option<_>>(&text)?.unwrap_or_default();
     let mut entries = tree.get(section).and_then(Value::as_mapping).cloned().unwrap_or_default();
-    entries.retain(|name, _| !is_key(name, key));
-    let entry: Mapping = value.map(|value| (key.into(), value)).into_iter().collect();
-    entries.extend(entry.clone());
+    let written_key = entries.keys().find(|name| is_key(name, key)).cloned().unwrap_or_else(|| key.into());
+    match value {
+        Some(value) => entries.insert(written_key, value),
+        None => entries.shift_remove(written_key),
+    };
     tree.insert(section.into(), if entries.is_empty() { Value::Null } else { entries.into() });
-
-    let written = if entry.is_empty() { String::new() } else { serde_yaml::to_string(&entry)? };
-    let spliced = splice(&text, section, key, &written);
-    // A section in flow style has no lines to splice, so then the whole is written anew.
-    let is_right = serde_yaml::from_str::<Mapping>(&spliced).is_ok_and(|result| result == tree);
-    Ok(if is_right { spliced } else { serde_yaml::to_string(&tree)? })
+    patch::rewrite(&text, &tree.into())
 }
 
 /// The lines that differ, each marked `+` or `-`, with a few around them.
@@ -138,67 +135,5 @@ fn is_key(name: &Value, key: &str) -> bool {
         Value::String(name) => name.eq_ignore_ascii_case(key),
         Value::Number(name) => name.to_string() == key,
         _ => false,
-    }
-}
-
-fn splice(text: &str, section: &str, key: &str, entry: &str) -> String {
-    let mut lines: Vec<String> = text.lines().map(Into::into).collect();
-    let header = lines.iter().position(|line| depth(line) == Some(0) && opens(line, section)).unwrap_or_else(|| {
-        lines.push(format!("{section}:"));
-        lines.len() - 1
-    });
-    lines[header] = lines[header].replacen(" {}", "", 1);
-    splice_under(&mut lines, header, key, entry);
-    lines.join("\n") + "\n"
-}
-
-/// Puts `entry` in place of `key` in the block that begins at `header`, or else at that block's end.
-fn splice_under(lines: &mut Vec<String>, header: usize, key: &str, entry: &str) {
-    let end = block_end(lines, header);
-    let indent = lines[header + 1..end].iter().find_map(|line| depth(line)).unwrap_or(2);
-    let old = (header + 1..end).find(|index| depth(&lines[*index]) == Some(indent) && opens(&lines[*index], key));
-    let range = old.map_or(end..end, |index| index..block_end(lines, index));
-    lines.splice(range, entry.lines().map(|line| format!("{:indent$}{line}", "")));
-}
-
-/// The line after the last one that belongs under the key at `start`.
-fn block_end(lines: &[String], start: usize) -> usize {
-    let own = depth(&lines[start]);
-    let content = lines.iter().enumerate().skip(start + 1).filter(|(_, line)| depth(line).is_some());
-    let inside =
-        content.take_while(|(_, line)| depth(line) > own || (depth(line) == own && line.trim().starts_with("- ")));
-    inside.last().map_or(start, |(index, _)| index) + 1
-}
-
-/// A line's indentation, unless it is blank or a comment.
-fn depth(line: &str) -> Option<usize> {
-    let content = line.trim_start();
-    (!content.is_empty() && !content.starts_with('#')).then(|| line.len() - content.len())
-}
-
-fn opens(line: &str, key: &str) -> bool {
-    line.split_once(':').is_some_and(|(name, _)| name.trim().trim_matches(['"', '\'']).eq_ignore_ascii_case(key))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const TEXT: &str = "# mine\ncredentials:\n    a:  # first\n        env: A\n\n# hosts\nhosts:\n  other: deny\n";
-
-    #[test]
-    fn adding_and_removing_an_entry_keeps_every_comment() {
-        let added = set(TEXT, "credentials", "b", Some(serde_yaml::from_str("env: B").unwrap())).unwrap();
-        assert_eq!(added, TEXT.replace("env: A\n", "env: A\n    b:\n      env: B\n"));
-        assert_eq!(set(&added, "credentials", "B", None).unwrap(), TEXT);
-    }
-
-    #[test]
-    fn flow_style_and_empty_policies_can_be_edited() {
-        for text in ["", "credentials: {}", "credentials: {a: {env: A}}"] {
-            let added = set(text, "credentials", "b", Some("x".into())).unwrap();
-            assert_eq!(get(&added, "credentials", "b").unwrap(), Some("x".into()));
-            assert_eq!(get(&added, "credentials", "a").unwrap(), get(text, "credentials", "a").unwrap());
-        }
     }
 }

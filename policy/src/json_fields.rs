@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 use zeroize::Zeroizing;
 
-pub(super) type SecretText = Zeroizing<String>;
+pub type SecretText = Zeroizing<String>;
 
 /// The values stay in the text that was parsed, which its owner wipes.
 #[derive(Default)]
-pub(super) struct JsonFields<'a>(BTreeMap<String, &'a RawValue>);
+pub struct JsonFields<'a>(BTreeMap<String, &'a RawValue>);
 
 impl<'a> JsonFields<'a> {
     pub fn parse(json: &'a [u8]) -> Option<Self> {
