@@ -26,7 +26,7 @@ use crate::cli::Serve;
 use crate::client::{Client, LOG_ALTERED_WARNING};
 use crate::daemon_ports::{Ports, Reservations};
 use crate::review_cards::ReviewCards;
-use crate::reviews::Reviews;
+use crate::reviews::{Reviews, heading};
 use crate::session_network::SessionNetwork;
 use crate::{attachment, console, daemon_lock, exports, public};
 
@@ -126,10 +126,6 @@ impl Daemon {
         for listener in ports.proxy.listeners {
             tokio::spawn(proxy.clone().serve(listener, Arc::new(Entrypoint::shared()?)));
         }
-        let page = Page::new(gate.clone(), ports.admin.address.port());
-        for listener in ports.admin.listeners {
-            tokio::spawn(page.clone().serve(listener));
-        }
         tokio::spawn(garita_notifier::run(gate.clone()));
         tokio::spawn(release_memory_after_work(gate.clone()));
 
@@ -143,6 +139,10 @@ impl Daemon {
             runtime: Handle::current(),
             stopping: Notify::new(),
         });
+        let page = Page::new(daemon.clone());
+        for listener in ports.admin.listeners {
+            tokio::spawn(page.clone().serve(listener));
+        }
         tokio::spawn(garita_admin::serve_control(control, daemon.clone()));
         Ok(daemon)
     }
@@ -241,6 +241,10 @@ impl garita_admin::Daemon for Daemon {
 
     fn review_outcome(&self, card: &str) -> Option<Result<String, String>> {
         self.review_cards.outcome(card)
+    }
+
+    fn unanswered_reviews(&self) -> Vec<String> {
+        Reviews::new(&self.home).unanswered().iter().map(heading).collect()
     }
 
     fn stop(&self) {

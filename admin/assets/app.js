@@ -1,92 +1,138 @@
-// Signs in, keeps the state fresh, and shows one view at a time.
+// Draws the page from the state, and hands keys to the view that is shown.
 
-import { activityView } from "./activity.js";
-import { SignedOut, call, proofForm, signIn } from "./api.js";
-import { announce, button, h, icon } from "./dom.js";
-import { sessionsView } from "./sessions.js";
-import { settingsView } from "./settings.js";
-import { waitingView } from "./waiting.js";
+import { Activity } from "./activity.js";
+import { pressOnCards } from "./answers.js";
+import { call } from "./api.js";
+import { signIn } from "./connection.js";
+import { Credentials } from "./credentials.js";
+import { setFilter, verify } from "./log.js";
+import { attempt } from "./notices.js";
+import { ProofForm } from "./proof.js";
+import { Sessions, loadReports } from "./sessions.js";
+import { loadSettings } from "./settings.js";
+import { noteMovement, unsettleAll } from "./steady.js";
+import { drawWith, state, update } from "./store.js";
+import { button, icon, prose } from "./ui.js";
+import { Fragment, h, render } from "./vendor/preact.mjs";
+import { Waiting } from "./waiting.js";
 
-/**
- * @typedef {{id: string, kind: string, title: string, lines: [string, string][], footer: string,
- *   labels: {approve: string, deny: string}}} Card
- * @typedef {{id: string, caller: string, approved: boolean, confined: boolean, signature: string, changed: boolean,
- *   fingerprint: string | null, used: Record<string, number>}} Session
- * @typedef {{stamp: string, cards: Card[] | null, sessions: Session[], records: number}} State
- *   `cards` is null while they are unchanged.
- * @typedef {{element: HTMLElement, open?: () => unknown, update?: (state: State) => void,
- *   press?: (key: string) => void}} View
- */
+/** @import { Proof } from "./types.js" */
 
-const root = /** @type {HTMLElement} */ (document.getElementById("root"));
+const VIEWS = [
+  { id: "waiting", name: "Waiting", component: Waiting, load: () => {} },
+  { id: "sessions", name: "Sessions", component: Sessions, load: () => loadReports() },
+  { id: "activity", name: "Activity", component: Activity, load: () => Promise.all([setFilter({}), verify()]) },
+  { id: "credentials", name: "Credentials", component: Credentials, load: loadSettings },
+];
 
-/** @param {string} note */
-function showSignIn(note) {
-  document.title = "Garita";
-  /** @param {import("./api.js").Proof} proof */
-  const act = async (proof) => void showApp(await signIn(proof));
-  const form = proofForm("Sign in", act, icon(52), h("h1", {}, "Garita"), h("p", { class: "muted" }, note));
-  root.replaceChildren(h("main", { class: "panel sign-in" }, form));
-  form.querySelector("input")?.focus();
+const shownView = () => VIEWS.find((view) => view.id === state.view) ?? VIEWS[0];
+
+function openView() {
+  update({ view: location.hash.slice(1) });
+  if (!state.token) return;
+  document.querySelector("h1")?.focus();
+  void attempt(shownView().load);
 }
 
-/** @param {boolean} logWasAltered */
-async function showApp(logWasAltered) {
-  /** @type {Record<string, View>} */
-  const views = { Waiting: waitingView(), Sessions: sessionsView(), Activity: activityView(), Credentials: settingsView() };
-  const names = Object.keys(views);
-  const links = names.map((name) => h("a", { href: `#${name.toLowerCase()}` }, name));
-  const count = links[0].appendChild(h("span", { class: "count", hidden: true }));
-  const tools = [button("Theme", switchTheme), button("Lock", () => call("lock"))];
-  const main = h("main");
-  const brand = h("span", { class: "brand" }, icon(26), "Garita");
-  root.replaceChildren(h("header", {}, h("div", {}, brand, h("nav", { "aria-label": "Views" }, ...links), ...tools)), main);
+/** @param {Proof} proof */
+async function signInAndOpen(proof) {
+  await signIn(proof);
+  openView();
+}
 
-  let shown = views.Waiting;
-  const navigate = () => {
-    const at = Math.max(0, links.findIndex((link) => link.hash === location.hash));
-    links.forEach((link, own) => (link.ariaCurrent = own === at ? "page" : null));
-    shown = views[names[at]];
-    main.replaceChildren(shown.element);
-    main.querySelector("h1")?.focus();
-    shown.open?.();
-  };
-  /** @param {KeyboardEvent} event */
-  const press = (event) => {
-    const isTyping = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
-    if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-    const link = links[Number(event.key) - 1];
-    if (link) link.click();
-    else shown.press?.(event.key);
-  };
-  const listening = new AbortController();
-  addEventListener("hashchange", navigate, { signal: listening.signal });
-  addEventListener("keydown", press, { signal: listening.signal });
-  navigate();
-  if (logWasAltered) announce("The audit log was cut or rewritten since it was last open.");
+/** @param {HTMLElement | null} element */
+function focusPassphrase(element) {
+  element?.querySelector("input")?.focus();
+}
 
-  try {
-    for (let stamp = ""; ; ) {
-      /** @type {State} */
-      const state = await call({ state: stamp });
-      stamp = state.stamp;
-      if (state.cards) {
-        document.title = state.cards.length ? `(${state.cards.length}) Garita` : "Garita";
-        Object.assign(count, { hidden: !state.cards.length, textContent: `${state.cards.length}` });
-      }
-      Object.values(views).forEach((view) => view.update?.(state));
-    }
-  } catch (error) {
-    listening.abort();
-    showSignIn(error instanceof SignedOut ? "Garita was locked. Sign in again." : "Garita has stopped. Run garita admin.");
-  }
+function SignIn() {
+  const note = state.whySignedOut || "See what your agents are asking for.";
+  return h(
+    "main",
+    { class: "panel sign-in", ref: focusPassphrase },
+    h(
+      ProofForm,
+      { verb: "Sign in", submit: signInAndOpen, passkey: "unlocks" },
+      icon(52),
+      h("h1", null, "Garita"),
+      h("p", { class: "muted", role: "status" }, prose(note)),
+    ),
+  );
+}
+
+function header() {
+  const count = state.cards?.length ?? 0;
+  const links = VIEWS.map((view) =>
+    h(
+      "a",
+      { href: `#${view.id}`, "aria-current": view === shownView() ? "page" : undefined },
+      view.name,
+      view.id === "waiting" && count > 0 && h("span", { class: "count" }, count),
+    ),
+  );
+  return h(
+    "header",
+    null,
+    h(
+      "div",
+      null,
+      h("span", { class: "brand" }, icon(26), "Garita"),
+      h("nav", { "aria-label": "Views" }, links),
+      button("Theme", switchTheme),
+      button("Lock", () => call("lock")),
+    ),
+  );
+}
+
+/** @param {string} text */
+const banner = (text) => h("p", { class: "banner", role: "alert" }, prose(text));
+
+function SignedIn() {
+  const newest = state.cards?.at(-1);
+  const notices = state.notices.map(({ id, text, isProblem }) => h("p", { key: id, class: isProblem ? "problem" : "" }, prose(text)));
+  return h(
+    Fragment,
+    null,
+    header(),
+    h(
+      "main",
+      null,
+      !state.isConnected && banner("Garita does not answer, so this page may be out of date. It keeps trying. If Garita was stopped, `garita admin` starts it."),
+      state.logWasAltered && banner("The audit log was cut or rewritten since the vault was last open."),
+      h(shownView().component, null),
+      h("div", { class: "unseen", role: "status" }, newest && `Waiting: ${newest.title}`),
+      h("div", { class: "notices", role: "log" }, notices),
+    ),
+    state.dialog,
+  );
 }
 
 function switchTheme() {
   const page = document.documentElement.dataset;
   const isDark = page.theme ? page.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  localStorage.setItem("theme", (page.theme = isDark ? "light" : "dark"));
+  page.theme = isDark ? "light" : "dark";
+  localStorage.setItem("theme", page.theme);
+}
+
+/** @param {KeyboardEvent} event */
+function press(event) {
+  const isTyping = event.target instanceof Element && event.target.closest("input, textarea, select");
+  if (!state.token || state.dialog || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  const view = VIEWS[Number(event.key) - 1];
+  if (view) location.hash = view.id;
+  else if (shownView().component === Waiting) void attempt(() => pressOnCards(event));
+}
+
+function draw() {
+  const root = /** @type {HTMLElement} */ (document.getElementById("root"));
+  noteMovement(() => render(h(state.token ? SignedIn : SignIn, null), root));
+  document.title = state.cards?.length ? `(${state.cards.length}) Garita` : "Garita";
 }
 
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
-showSignIn("See what your agents are asking for.");
+addEventListener("hashchange", openView);
+addEventListener("keydown", press);
+addEventListener("resize", unsettleAll);
+// A key that is pressed just as the window comes to the front was meant for another window.
+addEventListener("focus", unsettleAll);
+drawWith(draw);

@@ -1,139 +1,187 @@
-// The cards. A key or a click acts only on a card that has stood still for a moment.
+// The view of the cards.
 
-import { call } from "./api.js";
-import { announce, attempt, button, empty, h, heading, tag } from "./dom.js";
+import { answer, isCutShort, lastingChoiceOf, openInFull, select } from "./answers.js";
+import { state, update } from "./store.js";
+import { aside, button, counted, empty, heading, prose, tag, textRuns } from "./ui.js";
+import { Component, h } from "./vendor/preact.mjs";
 
-/** @typedef {import("./app.js").Card} Card */
+/**
+ * @import { Card, Choice } from "./types.js"
+ * @typedef {{card: Card, age: string, isSelected: boolean, isCut: boolean, isExpanded: boolean, isBusy: boolean}} CardProps
+ * @typedef {{card: Card, isCut: boolean}} FactsProps
+ */
 
-const SETTLING_MS = 700;
-/** Past this a card is cut short, and must be opened before it can be approved. */
-const SHOWN_LINES = 16;
-const SHOWN_CHARACTERS = 1500;
+const DETAILS_WHEN_CUT = 6;
+const CHARACTERS_WHEN_CUT = 240;
+/** More lines than this scroll within the card, so that its buttons stay near. */
+const DETAILS_BEFORE_SCROLLING = 200;
 
-/** @returns {import("./app.js").View} */
-export function waitingView() {
-  const list = h("div", { class: "stack" });
-  const keys = h("span", { class: "muted small" }, "Move with J and K");
-  /** @type {Card[]} */
-  let cards = [];
-  /** @type {Set<string>} */
-  const opened = new Set();
-  /** @type {Map<string, number>} When each card may next be answered. */
-  const steadyAt = new Map();
-  let selected = "";
+export function Waiting() {
+  const cards = state.cards ?? [];
+  const keys = cards.length > 1 && aside("J and K move between cards");
+  const list = cards.map((card) =>
+    h(CardView, {
+      key: card.id,
+      card,
+      age: ageOf(card),
+      isSelected: card.id === state.selected,
+      isCut: isCutShort(card),
+      isExpanded: card.id === state.expanded,
+      isBusy: state.busy.includes(card.id),
+    }),
+  );
+  return h(
+    "section",
+    null,
+    heading("Waiting", keys),
+    state.cards?.length === 0 && empty("Nothing is waiting", "When an agent needs your answer, its card appears here."),
+    h("div", { class: "stack" }, list),
+  );
+}
 
-  /** @param {string} id */
-  const isSteady = (id) => performance.now() >= (steadyAt.get(id) ?? Infinity);
-  /** @param {Card[]} moved */
-  const unsettle = (moved) => moved.forEach(({ id }) => steadyAt.set(id, performance.now() + SETTLING_MS));
-  /** @param {Card} card */
-  const isCut = (card) =>
-    !opened.has(card.id) && (card.lines.length > SHOWN_LINES || card.lines.flat().join("").length > SHOWN_CHARACTERS);
-
-  /**
-   * @param {Card} card
-   * @param {"approve" | "deny"} answer
-   */
-  async function decide(card, answer) {
-    if (!isSteady(card.id) || (answer === "approve" && isCut(card))) return;
-    steadyAt.delete(card.id);
-    await call({ [answer]: card.id });
-    if (card.kind === "review") announce(`You chose ${card.labels[answer]}.`);
-    else announce(answer === "approve" ? "Approved." : "Denied.");
-  }
-
-  /** @param {Card} card */
-  function open(card) {
-    opened.add(card.id);
-    unsettle(cards.slice(cards.indexOf(card)));
-    select(card.id);
-  }
-
-  /** @param {string} id */
-  function select(id) {
-    selected = id;
-    draw();
-    document.getElementById(id)?.focus();
-  }
-
-  /** @param {Card} card */
-  function drawCard(card) {
-    /** @type {(label: string, key: string, action: () => unknown, style: string) => HTMLElement} */
-    const keyed = (label, key, action, style) => {
-      const element = button(label, action, style);
-      element.ariaKeyShortcuts = key;
-      element.append(h("kbd", { "aria-hidden": "true" }, key));
-      return element;
-    };
-    const second = isCut(card)
-      ? keyed("Open in full", "O", () => open(card), "")
-      : keyed(card.labels.approve, "A", () => decide(card, "approve"), "strong");
-    const footer = h("span", { class: "muted small grow" }, card.footer);
-    return h(
-      "article",
-      { id: card.id, class: "card", tabindex: "-1", "aria-label": card.title, "aria-current": `${card.id === selected}` },
-      h("div", { class: "row" }, h("h2", { class: "grow" }, card.title), isCut(card) && tag("refused", "Cut short"), tag("asked", card.kind)),
-      facts(card.lines, isCut(card)),
-      h("div", { class: "row" }, footer, keyed(card.labels.deny, "D", () => decide(card, "deny"), "danger"), second),
-    );
-  }
-
-  function draw() {
-    const hadFocus = list.contains(document.activeElement);
-    keys.hidden = cards.length < 2;
-    const nothing = empty("Nothing is waiting", "When an agent needs your answer, its card appears here.");
-    list.replaceChildren(...(cards.length ? cards.map(drawCard) : [nothing]));
-    if (hadFocus) document.getElementById(selected)?.focus({ preventScroll: true });
-  }
-
-  // A key pressed just as the window comes to the front was meant for another window.
-  addEventListener("focus", () => unsettle(cards));
-  return {
-    element: h("section", {}, heading("Waiting", keys), list),
-    open: () => unsettle(cards),
-    update({ cards: now }) {
-      if (!now) return;
-      const first = now.findIndex((card, at) => JSON.stringify(card) !== JSON.stringify(cards[at]));
-      if (first < 0 && now.length === cards.length && list.children.length) return;
-      if (now.some((card) => !cards.some(({ id }) => id === card.id))) announce(`Waiting: ${now.at(-1)?.title}`);
-      cards = now;
-      unsettle(first < 0 ? [] : cards.slice(first));
-      if (!cards.some(({ id }) => id === selected)) {
-        selected = cards[0]?.id ?? "";
-        unsettle(cards);
-      }
-      draw();
-    },
-    press(key) {
-      const at = cards.findIndex(({ id }) => id === selected);
-      const next = cards[at + ({ j: 1, k: -1 }[key.toLowerCase()] ?? NaN)];
-      if (next) return select(next.id);
-      const box = document.getElementById(selected)?.getBoundingClientRect();
-      if (!box || !/^[ado]$/i.test(key)) return;
-      // Nobody answers a card that they have scrolled away from.
-      if (box.bottom < 0 || box.top > innerHeight) return select(selected);
-      if (key.toLowerCase() === "o") open(cards[at]);
-      else void attempt(() => decide(cards[at], key.toLowerCase() === "a" ? "approve" : "deny"));
-    },
-  };
+/** @param {Card} card */
+function ageOf(card) {
+  const minutes = Math.floor((Date.now() - card.askedAt) / 60_000);
+  if (minutes < 1) return "just now";
+  return minutes < 120 ? `${minutes} min ago` : `${Math.floor(minutes / 60)} h ago`;
 }
 
 /**
- * @param {[string, string][]} lines A line with no label is a detail of the request.
+ * A component that is drawn again only when one of its properties has changed.
+ * @template {Record<string, unknown>} Props
+ * @extends {Component<Props>}
+ */
+class Memoized extends Component {
+  /** @param {Props} next */
+  shouldComponentUpdate(next) {
+    return Object.keys(next).some((name) => next[name] !== this.props[name]);
+  }
+
+  /** @returns {import("./types.js").Children} */
+  render() {
+    return null;
+  }
+}
+
+/** @extends {Memoized<CardProps>} */
+class CardView extends Memoized {
+  render() {
+    const { card, age, isSelected, isCut, isExpanded, isBusy } = this.props;
+    const attributes = {
+      id: `card-${card.id}`,
+      class: card.is_partly_unseen ? "card partly-unseen" : "card",
+      tabIndex: -1,
+      "aria-label": card.title,
+      "aria-current": isSelected,
+      "aria-busy": isBusy,
+      "data-steady": card.version,
+      // A click on the text gives the card the focus too, so the keys always act where the person is.
+      onFocusIn: () => select(card.id),
+    };
+    const tags = [
+      isCut && tag("refused", "Cut short"),
+      card.is_reported && tag("asked", "reported"),
+      tag("asked", card.kind),
+    ];
+    return h(
+      "article",
+      attributes,
+      h("div", { class: "row" }, h("h2", { class: "grow" }, card.title), aside(age), tags),
+      h(Facts, { card, isCut }),
+      answerRow(this.props),
+      isExpanded && !isCut && furtherChoices(card),
+    );
+  }
+}
+
+/** @extends {Memoized<FactsProps>} */
+class Facts extends Memoized {
+  render() {
+    const { card, isCut } = this.props;
+    /** @type {{label: string, text: string, details: string[]}[]} */
+    const facts = [];
+    for (const [label, whole] of card.lines) {
+      const text = isCut && whole.length > CHARACTERS_WHEN_CUT ? `${whole.slice(0, CHARACTERS_WHEN_CUT)}…` : whole;
+      if (label) facts.push({ label, text, details: [] });
+      else facts.at(-1)?.details.push(text);
+    }
+    const items = facts.map(({ label, text, details }) => [
+      h("dt", null, label),
+      h("dd", { class: styleOf(label, text) }, label === "Trust" ? prose(text) : text),
+      details.length > 0 && detailsBlock(details, card.kind === "review", isCut),
+    ]);
+    return h("dl", null, items);
+  }
+}
+
+/**
+ * @param {string} label
+ * @param {string} text
+ */
+function styleOf(label, text) {
+  if (label === "What") return "what";
+  if (label === "Process") return "muted small";
+  const isWarning = ["Note", "Warning", "Client"].includes(label) || (label === "Trust" && /[A-Z]{4}/.test(text));
+  return isWarning ? "warning" : "";
+}
+
+/**
+ * @param {string[]} details
+ * @param {boolean} isDifference
  * @param {boolean} isCut
  */
-function facts(lines, isCut) {
-  const list = h("dl");
-  const details = h("dd", { class: "block mono" });
-  for (const [label, whole] of lines) {
-    const text = isCut && whole.length > 240 ? `${whole.slice(0, 240)}…` : whole;
-    const isWarning = label === "Note" || (label === "Trust" && /UNCONFINED|CHANGED/.test(text));
-    if (label) {
-      list.append(h("dt", {}, label), h("dd", { class: label === "What" ? "what" : isWarning ? "warning" : "" }, text));
-    } else if (!isCut || details.children.length < 6) {
-      if (!details.children.length) list.append(details);
-      details.append(h("div", {}, text));
-    }
+function detailsBlock(details, isDifference, isCut) {
+  const shown = isCut ? details.slice(0, DETAILS_WHEN_CUT) : details;
+  const runs = textRuns(shown, isDifference);
+  if (shown.length > DETAILS_BEFORE_SCROLLING) {
+    const scrolling = { class: "block mono scrolls", tabIndex: 0, role: "group", "aria-label": "Details" };
+    return h("dd", null, h("div", scrolling, runs), aside(`${counted(shown.length, "line")}. Scroll in the box to read them all.`));
   }
-  return list;
+  const left = details.length - shown.length;
+  return h("dd", null, h("div", { class: "block mono" }, runs), left > 0 && aside(`and ${counted(left, "more line")}`));
+}
+
+/**
+ * @param {string} label
+ * @param {string} key
+ * @param {(event: MouseEvent) => unknown} action
+ * @param {string} style
+ */
+function keyedButton(label, key, action, style) {
+  return button([label, h("kbd", { "aria-hidden": true }, key)], action, { key, class: style, "aria-keyshortcuts": key });
+}
+
+/** @param {CardProps} props */
+function answerRow({ card, isCut, isExpanded }) {
+  const [plain] = card.choices;
+  const lasting = lastingChoiceOf(card);
+  const toggle = () => update({ expanded: isExpanded ? "" : card.id });
+  const approvals = [
+    furtherChoicesOf(card).length > 0 && button("More…", toggle, { key: "more", "aria-expanded": isExpanded }),
+    lasting && keyedButton(lasting.label, "L", (event) => answer(card, lasting, event), ""),
+    keyedButton(plain.label, "A", (event) => answer(card, plain, event), "strong"),
+  ];
+  return h(
+    "div",
+    { class: "row answers" },
+    h("span", { class: "muted small grow" }, prose(card.footer)),
+    keyedButton(card.deny_label, "D", (event) => answer(card, null, event), "danger"),
+    isCut ? keyedButton("Open in full", "O", () => openInFull(card), "") : approvals,
+  );
+}
+
+/** @param {Card} card */
+const furtherChoicesOf = (card) => card.choices.slice(lastingChoiceOf(card) ? 2 : 1);
+
+/** @param {Card} card */
+function furtherChoices(card) {
+  /** @param {Choice} choice */
+  const row = (choice) =>
+    h(
+      "div",
+      { class: "row" },
+      h("span", { class: "small grow" }, prose(choice.covers)),
+      button(choice.label, (event) => answer(card, choice, event)),
+    );
+  return h("div", { class: "choices" }, furtherChoicesOf(card).map(row));
 }

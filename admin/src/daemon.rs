@@ -6,12 +6,13 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use garita_gate::{Entrypoint, Gate, Machine, SessionHandle, Snapshot};
+use garita_gate::{CardKind, Entrypoint, Gate, Machine, SessionHandle, Snapshot};
 use garita_policy::Name;
 use tokio::net::UnixStream;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
+use crate::failure::Failure;
 use crate::protocol::{Exports, ReviewScope};
 
 pub trait Daemon: Send + Sync + 'static {
@@ -33,5 +34,19 @@ pub trait Daemon: Send + Sync + 'static {
     fn update_review_cards(&self, caller: u32, scope: &ReviewScope);
     /// What came of the answer that a review's card has just had, in words for the person.
     fn review_outcome(&self, card: &str) -> Option<Result<String, String>>;
+    /// A line for each changed file that waits for an answer, with a card or without. Blocks.
+    fn unanswered_reviews(&self) -> Vec<String>;
     fn stop(&self);
+}
+
+/// The answer to a review changes files, so this waits until that is done, and returns what came of it.
+pub(crate) fn answer_card(
+    daemon: &dyn Daemon,
+    id: &str,
+    answer: impl FnOnce() -> Result<(), Failure>,
+) -> Result<Option<String>, Failure> {
+    let is_review = daemon.gate().card(id).is_some_and(|card| card.kind == CardKind::Review);
+    answer()?;
+    let outcome = if is_review { daemon.review_outcome(id) } else { None };
+    outcome.transpose().map_err(Failure::Other)
 }

@@ -44,7 +44,7 @@ pub(crate) fn edit_credential(
     Ok(public_key)
 }
 
-pub(crate) fn is_private_key(policy: &Policy, name: &Name) -> bool {
+fn is_private_key(policy: &Policy, name: &Name) -> bool {
     policy.credential(name.as_str()).is_some_and(|credential| credential.is_private_key())
 }
 

@@ -39,7 +39,7 @@ impl PolicyError {
     }
 
     /// For an error in a text that the person has never seen, where a line would mean nothing to them.
-    pub(crate) fn without_location(self) -> Self {
+    pub fn without_location(self) -> Self {
         Self::new(self.problem)
     }
 }

@@ -2,7 +2,10 @@
 
 mod rig;
 
+mod admin_cards;
+mod admin_log;
 mod admin_page;
+mod admin_settings;
 mod agents;
 mod approvals;
 mod aws;

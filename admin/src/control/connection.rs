@@ -4,9 +4,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use garita_gate::{
-    Authority, CardKind, Change, Filter, Gate, Launch, PolicyChange, Reader, Roots, SessionHandle, Snapshot,
-};
+use garita_gate::{Authority, Change, Filter, Gate, Launch, PolicyChange, Reader, Roots, SessionHandle, Snapshot};
 use garita_gate::{Lending, Machine};
 use garita_policy::{AgentLogins, Name, Secret};
 use serde::Serialize;
@@ -16,7 +14,7 @@ use zeroize::Zeroizing;
 
 use super::attach::serve_link;
 use super::launch::{login_placeholders, start_session};
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, answer_card};
 use crate::edits;
 use crate::failure::Failure;
 use crate::protocol::{
@@ -139,12 +137,8 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// The answer to a review changes files, so the reply waits until that is done.
     fn answer_card(&self, id: &str, answer: impl FnOnce() -> Result<(), Failure>) -> Answer {
-        let is_review = self.gate.card(id).is_some_and(|card| card.kind == CardKind::Review);
-        answer()?;
-        let outcome = if is_review { self.daemon.review_outcome(id) } else { None };
-        done(outcome.transpose().map_err(Failure::Other)?)
+        done(answer_card(&*self.daemon, id, answer)?)
     }
 
     fn authority(&self) -> Result<&Authority, Failure> {

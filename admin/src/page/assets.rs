@@ -6,21 +6,52 @@ use http::header::CONTENT_TYPE;
 
 use super::error::ApiError;
 
-const JAVASCRIPT: &str = "text/javascript";
+/// Each file's name, with its content.
+macro_rules! files {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../assets/", $name)))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = files![
+    "activity.js",
+    "answers.js",
+    "api.js",
+    "app.js",
+    "connection.js",
+    "credential-forms.js",
+    "credentials.js",
+    "icon.svg",
+    "index.html",
+    "log.js",
+    "notices.js",
+    "passkeys.js",
+    "policy.js",
+    "proof.js",
+    "sessions.js",
+    "settings.js",
+    "steady.js",
+    "store.js",
+    "style.css",
+    "timeline.js",
+    "ui.js",
+    "vendor/preact.LICENSE",
+    "vendor/preact.mjs",
+    "waiting.js",
+    "webauthn.js",
+];
 
 pub(super) async fn serve(uri: Uri) -> Response {
-    let (content_type, content) = match uri.path() {
-        "/" | "/index.html" => ("text/html; charset=utf-8", include_str!("../../assets/index.html")),
-        "/style.css" => ("text/css", include_str!("../../assets/style.css")),
-        "/icon.svg" => ("image/svg+xml", include_str!("../../assets/icon.svg")),
-        "/activity.js" => (JAVASCRIPT, include_str!("../../assets/activity.js")),
-        "/api.js" => (JAVASCRIPT, include_str!("../../assets/api.js")),
-        "/app.js" => (JAVASCRIPT, include_str!("../../assets/app.js")),
-        "/dom.js" => (JAVASCRIPT, include_str!("../../assets/dom.js")),
-        "/sessions.js" => (JAVASCRIPT, include_str!("../../assets/sessions.js")),
-        "/settings.js" => (JAVASCRIPT, include_str!("../../assets/settings.js")),
-        "/waiting.js" => (JAVASCRIPT, include_str!("../../assets/waiting.js")),
-        _ => return ApiError::NotFound.into_response(),
+    let wanted = if uri.path() == "/" { "index.html" } else { uri.path().trim_start_matches('/') };
+    let Some((name, content)) = FILES.iter().find(|(name, _)| *name == wanted) else {
+        return ApiError::NotFound.into_response();
     };
-    ([(CONTENT_TYPE, content_type)], content).into_response()
+    let content_type = match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css",
+        Some("svg") => "image/svg+xml",
+        Some("js" | "mjs") => "text/javascript",
+        _ => "text/plain",
+    };
+    ([(CONTENT_TYPE, content_type)], *content).into_response()
 }

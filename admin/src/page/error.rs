@@ -12,8 +12,14 @@ pub(super) enum ApiError {
     WrongHost,
     #[error("Only the page itself may call this.")]
     WrongOrigin,
-    #[error("Sign in first.")]
-    SignedOut,
+    #[error("Sign in again. Garita was restarted, or this was the oldest of many pages.")]
+    UnknownToken,
+    #[error("You were signed out because {0}.")]
+    SignedOut(String),
+    #[error("That card is no longer waiting, so your answer did nothing.")]
+    CardHasLeft,
+    #[error("This key has a passphrase of its own. Add it with `garita add` in a terminal.")]
+    KeyNeedsPassphrase,
     #[error("Not found.")]
     NotFound,
     #[error("That is too large.")]
@@ -22,7 +28,7 @@ pub(super) enum ApiError {
     Malformed,
     #[error("Too many tries. Wait a moment.")]
     TooManyTries,
-    #[error("Garita is locked, and only the passphrase unlocks it.")]
+    #[error("The vault is locked, and this passkey does not unlock it from this browser. Use the passphrase.")]
     PasskeyCannotUnlock,
     /// The passphrase or the passkey was not accepted.
     #[error(transparent)]
@@ -40,14 +46,14 @@ impl ApiError {
 
     fn status(&self) -> StatusCode {
         match self {
-            Self::SignedOut => StatusCode::UNAUTHORIZED,
+            Self::UnknownToken | Self::SignedOut(_) => StatusCode::UNAUTHORIZED,
             Self::WrongHost | Self::WrongOrigin | Self::PasskeyCannotUnlock | Self::BadProof(_) => {
                 StatusCode::FORBIDDEN
             }
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::TooManyTries => StatusCode::TOO_MANY_REQUESTS,
-            Self::Malformed | Self::Failed(_) => StatusCode::BAD_REQUEST,
+            Self::Malformed | Self::CardHasLeft | Self::KeyNeedsPassphrase | Self::Failed(_) => StatusCode::BAD_REQUEST,
             Self::Panicked(_) => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
@@ -55,7 +61,12 @@ impl ApiError {
 
 impl<E: Into<Failure>> From<E> for ApiError {
     fn from(error: E) -> Self {
-        Self::Failed(error.into())
+        // The commands' words for these two would mislead here.
+        match error.into() {
+            Failure::NoSuchCard(_) => Self::CardHasLeft,
+            Failure::KeyNeedsPassphrase => Self::KeyNeedsPassphrase,
+            failure => Self::Failed(failure),
+        }
     }
 }
 

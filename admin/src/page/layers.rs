@@ -50,16 +50,18 @@ pub(super) async fn require_own_origin(State(state): State<Arc<PageState>>, requ
     next.run(request).await
 }
 
-/// Gives the handler the `Authority` of the page's sign-in. A lock or a new passphrase signs every page out.
-pub(super) async fn require_sign_in(State(state): State<Arc<PageState>>, mut request: Request, next: Next) -> Response {
+/// Gives the handler the page's `SignIn`, and its `Authority`.
+pub(super) async fn require_sign_in(
+    State(state): State<Arc<PageState>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
     let token = header(&request, AUTHORIZATION).strip_prefix("Bearer ").unwrap_or_default();
-    match state.sign_ins.find(token) {
-        Some(authority) if state.gate.secrets.check(&authority).is_ok() => {
-            request.extensions_mut().insert(authority);
-            next.run(request).await
-        }
-        _ => ApiError::SignedOut.into_response(),
-    }
+    let sign_in = state.sign_ins.find(token).ok_or(ApiError::UnknownToken)?;
+    sign_in.check(&state.gate)?;
+    request.extensions_mut().insert(sign_in.authority.clone());
+    request.extensions_mut().insert(sign_in);
+    Ok(next.run(request).await)
 }
 
 fn header(request: &Request, name: HeaderName) -> &str {

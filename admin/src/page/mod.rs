@@ -18,7 +18,6 @@ use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::get;
-use garita_gate::Gate;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -26,6 +25,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tower::ServiceExt;
 
+use crate::daemon::Daemon;
 use state::PageState;
 
 /// Room for the largest policy.
@@ -42,8 +42,8 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn new(gate: Arc<Gate>, port: u16) -> Self {
-        let state = Arc::new(PageState::new(gate, port));
+    pub fn new(daemon: Arc<dyn Daemon>) -> Self {
+        let state = Arc::new(PageState::new(daemon));
         let public = api::public_routes().layer(DefaultBodyLimit::max(MAX_BODY_BYTES_BEFORE_SIGN_IN));
         let private = api::private_routes()
             .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

@@ -7,10 +7,12 @@ use tokio::sync::Semaphore;
 
 use super::passkeys::Passkeys;
 use super::sign_ins::SignIns;
+use crate::daemon::Daemon;
 
 const MAX_PROOFS_AT_ONCE: usize = 4;
 
 pub(super) struct PageState {
+    pub daemon: Arc<dyn Daemon>,
     pub gate: Arc<Gate>,
     pub port: u16,
     /// `http://localhost:PORT`. A passkey cannot be made for an IP address.
@@ -22,10 +24,12 @@ pub(super) struct PageState {
 }
 
 impl PageState {
-    pub fn new(gate: Arc<Gate>, port: u16) -> Self {
+    pub fn new(daemon: Arc<dyn Daemon>) -> Self {
+        let port = daemon.admin_address().port();
         let origin = format!("http://localhost:{port}");
         Self {
-            gate,
+            gate: daemon.gate().clone(),
+            daemon,
             port,
             sign_ins: SignIns::default(),
             passkeys: Passkeys::new(&origin),

@@ -14,8 +14,6 @@ pub struct PasskeyChange<'a> {
     pub id: &'a str,
     /// With this the passkey unlocks the vault from now on. Without it, it does not.
     pub prf_output: Option<Secret>,
-    /// What has changed, for the log.
-    pub description: &'a str,
 }
 
 impl Secrets {
@@ -58,20 +56,20 @@ impl Secrets {
         Ok(vault.has_key_for_passkey(id)?)
     }
 
-    /// `edit` gets the record of passkeys, and gives the new one.
+    /// `edit` gets the record of passkeys, and gives the new one and a description for the log.
     pub fn change_passkeys(
         &self,
         change: PasskeyChange,
-        edit: impl FnOnce(&str) -> Result<String, Error>,
+        edit: impl FnOnce(&str) -> Result<(String, String), Error>,
         authority: &Authority,
     ) -> Result<(), Error> {
         let mut state = self.state.lock();
         let (vault, unlocked) = state.open_with(authority)?;
-        let passkeys = edit(&unlocked.text(record::PASSKEYS))?;
+        let (passkeys, description) = edit(&unlocked.text(record::PASSKEYS))?;
         let records = [(record::PASSKEYS, Some(passkeys.as_bytes()))];
         vault.write_with_passkey(&unlocked.key, &records, change.id, change.prf_output.as_ref())?;
         unlocked.others.insert(record::PASSKEYS.into(), Secret::new(passkeys.as_bytes()));
-        self.journal.note(Note::new(Happening::VaultChanged, change.description));
+        self.journal.note(Note::new(Happening::VaultChanged, description));
         Ok(())
     }
 }

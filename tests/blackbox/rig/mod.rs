@@ -8,6 +8,7 @@ pub mod far;
 pub mod git;
 pub mod model;
 mod origin;
+pub mod page;
 mod process;
 pub mod project;
 pub mod registries;

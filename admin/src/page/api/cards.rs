@@ -1,85 +1,57 @@
-//! What is waiting and who is running, and the answers: approve, deny, revoke and lock.
+//! The answers: approve, deny, revoke and lock.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::State;
-use garita_gate::{Authority, Card, Gate};
+use garita_gate::{Approval, Authority};
 use garita_policy::text;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
+use crate::daemon::answer_card;
+use crate::failure::Failure;
 use crate::page::error::ApiError;
 use crate::page::json::{ApiResult, Json};
 use crate::page::state::PageState;
 
-/// Counts of use change with no signal, so a page hears at least this often.
-const MAX_POLL_TIME: Duration = Duration::from_secs(2);
-
-/// Waits for a change from the state that the page has, which it names by its stamp.
-pub(super) async fn poll_state(
-    State(state): State<Arc<PageState>>,
-    Extension(authority): Extension<Authority>,
-    Json(known_stamp): Json<String>,
-) -> ApiResult {
-    let gate = &state.gate;
-    let mut changes = gate.journal.changes();
-    if current_stamp(gate) == known_stamp {
-        let _ = tokio::time::timeout(MAX_POLL_TIME, changes.changed()).await;
-    }
-    // The change may have been a lock.
-    gate.secrets.check(&authority).or(Err(ApiError::SignedOut))?;
-
-    let stamp = current_stamp(gate);
-    // Cards can be large, so they are sent only when they have changed.
-    let cards: Option<Vec<Value>> = (stamp != known_stamp).then(|| gate.cards().iter().map(card_json).collect());
-    let mut sessions = gate.list_sessions();
-    for session in &mut sessions {
-        session.caller = text::visible(&session.caller).into();
-    }
-    Ok(Json(json!({"stamp": stamp, "cards": cards, "sessions": sessions, "records": gate.journal.length()})))
-}
-
-fn current_stamp(gate: &Gate) -> String {
-    let mut hasher = DefaultHasher::new();
-    gate.card_ids().hash(&mut hasher);
-    for session in gate.list_sessions() {
-        (session.id, session.approved).hash(&mut hasher);
-    }
-    hasher.finish().to_string()
-}
-
-fn card_json(card: &Card) -> Value {
-    json!({
-        "id": card.id,
-        "kind": card.kind,
-        "title": card.title(),
-        "lines": card.lines(),
-        "footer": card.footer(),
-        "labels": {"approve": card.approve_label(), "deny": card.deny_label()},
-    })
+#[derive(Deserialize)]
+pub(super) struct ChosenApproval {
+    id: String,
+    approval: Approval,
 }
 
 pub(super) async fn approve(
     State(state): State<Arc<PageState>>,
     Extension(authority): Extension<Authority>,
-    Json(card_id): Json<String>,
+    Json(ChosenApproval { id, approval }): Json<ChosenApproval>,
 ) -> ApiResult {
-    spawn_blocking(move || state.gate.approve(&card_id, garita_gate::Approval::Once, &authority)).await??;
-    Ok(Json(Value::Null))
+    if approval == Approval::Always {
+        return Err(ApiError::failed("A change to the policy takes the passphrase or a passkey."));
+    }
+    spawn_blocking(move || answer(&state, &id, || Ok(state.gate.approve(&id, approval, &authority)?))).await?
 }
 
-pub(super) async fn deny(State(state): State<Arc<PageState>>, Json(card_id): Json<String>) -> ApiResult {
-    spawn_blocking(move || state.gate.deny(&card_id)).await??;
-    Ok(Json(Value::Null))
+pub(super) async fn deny(State(state): State<Arc<PageState>>, Json(id): Json<String>) -> ApiResult {
+    spawn_blocking(move || answer(&state, &id, || Ok(state.gate.deny(&id)?))).await?
+}
+
+/// Returns what came of the answer, if the card was a review's.
+fn answer(state: &PageState, id: &str, give: impl FnOnce() -> Result<(), Failure>) -> ApiResult {
+    let outcome = answer_card(&*state.daemon, id, give)?;
+    Ok(Json(json!(outcome.as_deref().map(text::visible))))
 }
 
 /// Revokes one session, or with no id all of them. Returns how many.
 pub(super) async fn revoke(State(state): State<Arc<PageState>>, Json(session_id): Json<Option<String>>) -> ApiResult {
     let count = spawn_blocking(move || state.gate.sessions.revoke(session_id.as_deref())).await??;
     Ok(Json(json!(count)))
+}
+
+pub(super) async fn revoke_grant(State(state): State<Arc<PageState>>, Json(id): Json<String>) -> ApiResult {
+    spawn_blocking(move || state.gate.revoke_grant(&id)).await??;
+    Ok(Json(Value::Null))
 }
 
 pub(super) async fn lock(State(state): State<Arc<PageState>>) -> ApiResult {

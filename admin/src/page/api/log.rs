@@ -1,6 +1,7 @@
-//! Searches, exports and verifies the log. Rows leave as they are found, and a search ends when its page stops reading.
+//! Searches, counts, exports and verifies the log. Rows leave as they are found, and a search ends when its page stops
+//! reading.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,15 +10,15 @@ use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use garita_gate::{Authority, Reader};
+use garita_gate::{Authority, Gate, Reader};
+use http::HeaderValue;
 use http::header::CONTENT_TYPE;
-use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::mpsc::{self, Sender};
+use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use super::log_format::Format;
-use super::log_query::{Filter, Row};
+use super::log_query::{Format, Query, Row};
 use crate::failure::Failure;
 use crate::page::error::ApiError;
 use crate::page::json::{ApiResult, Json};
@@ -29,42 +30,47 @@ const BATCHES_IN_FLIGHT: usize = 4;
 /// A credential that was not used within so many requests is shown as not used lately.
 const LAST_USE_ROWS: usize = 200_000;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Query {
-    /// Whether to search the sessions view, and not the requests.
-    decisions: bool,
-    #[serde(flatten)]
-    filter: Filter,
-    /// Only records before this number, for the next page.
-    before: Option<u64>,
-    limit: Option<usize>,
-    format: Format,
-}
-
 pub(super) async fn search(
     State(state): State<Arc<PageState>>,
     Extension(authority): Extension<Authority>,
     Json(query): Json<Query>,
 ) -> Result<Response, ApiError> {
-    let reader = spawn_blocking(move || state.gate.secrets.read_log(&authority)).await??;
+    let (reader, damage) = spawn_blocking({
+        let filter = query.filter.clone();
+        let is_export = query.format != Format::Page;
+        move || -> Result<_, ApiError> {
+            let damage = if is_export { verify_chain(&state.gate, &authority)?.err() } else { None };
+            Ok((state.gate.secrets.read_log(&authority)?.with_filter(filter), damage))
+        }
+    })
+    .await??;
+
     let (sender, mut batches) = mpsc::channel(BATCHES_IN_FLIGHT);
-    spawn_blocking(move || match (query.decisions, query.format) {
-        (false, Format::Page) => send_rows(reader.activity_newest_first(), &query, &sender),
-        (false, _) => send_rows(reader.activity(), &query, &sender),
-        (true, Format::Page) => send_rows(reader.sessions_newest_first(), &query, &sender),
-        (true, _) => send_rows(reader.sessions(), &query, &sender),
-    });
     let body = Body::from_stream(futures_util::stream::poll_fn(move |context| batches.poll_recv(context)));
-    Ok(([(CONTENT_TYPE, "application/x-ndjson")], body).into_response())
+    let mut response = ([(CONTENT_TYPE, "application/x-ndjson")], body).into_response();
+    if damage.is_some() {
+        response.headers_mut().insert("garita-log-damaged", HeaderValue::from_static("true"));
+    }
+    spawn_blocking(move || match (query.decisions, query.format) {
+        (false, Format::Page) => send_rows(reader.activity_newest_first(), &query, damage, &sender),
+        (false, _) => send_rows(reader.activity(), &query, damage, &sender),
+        (true, Format::Page) => send_rows(reader.sessions_newest_first(), &query, damage, &sender),
+        (true, _) => send_rows(reader.sessions(), &query, damage, &sender),
+    });
+    Ok(response)
 }
 
-fn send_rows<R: Row>(rows: impl Iterator<Item = R>, query: &Query, sender: &Sender<Result<String, Infallible>>) {
+fn send_rows<R: Row>(
+    rows: impl Iterator<Item = R>,
+    query: &Query,
+    damage: Option<String>,
+    sender: &Sender<Result<String, Infallible>>,
+) {
     let mut batch = query.format.heading::<R>();
     let mut last_sent = Instant::now();
     let mut remaining = query.limit.unwrap_or(usize::MAX);
-    for row in rows {
-        if query.before.is_none_or(|before| row.record() < before) && row.matches(&query.filter) {
+    for row in rows.take_while(|row| row.record() > query.after) {
+        if query.finds(&row) {
             batch += &query.format.line(&row);
             remaining = remaining.saturating_sub(1);
         }
@@ -77,18 +83,66 @@ fn send_rows<R: Row>(rows: impl Iterator<Item = R>, query: &Query, sender: &Send
             last_sent = Instant::now();
         }
     }
+    if let Some(damage) = damage {
+        batch += &query.format.warning::<R>(&format!("INCOMPLETE. {damage}"));
+    }
     let _ = sender.blocking_send(Ok(batch));
+}
+
+/// For each minute that has any, as `2026-03-02T09:12`, how many rows there are of each verdict.
+type Minutes = BTreeMap<String, BTreeMap<&'static str, u64>>;
+
+pub(super) async fn timeline(
+    State(state): State<Arc<PageState>>,
+    Extension(authority): Extension<Authority>,
+    Json(query): Json<Query>,
+) -> ApiResult {
+    // The receiver is dropped with this call when the page hangs up.
+    let (sender, _receiver) = oneshot::channel::<()>();
+    spawn_blocking(move || {
+        let reader = state.gate.secrets.read_log(&authority)?.with_filter(query.filter.clone());
+        let minutes = if query.decisions {
+            count_by_minute(reader.sessions_newest_first(), &query, &sender)
+        } else {
+            count_by_minute(reader.activity_newest_first(), &query, &sender)
+        };
+        Ok(Json(json!(minutes)))
+    })
+    .await?
+}
+
+fn count_by_minute<R: Row>(rows: impl Iterator<Item = R>, query: &Query, page: &oneshot::Sender<()>) -> Minutes {
+    let mut minutes = Minutes::new();
+    for row in rows.take_while(|row| row.record() > query.after && !page.is_closed()) {
+        if query.finds(&row)
+            && let Some((minute, _seconds)) = row.time().rsplit_once(':')
+        {
+            *minutes.entry(minute.into()).or_default().entry(row.verdict().as_str()).or_default() += 1;
+        }
+    }
+    minutes
 }
 
 pub(super) async fn verify(
     State(state): State<Arc<PageState>>,
     Extension(authority): Extension<Authority>,
 ) -> ApiResult {
-    let answer = match spawn_blocking(move || state.gate.secrets.verify_log(&authority)).await?? {
-        Ok(verdict) => json!({"whole": verdict.known_loss.is_none(), "text": verdict.to_string()}),
-        Err(broken) => json!({"whole": false, "text": format!("The log is NOT whole: {broken}.")}),
+    let answer = match spawn_blocking(move || verify_chain(&state.gate, &authority)).await?? {
+        Ok(text) => json!({"whole": true, "text": text}),
+        Err(text) => json!({"whole": false, "text": text}),
     };
     Ok(Json(answer))
+}
+
+/// A sentence either way. The inner error says what the log lacks.
+fn verify_chain(gate: &Gate, authority: &Authority) -> Result<Result<String, String>, ApiError> {
+    Ok(match gate.secrets.verify_log(authority)? {
+        Err(broken) => Err(format!("The log is damaged: {broken}.")),
+        Ok(verdict) => match verdict.known_loss {
+            Some(record) => Err(format!("Records before number {record} were cut or rewritten. The rest is intact.")),
+            None => Ok(verdict.to_string()),
+        },
+    })
 }
 
 /// When each credential last went out.

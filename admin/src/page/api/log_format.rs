@@ -1,20 +1,9 @@
 //! Writes the log's rows for the page, or as an export.
 
 use garita_policy::text;
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::log_query::Row;
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Format {
-    /// JSON lines with a verdict, and with hidden characters spelled out.
-    #[default]
-    Page,
-    Jsonl,
-    Csv,
-}
+use super::log_query::{Format, Row};
 
 impl Format {
     pub fn heading<R: Row>(self) -> String {
@@ -34,6 +23,7 @@ impl Format {
                         *content = text::visible(content).into_owned();
                     }
                 }
+                fields["label"] = row.label().into();
                 fields["verdict"] = row.verdict().as_str().into();
                 format!("{fields}\n")
             }
@@ -42,6 +32,14 @@ impl Format {
                 let cells: Vec<String> = R::COLUMNS.iter().map(|column| csv_cell(&fields[column])).collect();
                 format!("{}\r\n", cells.join(","))
             }
+        }
+    }
+
+    /// A last line that stays with the file wherever it goes.
+    pub fn warning<R: Row>(self, text: &str) -> String {
+        match self {
+            Self::Csv => format!("{}{}\r\n", csv_cell(&text.into()), ",".repeat(R::COLUMNS.len() - 1)),
+            Self::Page | Self::Jsonl => format!("{}\n", json!({"warning": text})),
         }
     }
 }

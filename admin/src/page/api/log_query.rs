@@ -1,37 +1,51 @@
 //! Which rows of the log a search finds.
 
-use garita_gate::{ActivityRow, Happening, SessionRow};
+use garita_gate::{ActivityRow, Filter, Happening, SessionRow};
 use serde::{Deserialize, Serialize};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Filter {
-    search: Term,
-    session: Term,
-    credential: Term,
-    host: Term,
-    /// A verdict, or a request's exact result.
-    result: Term,
+pub(super) struct Query {
+    /// Whether to search the decisions, and not the requests.
+    pub decisions: bool,
+    /// The conditions that the log's reader applies itself.
+    pub filter: Filter,
+    search: SearchText,
+    /// Empty for any.
+    verdict: String,
+    /// Only the records with a higher number, for a page that has the others.
+    pub after: u64,
+    pub limit: Option<usize>,
+    pub format: Format,
 }
 
-/// What was typed into one field. It is found anywhere in a text, in any letter case. An empty one matches everything.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Format {
+    /// JSON lines with a verdict and a label, and with hidden characters spelled out.
+    #[default]
+    Page,
+    Jsonl,
+    Csv,
+}
+
+/// It is found anywhere in a text, in any letter case.
 #[derive(Default, Deserialize)]
 #[serde(from = "String")]
-struct Term(String);
+struct SearchText(String);
 
-impl From<String> for Term {
+impl From<String> for SearchText {
     fn from(typed: String) -> Self {
         Self(typed.trim().to_lowercase())
     }
 }
 
-impl Term {
-    fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    fn is_in(&self, field: Option<&str>) -> bool {
-        self.is_empty() || field.is_some_and(|field| field.to_lowercase().contains(&self.0))
+impl Query {
+    pub fn finds(&self, row: &impl Row) -> bool {
+        let SearchText(wanted) = &self.search;
+        let holds_it = |text: &str| text.to_lowercase().contains(wanted);
+        (self.verdict.is_empty() || self.verdict == row.verdict().as_str())
+            && (wanted.is_empty() || holds_it(&row.label()) || row.has_text(holds_it))
     }
 }
 
@@ -61,8 +75,12 @@ pub(super) trait Row: Serialize {
     const COLUMNS: &[&str];
 
     fn record(&self) -> u64;
+    fn time(&self) -> &str;
     fn verdict(&self) -> Verdict;
-    fn matches(&self, filter: &Filter) -> bool;
+    /// Its result or its event, as the page words it.
+    fn label(&self) -> String;
+    /// Whether any of its texts passes the test.
+    fn has_text(&self, test: impl Fn(&str) -> bool) -> bool;
 }
 
 impl Row for ActivityRow {
@@ -87,6 +105,10 @@ impl Row for ActivityRow {
         self.record
     }
 
+    fn time(&self) -> &str {
+        &self.time
+    }
+
     fn verdict(&self) -> Verdict {
         if !self.sent {
             Verdict::Refused
@@ -97,33 +119,22 @@ impl Row for ActivityRow {
         }
     }
 
-    fn matches(&self, filter: &Filter) -> bool {
-        let searched = [
-            Some(self.action.as_str()),
-            Some(&self.caller),
-            Some(&self.operation),
-            self.credential.as_deref(),
-            self.summary.as_deref(),
-            self.message.as_deref(),
-            self.approval.as_deref(),
-        ];
-        let result = &filter.result;
-        filter.session.is_in(self.session.as_deref())
-            && filter.credential.is_in(self.credential.as_deref())
-            && (filter.host.is_empty() || filter.host.is_in(destination(self).as_deref()))
-            && (result.is_empty() || result.0 == self.verdict().as_str() || result.0 == self.result.to_string())
-            && searched.into_iter().any(|field| filter.search.is_in(field))
+    fn label(&self) -> String {
+        match self.result.to_string().as_str() {
+            "unknown" => "no result yet".into(),
+            "abandoned" => "client left".into(),
+            "policy" => "against policy".into(),
+            "approval_timeout" => "unanswered".into(),
+            other => other.replace('_', " "),
+        }
     }
-}
 
-fn destination(row: &ActivityRow) -> Option<String> {
-    if let Some(parts) = &row.parts {
-        return Some(parts.target()?.to_string());
+    fn has_text(&self, test: impl Fn(&str) -> bool) -> bool {
+        let result = self.result.to_string();
+        let always = [&self.action, &self.caller, &self.operation, &result];
+        let optional = [&self.session, &self.credential, &self.deed, &self.summary, &self.message, &self.approval];
+        always.into_iter().chain(optional.into_iter().flatten()).chain(&self.foreign_keys).any(|text| test(text))
     }
-    // Release 0.2 wrote only a sentence, such as `GET https://HOST/path` or `ssh USER@HOST command`.
-    let target = row.action.split(' ').nth(1)?;
-    let without_scheme = target.split_once("://").map_or(target, |(_, rest)| rest);
-    without_scheme.split('/').next().map(Into::into)
 }
 
 impl Row for SessionRow {
@@ -131,6 +142,10 @@ impl Row for SessionRow {
 
     fn record(&self) -> u64 {
         self.record
+    }
+
+    fn time(&self) -> &str {
+        &self.time
     }
 
     fn verdict(&self) -> Verdict {
@@ -144,13 +159,14 @@ impl Row for SessionRow {
         }
     }
 
-    fn matches(&self, filter: &Filter) -> bool {
+    fn label(&self) -> String {
+        self.note.event.to_string().replace('_', " ")
+    }
+
+    fn has_text(&self, test: impl Fn(&str) -> bool) -> bool {
         let note = &self.note;
         let event = note.event.to_string();
-        let searched = [Some(note.detail.as_str()), Some(&event), note.caller.as_deref(), note.card.as_deref()];
-        filter.session.is_in(note.session.as_deref())
-            && filter.host.is_in(Some(&note.detail))
-            && (filter.result.is_empty() || filter.result.0 == self.verdict().as_str())
-            && searched.into_iter().any(|field| filter.search.is_in(field))
+        let optional = [&note.session, &note.caller, &note.card, &note.name, &note.credential, &note.host];
+        [&note.detail, &event].into_iter().chain(optional.into_iter().flatten()).any(|text| test(text))
     }
 }

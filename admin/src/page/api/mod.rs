@@ -2,10 +2,13 @@
 //! proof again. The gate's calls block, so handlers make them through `spawn_blocking`.
 
 mod cards;
+mod change;
 mod log;
 mod log_format;
 mod log_query;
+mod poll;
 mod proof;
+mod report;
 mod settings;
 
 use std::sync::Arc;
@@ -24,17 +27,20 @@ pub(super) fn public_routes() -> Router<Arc<PageState>> {
 
 pub(super) fn private_routes() -> Router<Arc<PageState>> {
     Router::new()
-        .route("/api/state", post(cards::poll_state))
+        .route("/api/state", post(poll::poll))
         .route("/api/approve", post(cards::approve))
         .route("/api/deny", post(cards::deny))
         .route("/api/revoke", post(cards::revoke))
+        .route("/api/revoke_grant", post(cards::revoke_grant))
         .route("/api/lock", post(cards::lock))
         .route("/api/log", post(log::search))
+        .route("/api/timeline", post(log::timeline))
+        .route("/api/report", post(report::report))
         .route("/api/verify", post(log::verify))
         .route("/api/last_use", post(log::last_use))
         .route("/api/settings", post(settings::show))
         .route("/api/difference", post(settings::difference))
         .route("/api/propose", post(settings::propose))
         .route("/api/passkey_creation", post(settings::passkey_creation))
-        .route("/api/change", post(settings::change))
+        .route("/api/change", post(change::change))
 }

@@ -5,6 +5,8 @@ mod stored;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use garita_policy::Secret;
 use parking_lot::Mutex;
 use passki::{
     AuthenticationChallenge, AuthenticationCredential, AuthenticationOptions, AuthenticationState, ClientData, Passki,
@@ -12,6 +14,7 @@ use passki::{
     ResidentKeyRequirement, UserVerificationRequirement,
 };
 use serde::Deserialize;
+use zeroize::Zeroizing;
 
 pub(super) use stored::StoredPasskeys;
 use stored::{ALGORITHMS, Passkey};
@@ -32,6 +35,21 @@ pub(super) struct Registration {
     credential: RegistrationCredential,
     /// The credential's key as the browser converts it, which is the form that the vault keeps.
     public_key: String,
+}
+
+/// A passkey's output for WebAuthn's PRF extension, from which the key that unlocks the vault is derived.
+#[derive(Deserialize)]
+#[serde(try_from = "Zeroizing<String>")]
+pub(super) struct PrfOutput(pub Secret);
+
+impl TryFrom<Zeroizing<String>> for PrfOutput {
+    type Error = &'static str;
+
+    fn try_from(encoded: Zeroizing<String>) -> Result<Self, Self::Error> {
+        const BYTES: usize = 32;
+        let bytes = Zeroizing::new(BASE64_STANDARD.decode(&encoded).unwrap_or_default());
+        if bytes.len() == BYTES { Ok(Self(Secret::new(&bytes))) } else { Err("it is not 32 bytes in base64") }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -100,8 +118,7 @@ impl Passkeys {
     ) -> Result<(), PasskeyError> {
         let state = self.authentications.take(&assertion.response.client_data_json)?;
         let stored = StoredPasskeys::parse(stored);
-        let passkey = stored.0.iter().find(|passkey| passkey.id == assertion.raw_id);
-        let passkey = passkey.ok_or(PasskeyError::UnknownPasskey)?;
+        let passkey = stored.find(&assertion.raw_id).ok_or(PasskeyError::UnknownPasskey)?;
         let passkey = passkey.to_library_form().ok_or(PasskeyError::UnsupportedKey)?;
         self.relying_party.finish_passkey_authentication(assertion, &state, &passkey)?;
         Ok(())

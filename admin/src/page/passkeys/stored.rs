@@ -32,6 +32,10 @@ impl StoredPasskeys {
         Self(serde_json::from_str(record).unwrap_or_default())
     }
 
+    pub fn find(&self, id: &str) -> Option<&Passkey> {
+        self.0.iter().find(|passkey| passkey.id == id)
+    }
+
     pub fn to_json(&self) -> String {
         serde_json::to_string(&self.0).expect("a passkey is plain data")
     }
