@@ -43,16 +43,16 @@ pub struct Lease {
 }
 
 impl<C: Poolable> Pool<C> {
-    /// Lets `choose` lease one of the connections to the route's host, or take one out. The pool is locked meanwhile,
-    /// so a connection that has room for one more use is never given to two.
-    pub fn checkout<T>(
-        route: Route,
-        choose: impl FnOnce(&mut Vec<Pooled<C>>) -> Option<T>,
-    ) -> Result<Option<T>, Refusal> {
+    /// Lets `choose` lease one of the connections to the route's host, add one or take one out. The pool is locked
+    /// meanwhile, so a connection that has room for one more use is never given to two.
+    pub fn checkout<T>(route: Route, choose: impl FnOnce(&mut Vec<Pooled<C>>) -> T) -> Result<T, Refusal> {
         route.check()?;
         let pool = Self::of(route);
         let mut hosts = pool.hosts.lock();
-        Ok(hosts.get_mut(route.target()).and_then(choose))
+        if let Some(connections) = hosts.get_mut(route.target()) {
+            return Ok(choose(connections));
+        }
+        Ok(choose(hosts.entry(route.target().clone()).or_default()))
     }
 
     pub fn insert(route: Route, connection: Pooled<C>) {

@@ -52,13 +52,27 @@ fn an_idle_http2_connection_passes_to_another_session_unless_a_stream_was_cancel
 }
 
 #[test]
-fn only_some_replies_at_a_time_may_leave_much_in_memory() {
-    let (rig, mut origin) = with_http2_origin(FREE, 250);
-    let _job = rig.start_agent("for i in $(seq 60); do call https://api.example/window & done; wait");
-    let windows: Vec<String> = (0..60).map(|_| origin.line()).collect();
-    let count = |window: &str| windows.iter().filter(|line| *line == window).count();
-    assert_eq!(count("/window 16"), 48);
-    assert_eq!(count("/window 1"), 12);
+fn a_large_reply_widens_the_window_of_its_connection() {
+    let (rig, mut origin) = with_http2_origin(FREE, 100);
+    let calls = "for path in window large window; do call https://api.example/$path; done";
+    assert_eq!(rig.agent(calls).words(), ["200"; 3]);
+    assert_eq!([origin.line(), origin.line()], ["/window 256", "/window 16384"]);
+}
+
+#[test]
+fn a_burst_of_reads_to_a_cold_host_shares_one_connection() {
+    let rig = Rig::new(FREE);
+    let burst =
+        "curl -sS -Z --parallel-max 80 -w '%{http_code} ' -o /dev/null 'https://api.example/[1-80]' 2>/dev/null";
+    assert_eq!(rig.agent(burst).words(), ["200"; 80]);
+    assert_eq!(rig.origin.connections(), 1);
+}
+
+#[test]
+fn a_burst_of_reads_all_arrive_at_a_host_that_allows_few_streams() {
+    let (rig, _origin) = with_http2_origin(FREE, 2);
+    let burst = "curl -sS -Z -w '%{http_code} ' -o /dev/null 'https://api.example/[1-40]' 2>/dev/null";
+    assert_eq!(rig.agent(burst).words(), ["200"; 40]);
 }
 
 #[test]

@@ -2,7 +2,8 @@
 //
 // /hold       does not end until /release comes
 // /last       never ends, and lowers the connection's limit to one stream
-// /window     never ends, and prints its window in MiB
+// /window     prints its window in KiB
+// /large      sends 8 MiB, with no length
 // /refuse     turns every second stream away
 // /deaf       reads nothing until /release comes, and then prints its body's length
 // /cancel     waits to be cancelled; only the closing of its connection is printed
@@ -39,11 +40,13 @@ function readAfterRelease(stream, path) {
 }
 
 function answer(stream, path, body) {
-  stream.respond({ ":status": 200 }, { endStream: !["/hold", "/last", "/window", "/cancel"].includes(path) });
+  stream.respond({ ":status": 200 }, { endStream: !["/hold", "/last", "/large", "/cancel"].includes(path) });
   if (path === "/last") {
     stream.session.settings({ maxConcurrentStreams: 1 }, () => console.log(path));
   } else if (path === "/window") {
-    console.log(path, stream.session.remoteSettings.initialWindowSize >> 20);
+    console.log(path, stream.session.remoteSettings.initialWindowSize >> 10);
+  } else if (path === "/large") {
+    stream.end(Buffer.alloc(8 << 20));
   } else if (path === "/cancel") {
     sessionsWithCancels.add(stream.session);
   } else if (path === "/release") {

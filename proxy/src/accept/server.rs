@@ -14,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 
 use super::framing::{self, FramingReport};
+use crate::batched_io::BATCH_BYTES;
 use crate::context::ClientConnection;
 use crate::error::RequestError;
 use crate::message::{HEAD_TIMEOUT, MAX_HEAD_BYTES};
@@ -70,6 +71,8 @@ pub(super) async fn serve_http2(
         .initial_stream_window_size(1 << 20)
         .initial_connection_window_size(8 << 20)
         .max_concurrent_streams(256)
+        // This much stays here for each stream whose client has stopped reading.
+        .max_send_buf_size(BATCH_BYTES / 2)
         .serve_connection(TokioIo::new(io), service)
         .await;
 }

@@ -13,10 +13,11 @@ use http::{HeaderValue, Request, Response};
 use http_body::Body;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use tokio_util::sync::CancellationToken;
 
 use super::failure::SendFailure;
 use super::host_body::HostBody;
-use super::http2::{self, Window};
+use super::http2::{self, Reservation};
 use crate::batched_io::{BatchedIo, HttpVersion};
 use crate::body::OutgoingBody;
 use crate::message::Origin;
@@ -35,6 +36,8 @@ pub(super) enum Connection {
         /// The session that used it last.
         session: SessionId,
     },
+    /// Stands in the pool for one that a request of this session is opening.
+    Opening { session: SessionId, opened: CancellationToken },
 }
 
 /// Tells sessions apart, by the address of something that each has one of.
@@ -54,19 +57,20 @@ impl PartialEq for SessionId {
 }
 
 /// What a request needs of an HTTP/2 connection.
-pub(super) struct Http2Needs<'a> {
-    session: &'a SessionId,
-    window: Window,
+pub(super) struct Http2Needs {
+    pub session: SessionId,
+    pub is_repeatable: bool,
 }
 
-impl<'a> Http2Needs<'a> {
-    pub fn new(session: &'a SessionId) -> Self {
-        Self { session, window: Window::reserve() }
-    }
+/// A connection with room for one request.
+pub(super) struct Chosen<'a> {
+    pooled: &'a mut Pooled<Connection>,
+    /// Only for HTTP/2.
+    window: Option<Reservation>,
 }
 
 impl Connection {
-    pub async fn open(route: Route<'_>, scheme: Scheme, http2: Option<&Http2Needs<'_>>) -> Result<Self, Refusal> {
+    pub async fn open(route: Route<'_>, scheme: Scheme, http2: Option<&Http2Needs>) -> Result<Self, Refusal> {
         let failed = |error: &(dyn std::error::Error + 'static)| {
             let message =
                 format!("Cannot speak to {}: {}. The request was not sent.", route.target(), root_cause(error));
@@ -78,7 +82,7 @@ impl Connection {
             let version = HttpVersion::after_handshake(tls.get_mut().1);
             if let Some(needs) = http2.filter(|_| version == HttpVersion::Http2) {
                 let io = BatchedIo::new(Box::new(tls) as Stream, version);
-                let sender = http2::Sender::start(io, needs.window.bytes()).await.map_err(|error| failed(&error))?;
+                let sender = http2::Sender::start(io).await.map_err(|error| failed(&error))?;
                 return Ok(Self::Http2 { sender, session: needs.session.clone() });
             }
             (Box::new(tls), false)
@@ -95,7 +99,7 @@ impl Connection {
     fn scheme(&self) -> Scheme {
         match self {
             Self::Http1 { scheme, .. } => *scheme,
-            Self::Http2 { .. } => Scheme::Https,
+            Self::Http2 { .. } | Self::Opening { .. } => Scheme::Https,
         }
     }
 
@@ -106,7 +110,7 @@ impl Connection {
                 // Hosts close a connection on which many streams are cancelled, and that cuts every stream on it. So
                 // it serves one session at a time, and passes to another only if none of its streams was cancelled.
                 let is_free = exchanges == 0 && !sender.has_cancelled_a_stream();
-                (session == needs.session || is_free) && sender.has_room(exchanges, &needs.window)
+                (*session == needs.session || is_free) && sender.has_room(exchanges, needs.is_repeatable)
             }
             _ => false,
         }
@@ -121,6 +125,7 @@ impl Poolable for Connection {
         match self {
             Self::Http1 { sender, .. } => sender.is_closed(),
             Self::Http2 { sender, .. } => sender.is_closed(),
+            Self::Opening { opened, .. } => opened.is_cancelled(),
         }
     }
 }
@@ -129,46 +134,59 @@ impl Poolable for Connection {
 pub(super) fn choose<'a>(
     connections: &'a mut [Pooled<Connection>],
     scheme: Scheme,
-    mut http2: Option<&Http2Needs>,
-) -> Option<&'a mut Pooled<Connection>> {
-    let declined_http2 = |pooled: &Pooled<Connection>| {
-        pooled.connection.scheme() == scheme
-            && matches!(pooled.connection, Connection::Http1 { declined_http2: true, .. })
-    };
-    if http2.is_some() && connections.iter().any(declined_http2) {
-        http2 = None;
-    }
-    for pooled in connections {
+    http2: Option<&Http2Needs>,
+) -> Option<Chosen<'a>> {
+    let http2 = http2.filter(|_| !has_declined_http2(connections, scheme));
+    connections.iter_mut().find_map(|pooled| {
         let exchanges = pooled.lease_count();
         // One port can be asked for with TLS and without, and a secret must never go over the plain connection.
-        if pooled.connection.scheme() == scheme && pooled.connection.has_room(exchanges, http2) {
-            return Some(pooled);
-        }
-    }
-    None
+        let has_room = pooled.connection.scheme() == scheme && pooled.connection.has_room(exchanges, http2);
+        if has_room { Chosen::reserve(pooled) } else { None }
+    })
 }
 
-/// Hands the request to the connection at once, and gives the wait for its reply. `request` has a whole URL.
-pub(super) fn send(
-    pooled: &mut Pooled<Connection>,
-    origin: &Origin,
-    mut request: Request<OutgoingBody>,
-    http2: Option<Http2Needs>,
-) -> impl Future<Output = Result<Response<HostBody>, SendFailure>> + use<> {
-    let lease = pooled.lease();
-    match &mut pooled.connection {
-        Connection::Http1 { sender, is_to_proxy, .. } => {
-            put_in_http1_form(&mut request, origin, *is_to_proxy);
-            let reply = sender.try_send_request(request);
-            Either::Left(reply.map(|result| Ok(result?.map(|body| HostBody::of_http1(body, lease)))))
-        }
-        Connection::Http2 { sender, session } => {
-            let needs = http2.expect("only a request that asks for HTTP/2 is given such a connection");
-            if session != needs.session {
-                *session = needs.session.clone();
+pub(super) fn first_use(opened: &mut Pooled<Connection>) -> Chosen<'_> {
+    Chosen::reserve(opened).expect("a new connection's window takes nothing of the budget")
+}
+
+pub(super) fn has_declined_http2(connections: &[Pooled<Connection>], scheme: Scheme) -> bool {
+    connections.iter().any(|pooled| {
+        pooled.connection.scheme() == scheme
+            && matches!(pooled.connection, Connection::Http1 { declined_http2: true, .. })
+    })
+}
+
+impl<'a> Chosen<'a> {
+    fn reserve(pooled: &'a mut Pooled<Connection>) -> Option<Self> {
+        let window = match &pooled.connection {
+            Connection::Http2 { sender, .. } => Some(sender.reserve_window()?),
+            _ => None,
+        };
+        Some(Self { pooled, window })
+    }
+
+    /// Hands the request to the connection at once, and gives the wait for its reply. `request` has a whole URL.
+    pub fn send(
+        self,
+        origin: &Origin,
+        mut request: Request<OutgoingBody>,
+        http2: Option<&Http2Needs>,
+    ) -> impl Future<Output = Result<Response<HostBody>, SendFailure>> + use<> {
+        let lease = self.pooled.lease();
+        match (&mut self.pooled.connection, self.window.zip(http2)) {
+            (Connection::Http1 { sender, is_to_proxy, .. }, _) => {
+                put_in_http1_form(&mut request, origin, *is_to_proxy);
+                let reply = sender.try_send_request(request);
+                Either::Left(reply.map(|result| Ok(result?.map(|body| HostBody::of_http1(body, lease)))))
             }
-            let reply = sender.send(request, lease, needs.window);
-            Either::Right(reply.map(|result| Ok(result?.map(HostBody::of_http2))))
+            (Connection::Http2 { sender, session }, Some((window, needs))) => {
+                if *session != needs.session {
+                    *session = needs.session.clone();
+                }
+                let reply = sender.send(request, lease, window);
+                Either::Right(reply.map(|result| Ok(result?.map(HostBody::of_http2))))
+            }
+            _ => unreachable!("a request is given only an open connection of a version that it asks for"),
         }
     }
 }

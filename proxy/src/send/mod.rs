@@ -10,13 +10,14 @@ use garita_gate::{Client, Route};
 use garita_policy::{Code, Refusal, Scheme};
 use http::header::PROXY_AUTHORIZATION;
 use http::{HeaderMap, Request, Response, Version};
+use http_body::Body;
 
 pub(crate) use host_body::HostBody;
 
 use crate::body::OutgoingBody;
 use crate::error::RequestError;
 use crate::message::Origin;
-use connection::SessionId;
+use connection::{Http2Needs, SessionId};
 use failure::SendFailure;
 
 /// A host may turn a stream away as it closes one connection, and again before the next has heard its limit.
@@ -53,12 +54,13 @@ pub(crate) async fn request(
     }
     let method = request.method().clone();
     let uri = request.uri().clone();
-    let session = options.http2_session.as_ref();
+    let is_repeatable = options.may_repeat && request.body().is_end_stream();
+    let mut http2 = options.http2_session.take().map(|session| Http2Needs { session, is_repeatable });
     let mut attempts = 0;
     loop {
         // An HTTP/2 host can say that it has not processed a request, and then even a write may go again.
-        let copy = if session.is_some() || options.may_repeat { Resend::copy_of(request) } else { None };
-        let attempt = connections::send(route, origin, request, session).await?;
+        let copy = if http2.is_some() || options.may_repeat { Resend::copy_of(request) } else { None };
+        let attempt = connections::send(route, origin, request, http2.as_ref()).await?;
         let SendFailure { cause, is_unprocessed, unsent } = match attempt.result {
             Ok(response) => return Ok(response),
             Err(failure) => failure,
@@ -76,6 +78,10 @@ pub(crate) async fn request(
         }
         if !is_unprocessed {
             options.may_repeat = false;
+        }
+        // The host may allow fewer streams than was assumed.
+        if let Some(needs) = &mut http2 {
+            needs.is_repeatable = false;
         }
         *request = Request::new(resend.body);
         *request.method_mut() = method.clone();

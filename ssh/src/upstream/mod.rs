@@ -98,10 +98,9 @@ impl HostConnection {
     /// For a connection whose channel has ended in good order.
     pub fn keep_warm(self, permit: &Permit) {
         let Ok(route) = permit.route() else { return };
-        let count_idle = |idle: &mut Vec<Pooled<Self>>| {
-            Some(idle.iter().filter(|pooled| pooled.connection.login == self.login).count())
-        };
-        if Pool::checkout(route, count_idle).is_ok_and(|idle| idle.unwrap_or(0) < MAX_IDLE_PER_LOGIN) {
+        let count_idle =
+            |idle: &mut Vec<Pooled<Self>>| idle.iter().filter(|pooled| pooled.connection.login == self.login).count();
+        if Pool::checkout(route, count_idle).is_ok_and(|idle| idle < MAX_IDLE_PER_LOGIN) {
             Pool::insert(route, Pooled::new(self));
         }
     }

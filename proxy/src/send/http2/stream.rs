@@ -16,7 +16,7 @@ use http_body::{Body, Frame};
 use http_body_util::BodyExt;
 use tokio::task::AbortHandle;
 
-use super::window::Window;
+use super::window::Reservation;
 use crate::batched_io::BATCH_BYTES;
 use crate::body::OutgoingBody;
 use crate::send::failure::SendFailure;
@@ -24,11 +24,13 @@ use garita_egress::Lease;
 
 /// About what a piece of a body costs in memory, however short it is.
 const MIN_PIECE_COST: usize = 1 << 10;
+/// A reply of unknown length is taken to become this many times as long as it is so far.
+const GUESSED_GROWTH: u64 = 8;
 
 /// What a stream holds until its reply has passed.
 pub(super) struct Exchange {
     direction: Direction,
-    _window: Window,
+    window: Reservation,
 }
 
 /// One direction of a stream. The stream counts against its connection until both are dropped.
@@ -52,9 +54,9 @@ impl Drop for Direction {
 }
 
 impl Exchange {
-    pub fn new(lease: Lease, window: Window, connection_has_cancelled: Arc<AtomicBool>) -> Self {
+    pub fn new(lease: Lease, window: Reservation, connection_has_cancelled: Arc<AtomicBool>) -> Self {
         let slot = Arc::new(Slot { connection_has_cancelled, _lease: lease });
-        Self { direction: Direction { slot, is_complete: false }, _window: window }
+        Self { direction: Direction { slot, is_complete: false }, window }
     }
 
     /// Sends the body, and waits for the head of the reply, which may come first.
@@ -81,7 +83,8 @@ impl Exchange {
         let upload = unfinished_upload.map(|upload| tokio::spawn(upload).abort_handle());
         let declared_length =
             response.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-        Ok(response.map(|stream| Download { stream, declared_length, upload, exchange: self }))
+        self.window.expect(declared_length.unwrap_or(0));
+        Ok(response.map(|stream| Download { stream, declared_length, received: 0, upload, exchange: self }))
     }
 }
 
@@ -158,6 +161,7 @@ impl Drop for Upload {
 pub(crate) struct Download {
     stream: RecvStream,
     pub declared_length: Option<u64>,
+    received: u64,
     /// Set where the reply began before the upload had ended.
     upload: Option<AbortHandle>,
     exchange: Exchange,
@@ -184,6 +188,9 @@ impl Body for Download {
             return Poll::Ready(trailers.map(|trailers| Ok(Frame::trailers(trailers))));
         };
         let _ = self.stream.flow_control().release_capacity(data.len());
+        self.received += data.len() as u64;
+        let guessed_length = self.received * GUESSED_GROWTH;
+        self.exchange.window.expect(self.declared_length.unwrap_or(guessed_length));
         Poll::Ready(Some(Ok(Frame::data(data))))
     }
 

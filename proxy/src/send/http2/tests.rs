@@ -11,7 +11,7 @@ type Host = h2::server::Connection<DuplexStream, Bytes>;
 
 async fn connect() -> (Sender, Host) {
     let (near, far) = tokio::io::duplex(1 << 16);
-    let sender = Sender::start(BatchedIo::new(Box::new(near), HttpVersion::Http2), 1 << 20).await.unwrap();
+    let sender = Sender::start(BatchedIo::new(Box::new(near), HttpVersion::Http2)).await.unwrap();
     (sender, h2::server::handshake(far).await.unwrap())
 }
 
@@ -27,7 +27,7 @@ impl Poolable for Unpooled {
 
 fn post(sender: &Sender, length: usize) -> impl Future<Output = Result<Response<Download>, SendFailure>> + use<> {
     let request = Request::post("https://api.example/").body(OutgoingBody::of_bytes(vec![0; length].into())).unwrap();
-    sender.send(request, Pooled::new(Unpooled).lease(), Window::reserve())
+    sender.send(request, Pooled::new(Unpooled).lease(), sender.reserve_window().unwrap())
 }
 
 /// Takes the next request, and from then on serves the connection.
@@ -114,7 +114,7 @@ async fn a_quiet_host_is_waited_for_as_long_as_it_answers_pings() {
 async fn a_host_that_is_heard_is_alive_though_its_answer_to_a_ping_is_late() {
     const EMPTY_SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
     let (near, mut host) = tokio::io::duplex(1 << 16);
-    let mut sender = Sender::start(BatchedIo::new(Box::new(near), HttpVersion::Http2), 1 << 20).await.unwrap();
+    let mut sender = Sender::start(BatchedIo::new(Box::new(near), HttpVersion::Http2)).await.unwrap();
     for _ in 0..100 {
         host.write_all(&EMPTY_SETTINGS).await.unwrap();
         tokio::time::sleep(PING_TIMEOUT / 2).await;
