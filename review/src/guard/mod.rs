@@ -21,7 +21,7 @@ use std::time::SystemTime;
 pub use watch::{Detail, Unwatched, Watch};
 
 use crate::answer::refresh;
-use crate::files::{self, Time};
+use crate::files::Time;
 use crate::git::config;
 use crate::private::PrivateGit;
 use crate::project::Project;
@@ -161,8 +161,7 @@ impl Guard {
         if due.merge {
             self.merge();
         }
-        let trees = Vec::from_iter(due.trees.into_iter().filter(|tree| files::is_folder(tree)));
-        let mut walk = Walk::new(&project, &trees);
+        let mut walk = Walk::of_new(&project, due.trees);
         while !walk.is_done() {
             step(&mut walk, &mut self.visitor, &mut visited, watch);
         }

@@ -1,6 +1,6 @@
 //! Walks a project for the places that have guarded files. It follows no link.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::watch::{Detail, Watch};
+use crate::files;
 use crate::presets::{FILES, GuardedFile};
 use crate::project::Project;
 
@@ -47,6 +48,21 @@ impl Walk {
         Self { queue: folders.iter().map(stop).collect() }
     }
 
+    /// For folders that have appeared during the session. Those in a build's output are left to the last look.
+    pub fn of_new(project: &Project, folders: impl IntoIterator<Item = PathBuf>) -> Self {
+        let mut is_marked: HashMap<PathBuf, bool> = HashMap::new();
+        let mut kept = Vec::new();
+        for folder in folders {
+            let mut above = folder.ancestors().skip(1).take_while(|outer| project.contains(outer));
+            let is_output =
+                above.any(|outer| *is_marked.entry(outer.into()).or_insert_with(|| is_marked_as_cache(project, outer)));
+            if !is_output && files::is_folder(&folder) {
+                kept.push(folder);
+            }
+        }
+        Self::new(project, &kept)
+    }
+
     pub fn is_done(&self) -> bool {
         self.queue.is_empty()
     }
@@ -65,7 +81,7 @@ impl Walk {
         let sites = listing.sites(&folder);
         // Three entries make any folder look like git's, so only git's own name ends the search.
         if !(listing.is_git_dir() && is_under_dot_git(&folder)) {
-            let is_watched = is_watched && !listing.has(CACHE_MARK);
+            let is_watched = is_watched && !(listing.has(CACHE_MARK) && is_marked_as_cache(project, &folder));
             for inner in listing.folders.into_iter().filter(|inner| !inner.ends_with(".git") && project.contains(inner))
             {
                 let is_watched = is_watched && !project.is_in_package(&inner);
@@ -88,6 +104,11 @@ pub fn may_make_site(name: &OsStr) -> bool {
 
 pub fn is_under_dot_git(path: &Path) -> bool {
     path.iter().any(|part| part == ".git")
+}
+
+/// A mark at the top of a project would end all watching, so it does not count.
+fn is_marked_as_cache(project: &Project, folder: &Path) -> bool {
+    !project.roots.iter().any(|root| root == folder) && folder.join(CACHE_MARK).symlink_metadata().is_ok()
 }
 
 fn is_project_entry(name: &OsStr) -> bool {
