@@ -85,8 +85,9 @@ fn trust_files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
     for pem in snapshot.roots.values() {
         roots.extend(garita_certs::parse_roots(pem)?);
     }
-    let nss_store = garita_certs::nss_store(&roots)?;
-    let short_bundle = garita_certs::bundle(roots.iter().chain(garita_certs::added_roots()));
+    let without_public_roots = || roots.iter().chain(garita_certs::added_roots());
+    let nss_store = garita_certs::nss_store(without_public_roots())?;
+    let short_bundle = garita_certs::bundle(without_public_roots());
     let roots = || roots.iter().chain(garita_certs::system_roots());
     let mut files = vec![
         (exports::BUNDLE.into(), garita_certs::bundle(roots()).into()),

@@ -53,7 +53,7 @@ impl Gate {
         let Ok(agent) = &client.agent else { return };
         let is_new = {
             let mut rejected = agent.rejected_certificates.lock();
-            rejected.len() < MAX_REJECTED_CERTIFICATES && rejected.insert(client.rejection_at(target))
+            rejected.len() < MAX_REJECTED_CERTIFICATES && rejected.insert(client.handshake_at(target))
         };
         let problem = self.secrets.mask(&format!("A client rejected Garita's certificate for {}", target.host));
         if is_new {

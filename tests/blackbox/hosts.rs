@@ -56,3 +56,26 @@ fn a_host_that_is_allowed_later_works_in_a_running_session_for_pinning_clients_a
     let actions: Vec<String> = rig.activity().iter().map(|row| text(&row["action"]).to_owned()).collect();
     assert_eq!(actions[1..], ["CONNECT other.example:443", "POST https://other.example/a"]);
 }
+
+#[test]
+fn a_client_that_hangs_up_in_its_first_handshake_is_taken_to_reject_the_certificate() {
+    let rig = Rig::new("hosts: {read: [api.example, other.example]}");
+    let fetch = |host: &str| {
+        format!(
+            "node --use-bundled-ca -e 'fetch(process.argv[1]).then(r => r.status, e => 0).then(console.log)' https://{host}/"
+        )
+    };
+    let distrusting = "env -i PATH=$PATH";
+    let script = format!(
+        "{}; {distrusting} {}; {distrusting} {}; true",
+        fetch("api.example"),
+        fetch("api.example"),
+        fetch("other.example")
+    );
+    assert_eq!(rig.agent(&script).words(), ["200", "0", "0"]);
+    let rejections =
+        || Vec::from_iter(rig.activity().iter().map(ToString::to_string).filter(|row| row.contains("rejected")));
+    wait_until("the rejection is in the log", || !rejections().is_empty());
+    assert_eq!(rejections().len(), 1);
+    assert_has(&rejections()[0], &["via node", "other.example in hosts.allow"]);
+}

@@ -49,12 +49,13 @@ pub(crate) struct AgentProcess {
     /// A permit for each byte that its waiting requests would show on their cards.
     pub room_for_details: Arc<Semaphore>,
     pub keys: SessionKeys,
-    pub rejected_certificates: Mutex<HashSet<Rejection>>,
+    pub accepted_certificates: Mutex<HashSet<Handshake>>,
+    pub rejected_certificates: Mutex<HashSet<Handshake>>,
 }
 
-/// A program has rejected Garita's certificate for this host.
+/// A program, and the host for which it was shown Garita's certificate.
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) struct Rejection {
+pub(crate) struct Handshake {
     pub program: Option<Arc<Path>>,
     pub target: Target,
 }
@@ -107,6 +108,7 @@ impl AgentProcess {
         Self {
             principal,
             keys: SessionKeys::new(&options.own_keys),
+            accepted_certificates: Mutex::default(),
             rejected_certificates: Mutex::default(),
             options,
             caller: OnceLock::new(),

@@ -11,7 +11,7 @@ use garita_policy::{Action, Code, Credential, KeyFingerprint, Keys, Name, Policy
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 
-use super::agent::{AgentProcess, Rejection, SessionHandle};
+use super::agent::{AgentProcess, Handshake, SessionHandle};
 use super::machine::HeldBytes;
 
 /// For one session. Each may need a second descriptor upstream, and the rest are for other sessions and for `lock`.
@@ -19,6 +19,9 @@ static MAX_CONNECTIONS: LazyLock<usize> = LazyLock::new(|| {
     const CEILING: u64 = 8192;
     getrlimit(Resource::Nofile).current.map_or(CEILING, |descriptors| CEILING.min(descriptors / 3)) as usize
 });
+
+/// For one session, since an agent chooses the hosts.
+const MAX_ACCEPTED_CERTIFICATES: usize = 4096;
 
 /// One listener: the daemon's own, or that of a session under `garita run`.
 pub struct Entrypoint {
@@ -152,11 +155,26 @@ impl Client {
     /// program there gets one only once it has shown that it goes by roots of its own.
     pub fn can_use_tunnel(&self, target: &Target) -> bool {
         let Ok(agent) = &self.agent else { return true };
-        !agent.options.has_short_bundle || agent.rejected_certificates.lock().contains(&self.rejection_at(target))
+        !agent.options.has_short_bundle || agent.rejected_certificates.lock().contains(&self.handshake_at(target))
     }
 
-    pub(crate) fn rejection_at(&self, target: &Target) -> Rejection {
-        Rejection { program: self.opener.program.clone(), target: target.clone() }
+    pub fn note_accepted_certificate(&self, target: &Target) {
+        let Ok(agent) = &self.agent else { return };
+        let mut accepted = agent.accepted_certificates.lock();
+        if accepted.len() < MAX_ACCEPTED_CERTIFICATES {
+            accepted.insert(self.handshake_at(target));
+        }
+    }
+
+    /// Whether this program may have accepted Garita's certificate for this host before.
+    pub fn may_trust_certificate(&self, target: &Target) -> bool {
+        let Ok(agent) = &self.agent else { return true };
+        let accepted = agent.accepted_certificates.lock();
+        accepted.len() >= MAX_ACCEPTED_CERTIFICATES || accepted.contains(&self.handshake_at(target))
+    }
+
+    pub(crate) fn handshake_at(&self, target: &Target) -> Handshake {
+        Handshake { program: self.opener.program.clone(), target: target.clone() }
     }
 
     pub(crate) fn scope(&self) -> Option<&[Name]> {

@@ -138,6 +138,7 @@ async fn serve_tls(
             return Err(error);
         }
     };
+    connection.client.note_accepted_certificate(target);
     let version = HttpVersion::after_handshake(tls.get_mut().1);
     let io = BatchedIo::new(tls, version);
     match version {

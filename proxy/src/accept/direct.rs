@@ -17,6 +17,8 @@ use crate::message::HEAD_TIMEOUT;
 
 /// A client that is silent for this long is waiting for the server's greeting, as those of MySQL and SMTP do.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(2);
+/// FTP, Telnet, SMTP, POP3, IMAP, mail submission, MySQL and VNC, whose clients never speak first.
+const SERVER_FIRST_PORTS: [u16; 8] = [21, 23, 25, 110, 143, 587, 3306, 5900];
 /// The longest method in IANA's registry has 17 letters.
 const MAX_METHOD_BYTES: usize = 20;
 
@@ -89,6 +91,8 @@ fn expectation(policy: Option<Arc<Policy>>, target: &Target) -> (Duration, Optio
     {
         // Browsers open connections that they may never use.
         (HEAD_TIMEOUT, None)
+    } else if SERVER_FIRST_PORTS.contains(&target.port) {
+        (Duration::ZERO, Some(Protocol::Unknown))
     } else {
         (GREETING_TIMEOUT, Some(Protocol::Unknown))
     }

@@ -10,7 +10,11 @@ use crate::context::ClientConnection;
 /// `error` is what has ended the handshake.
 pub(super) async fn report_if_rejected(connection: &ClientConnection, target: &Target, error: &io::Error) {
     let cause = error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>());
-    if !matches!(cause, Some(rustls::Error::AlertReceived(UnknownCA | BadCertificate | CertificateUnknown))) {
+    let has_said_so =
+        matches!(cause, Some(rustls::Error::AlertReceived(UnknownCA | BadCertificate | CertificateUnknown)));
+    // Node hangs up without an alert. So does a client that is interrupted, but that one has mostly been here before.
+    let has_hung_up = matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset);
+    if !(has_said_so || has_hung_up && !connection.client.may_trust_certificate(target)) {
         return;
     }
     let Ok(snapshot) = connection.proxy.gate.secrets.snapshot() else { return };
