@@ -3,6 +3,7 @@
 
 // Each module imports only those above it in this list.
 mod error;
+mod gemini_keychain;
 mod jwt;
 mod lock;
 mod token_call;
@@ -22,7 +23,7 @@ pub use file::{LoginFile, Update};
 pub use hand_back::HandedBack;
 pub use lend::Adopted;
 pub use login::{Login, Placeholders, Tokens};
-pub use settings_key::{key_in_settings, read_settings, swap_key};
+pub use settings_key::{key_in_settings, read_settings, stored_form, swap_key};
 pub use token_call::TokenCall;
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use crate::format::MAX_FILE_BYTES;
+use crate::gemini_keychain;
 
 /// Claude Code remembers that a key was approved by this many of its last characters.
 const REMEMBERED_ENDING: usize = 20;
@@ -13,7 +14,13 @@ const REMEMBERED_ENDING: usize = 20;
 /// The text of a settings file, if it is an ordinary one. Reading a FIFO would block.
 pub fn read_settings(path: &Path) -> Option<String> {
     fs::metadata(path).ok().filter(|about| about.is_file() && about.len() <= MAX_FILE_BYTES)?;
-    fs::read_to_string(path).ok()
+    let stored = fs::read_to_string(path).ok()?;
+    if gemini_keychain::is_at(path) { gemini_keychain::decrypt(&stored) } else { Some(stored) }
+}
+
+/// What a file at this path must hold for [`read_settings`] to give the text.
+pub fn stored_form(path: &Path, text: String) -> Option<String> {
+    if gemini_keychain::is_at(path) { gemini_keychain::encrypt(&text) } else { Some(text) }
 }
 
 /// The key in one of the agent's files. A placeholder does not count, nor does a key for another service's gateway.
@@ -21,7 +28,7 @@ pub fn key_in_settings(agent: &str, text: &str) -> Option<String> {
     let text = text.trim_start_matches('\u{feff}');
     let (key, prefix) = match agent {
         "claude" => (in_claude_json(text)?, "sk-ant-"),
-        "gemini" => (in_env_file(text, "GEMINI_API_KEY")?, "AIza"),
+        "gemini" => (gemini_keychain::api_key(text).or_else(|| in_env_file(text, "GEMINI_API_KEY"))?, "AIza"),
         _ => return None,
     };
     let is_plain = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));

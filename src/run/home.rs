@@ -59,6 +59,26 @@ fn add_tool(plan: &mut Plan, folder: PathBuf) {
     }
 }
 
+/// Keeps sessions from the drafts through which `docker login` and the like save the files that are hidden so far.
+pub fn hide_drafts(plan: &mut Plan) {
+    for path in plan.hidden.clone() {
+        if plan.home.shows(&path) && path.is_file() {
+            fix_entries_beside(plan, &path);
+        }
+    }
+}
+
+/// Programs save a file by writing a draft with a random name beside it. A session must not see that appear.
+pub fn fix_entries_beside(plan: &mut Plan, file: &Path) {
+    let Some(folder) = file.parent().filter(|folder| plan.home.shows(folder)) else { return };
+    // These have too many entries, and the tools that keep a secret right in one write it in place.
+    let is_common = plan.home.caches.iter().any(|cache| cache == folder)
+        || [".config", ".local/share"].iter().any(|name| folder.ends_with(name));
+    if !is_common {
+        plan.home.fixed_entries.insert(folder.into());
+    }
+}
+
 /// Replaces each dotfile that holds tokens with a copy that does not, or hides it where it cannot be replaced.
 pub fn filter_dotfiles(plan: &mut Plan, layout: &Layout) {
     for name in &HOME.filtered {

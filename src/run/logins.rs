@@ -11,6 +11,7 @@ use garita_policy::{LoginPart, text};
 use garita_sandbox::{Plan, SessionFolder};
 
 use super::agents::own_agents;
+use super::home::fix_entries_beside;
 use super::layout::Layout;
 use super::presets::{AgentFiles, HOME};
 use super::settings_keys::{SettingsKey, has_other_base_url};
@@ -33,7 +34,6 @@ struct Brokered {
 struct KeySwap {
     found: SettingsKey,
     placeholder: String,
-    /// If not, the swap goes the other way, since settings that carry over may hold the placeholder.
     is_brokered: bool,
 }
 
@@ -65,7 +65,7 @@ impl Logins {
         if let Some((found, placeholder)) = settings_key.zip(placeholders.key.clone()) {
             if brokers_key {
                 file.key_source = Some(found.source.clone());
-                keep_out(plan, Some(target_of(&found.source)).filter(|target| *target != found.source));
+                keep_out(plan, found.holders().filter(|path| path.is_symlink()).map(|path| target_of(path)));
                 keep_out(plan, files.api_key_backups.iter().flat_map(|name| layout.all_places(name)));
             }
             self.swaps.push(KeySwap { found, placeholder, is_brokered: brokers_key });
@@ -81,16 +81,16 @@ impl Logins {
     pub fn swap_keys(&self, plan: &mut Plan) {
         for KeySwap { found, placeholder, is_brokered } in &self.swaps {
             if *is_brokered {
-                found.swap(plan, &found.key, placeholder);
+                found.hide(plan, placeholder);
             } else {
-                found.swap(plan, placeholder, &found.key);
+                found.restore(plan, placeholder);
             }
         }
     }
 
     /// The real files that hold a key which the session must not see.
     pub fn settings_with_keys(&self) -> Vec<PathBuf> {
-        self.brokered.iter().filter_map(|login| login.file.key_source.clone()).collect()
+        self.swaps.iter().filter(|swap| swap.is_brokered).flat_map(|swap| swap.found.holders()).cloned().collect()
     }
 
     pub fn files(&self) -> Vec<LoginFile> {
@@ -153,6 +153,9 @@ fn give_copy(
     let shared: Vec<PathBuf> = files.login.iter().flat_map(|name| layout.all_places(name)).collect();
     plan.shared.retain(|path| !shared.contains(path));
     keep_out(plan, copies_of_login(layout, files).into_iter().chain(file.companions()));
+    for place in layout.all_places(&files.login[0]) {
+        fix_entries_beside(plan, &place);
+    }
     let given = file.read().ok().filter(|_| file.path.exists()).map(|login| login.with_placeholders(placeholders));
     if let Some(given) = &given {
         plan.home.replaced.push((file.path.clone(), given.clone()));

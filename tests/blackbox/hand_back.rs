@@ -68,7 +68,7 @@ fn a_hand_back_follows_no_link_that_another_session_has_left_in_the_real_history
 fn what_the_person_changes_or_installs_later_is_never_hidden_by_what_a_session_left() {
     let rig = Rig::new("");
     let files = ".claude/edited .claude/moved .claude/deleted .claude/chmod .claude/meanwhile .rustup/toolchains/rustc";
-    for file in files.split(' ').chain([".claude/agents/old", ".claude/removed", ".cache/removed"]) {
+    for file in files.split(' ').chain([".claude/agents/team/old", ".claude/removed", ".cache/removed"]) {
         rig.write(&format!("home/{file}"), "old\n");
     }
     rig.write("home/backup", "person\n");
@@ -76,20 +76,20 @@ fn what_the_person_changes_or_installs_later_is_never_hidden_by_what_a_session_l
     run_in(&mut session, &format!("cd; for f in {files} .claude/new .cache/new; do echo session >$f; done"));
     run_in(
         &mut session,
-        "cd; rm -r .claude/agents .claude/removed .cache/removed; mkdir .claude/agents; echo x >.claude/agents/own",
+        "cd; rm -r .claude/agents/team .claude/removed .cache/removed; mkdir .claude/agents/team; echo x >.claude/agents/team/own",
     );
     rig.write("home/.claude/meanwhile", "person\n");
     let notices = session.finish().stderr;
     assert_eq!(rig.sh(&format!("cat {}/.claude/meanwhile", kept_in(&notices))).ok(), "session");
 
     let show = "cd; for f in .claude/{edited,moved,new,removed} .rustup/toolchains/rustc .cache/{new,removed} \
-                .claude/{deleted,chmod,meanwhile}; do cat $f 2>/dev/null || echo none; done; ls .claude/agents";
+                .claude/{deleted,chmod,meanwhile}; do cat $f 2>/dev/null || echo none; done; ls .claude/agents/team";
     assert_eq!(
         rig.agent(show).words().join(" "),
         "session session session none session session none session session person own"
     );
     rig.sh(
-        "set -e; cd; for f in .claude/{edited,new,removed,agents/added} .rustup/toolchains/rustc .cache/{new,removed}
+        "set -e; cd; for f in .claude/{edited,new,removed,agents/team/added} .rustup/toolchains/rustc .cache/{new,removed}
             do echo person >$f; done; mv backup .claude/moved; rm .claude/deleted; chmod 600 .claude/chmod",
     )
     .ok();

@@ -394,6 +394,33 @@ fn a_login_is_brokered_wherever_it_is_kept_and_whenever_it_appears() {
     assert_has(rig.agent("cat ~/.claude/.credentials.json ~/.codex/auth.json").ok(), &["oat01-access-0", "identity-"]);
 }
 
+#[test]
+fn a_draft_that_a_program_outside_saves_its_login_through_never_shows_inside() {
+    let rig = Rig::new("");
+    let secrets =
+        [".claude/.credentials.json", ".codex/auth.json", ".docker/config.json", ".config/containers/auth.json"];
+    for file in secrets.iter().chain(&[".claude/skills/a", ".config/editor/a", ".config/containers/storage.conf"]) {
+        rig.write(&format!("home/{file}"), "{}");
+    }
+    rig.sh("mkdir ~/.claude/history.jsonl.lock $ROOT/codex; cp ~/.codex/auth.json $ROOT/codex").ok();
+    for codex in [rig.home().join(".codex"), rig.root.join("codex")] {
+        let mut session = rig.session("$KEY", SHELL).env("CODEX_HOME", &codex).start();
+        session.ask("echo started");
+        let folders = format!("~/.claude {} ~/.docker ~/.config/containers ~/.config/editor", codex.display());
+        rig.sh(&format!("for folder in {folders}; do echo $folder >$folder/draft; done")).ok();
+        let found = session.ask(&format!("echo $(for folder in {folders}; do cat $folder/draft 2>/dev/null; done)"));
+        assert_eq!(found, rig.home().join(".config/editor").to_str().unwrap());
+
+        let work = "cd ~/.claude; rmdir history.jsonl.lock; echo 1 >new; mv new top; echo 2 >skills/a; echo 3 >$CODEX_HOME/top";
+        assert_eq!(session.ask(&format!("{work}; cat ~/.config/containers/storage.conf; echo")), "{}");
+        session.finish().ok();
+        let later =
+            rig.session("$KEY", "cat ~/.claude/{top,skills/a} $CODEX_HOME/top").env("CODEX_HOME", &codex).finish();
+        assert_eq!(later.words(), ["1", "2", "3"]);
+        rig.sh(&format!("for folder in {folders}; do rm $folder/draft; done")).ok();
+    }
+}
+
 /// Settings with a key, beside a subscription.
 fn write_claudes_secrets(rig: &Rig, folder: &str) {
     rig.write(&format!("{folder}/.credentials.json"), Agent::Claude.first_login(false).to_string());
@@ -524,6 +551,32 @@ fn an_api_key_in_gemini_clis_env_file_is_brokered() {
     let key = format!("AIza0123456789{REAL}");
     let files = [("home/.gemini/.env", format!("GEMINI_API_KEY=\"{key}\"\r\n"))];
     assert_key_is_brokered(key, "env GEMINI_CLI_TRUST_WORKSPACE=true gemini -m gemini-2.5-flash --yolo -p hi", &files);
+}
+
+#[test]
+fn an_api_key_that_was_typed_into_gemini_clis_dialog_is_brokered() {
+    let key = format!("AIza0123456789{REAL}");
+    let own = Rig::idle();
+    own.write("home/.gemini/settings.json", r#"{"security": {"auth": {"selectedType": "gemini-api-key"}}}"#);
+    let terminal = Terminal::open(&own);
+    terminal.type_line("HTTPS_PROXY=http://127.0.0.1:1 gemini --skip-trust");
+    terminal.shows("Enter Gemini API Key");
+    terminal.tmux(&["send-keys", "-l", &key]);
+    terminal.shows(&key);
+    let file = "home/.gemini/gemini-credentials.json";
+    wait_until("the key is saved", || {
+        // It takes an Enter that comes right after another key for a part of a paste.
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        terminal.press("Enter");
+        own.has(file) && !own.read(file).is_empty()
+    });
+    let files = [file, "home/.gemini/settings.json"].map(|path| (path, own.read(path)));
+    let command = "env GEMINI_CLI_TRUST_WORKSPACE=true gemini -m gemini-2.5-flash --yolo -p hi";
+    let rig = assert_key_is_brokered(key, command, &files);
+    rig.add_client("gemini_keychain.cjs");
+    assert_has(rig.sh("node gemini_keychain.cjs").ok(), &[REAL]);
+    let inside = rig.agent("node gemini_keychain.cjs");
+    assert!(inside.ok().contains("garita") && !inside.stdout.contains(REAL), "{}", inside.stdout);
 }
 
 #[test]

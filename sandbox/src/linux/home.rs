@@ -2,6 +2,9 @@
 //!
 //! Nothing else is there to be uncovered, not even what is put into the real home later. One overlay serves all of the
 //! dot folders, so a launch costs the same however much they hold. A tool folder outside home gets an overlay of its own.
+//!
+//! An overlay shows what is added to the real folder later. Where that could be the draft of a login, the folder is part
+//! of the skeleton instead.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,13 +13,13 @@ use std::path::{Path, PathBuf};
 
 use super::layers::{Layers, MemoryLayer};
 use super::mounts::{Mount, make_mount_point};
-use super::stack::Stack;
+use super::stack::{Stack, make_folder};
 use crate::state::files;
 use crate::{MountTable, Plan};
 
 /// Past these, a dotfile is mounted instead of copied, and then cannot be replaced by a rename.
-const COPIED_BYTES: u64 = 256 << 10;
-const COPIED_FILES: usize = 256;
+const COPIED_BYTES: u64 = 1 << 20;
+const COPIED_BYTES_IN_ALL: u64 = 32 << 20;
 
 #[derive(Default)]
 pub(super) struct Home {
@@ -32,7 +35,7 @@ struct Builder<'a> {
     /// A tmpfs for the skeleton, the masks and the overlays' own mount points.
     stage: PathBuf,
     scratch_folders: usize,
-    copied_files: usize,
+    copied_bytes: u64,
     home: Home,
 }
 
@@ -46,7 +49,7 @@ pub(super) fn lay_out(plan: &Plan, layers: &Layers) -> io::Result<Home> {
     Mount::tmpfs("700")?.attach(&stage)?;
 
     let mut builder =
-        Builder { plan, layers, table, stage, scratch_folders: 0, copied_files: 0, home: Home::default() };
+        Builder { plan, layers, table, stage, scratch_folders: 0, copied_bytes: 0, home: Home::default() };
     builder.home_folder(real_home)?;
     for (path, real) in real_tools {
         builder.tool_outside_home(path, real)?;
@@ -97,7 +100,7 @@ impl Builder<'_> {
         let stack = self.stack(path, real)?;
         if let Ok(view) = self.copy_on_write(path, &stack) {
             self.home.mounts.push((path.into(), Mount::clone_of(&view)?));
-            return Ok(());
+            return self.fix_entries_within(path, &stack, &view);
         }
         for (file, _) in self.plan.home.replaced.iter().filter(|(file, _)| file.is_file()) {
             if let Ok(relative) = file.strip_prefix(path) {
@@ -116,7 +119,7 @@ impl Builder<'_> {
 
     /// Fills one folder of the skeleton. `view` is that folder copy-on-write, where one overlay could cover it.
     fn fill(&mut self, folder: &Path, stack: &Stack, view: Option<&Path>) -> io::Result<()> {
-        fs::create_dir_all(self.in_skeleton(folder))?;
+        make_folder(&self.in_skeleton(folder))?;
         for (name, entry) in stack.entries() {
             let path = folder.join(&name);
             let view = view.map(|view| view.join(&name));
@@ -130,11 +133,44 @@ impl Builder<'_> {
             } else if entry.kind.is_file() {
                 self.file(&path, topmost, view.as_deref())?;
             } else if entry.kind.is_dir() {
-                match view {
-                    Some(view) => self.mount(&path, Mount::clone_of(&view)?)?,
-                    None => self.folder_on_its_own(&path, &entry.stack)?,
-                }
+                self.folder(&path, &entry.stack, view.as_deref())?;
             }
+        }
+        Ok(())
+    }
+
+    fn folder(&mut self, path: &Path, stack: &Stack, view: Option<&Path>) -> io::Result<()> {
+        let fixed = &self.plan.home.fixed_entries;
+        if fixed.contains(path) {
+            return self.fill(path, stack, view);
+        }
+        let Some(view) = view else { return self.folder_on_its_own(path, stack) };
+        // An empty one may be a lock, which must be removable, as a mount point is not.
+        if path.parent().is_some_and(|parent| fixed.contains(parent)) && stack.is_empty() {
+            return make_folder(&self.in_skeleton(path));
+        }
+        self.mount_view(path, stack, view)
+    }
+
+    fn mount_view(&mut self, path: &Path, stack: &Stack, view: &Path) -> io::Result<()> {
+        self.mount(path, Mount::clone_of(view)?)?;
+        self.fix_entries_within(path, stack, view)
+    }
+
+    /// Lays a skeleton of its own over each folder with fixed entries that the mount at `path` shows.
+    fn fix_entries_within(&mut self, path: &Path, stack: &Stack, view: &Path) -> io::Result<()> {
+        let mut last: Option<&Path> = None;
+        for folder in &self.plan.home.fixed_entries {
+            let Ok(relative) = folder.strip_prefix(path) else { continue };
+            // Filling the outer one takes care of it.
+            if last.is_some_and(|outer| folder.starts_with(outer)) {
+                continue;
+            }
+            let Some(stack) = stack.descend(relative) else { continue };
+            self.fill(folder, &stack, Some(&view.join(relative)))?;
+            let overlay = self.writable_overlay(folder, &[self.in_skeleton(folder)])?;
+            self.home.mounts.push((folder.clone(), overlay));
+            last = Some(folder);
         }
         Ok(())
     }
@@ -143,9 +179,12 @@ impl Builder<'_> {
         // A file that the user cannot read is left out.
         let Ok(mut original) = files::open(source) else { return Ok(()) };
         let about = original.metadata()?;
-        let is_small = about.len() <= COPIED_BYTES && self.copied_files < COPIED_FILES;
+        if self.plan.shared.iter().any(|shared| shared == path) {
+            return make_mount_point(&self.in_skeleton(path), false);
+        }
+        let is_small = about.len() <= COPIED_BYTES && self.copied_bytes < COPIED_BYTES_IN_ALL;
         if is_small || self.plan.home.carried().any(|carried| carried == path) {
-            self.copied_files += 1;
+            self.copied_bytes += about.len();
             let mut copy =
                 File::options().write(true).create_new(true).mode(about.mode()).open(self.in_skeleton(path))?;
             io::copy(&mut original, &mut copy)?;
@@ -161,7 +200,7 @@ impl Builder<'_> {
     /// For a home that one overlay cannot cover: it has mounts beneath it, or overlayfs rejects its file system.
     fn folder_on_its_own(&mut self, path: &Path, stack: &Stack) -> io::Result<()> {
         if let Ok(view) = self.copy_on_write(path, stack) {
-            return self.mount(path, Mount::clone_of(&view)?);
+            return self.mount_view(path, stack, &view);
         }
         let plan = self.plan;
         let replaced = plan.home.replaced.iter().map(|(path, _)| path);
@@ -215,7 +254,7 @@ impl Builder<'_> {
     }
 
     fn in_skeleton(&self, path: &Path) -> PathBuf {
-        self.stage.join("skeleton").join(path.strip_prefix(&self.plan.home.path).unwrap_or(path))
+        self.stage.join("skeleton").join(path.strip_prefix("/").unwrap_or(path))
     }
 
     /// A link in the skeleton may be one that a session left, and would lead into the host's tree from here.

@@ -52,6 +52,19 @@ impl Stack {
         Ok(Self([replaced, whiteouts].into_iter().chain(content).collect()))
     }
 
+    /// The stack of a folder further down, if there is one.
+    pub fn descend(&self, relative: &Path) -> Option<Self> {
+        let mut stack = self.clone();
+        for name in relative {
+            stack = stack.entries().remove(name).filter(|entry| entry.kind.is_dir())?.stack;
+        }
+        Some(stack)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().flat_map(fs::read_dir).flatten().next().is_none()
+    }
+
     /// It reads each layer's folder and looks at no entry, since one may be a mount whose server does not answer.
     pub fn entries(&self) -> BTreeMap<OsString, Entry> {
         let mut entries = BTreeMap::new();
@@ -93,6 +106,6 @@ fn make_whiteouts(layer: &Path, hidden: BTreeSet<&Path>, content: &[PathBuf]) ->
     Ok(())
 }
 
-fn make_folder(path: &Path) -> io::Result<()> {
+pub(super) fn make_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

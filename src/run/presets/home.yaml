@@ -134,7 +134,7 @@ agents:
   gemini:
     settings: [.gemini, .cache/.gemini]
     login: [.gemini/oauth_creds.json, .gemini/google_accounts.json]
-    api_key_in: [.gemini/.env]
+    api_key_in: [.gemini/.env, .gemini/gemini-credentials.json]
     base_url_settings: [GOOGLE_GEMINI_BASE_URL]
     history: [.gemini/tmp/]
     programs: [.gemini/tmp/bin]
