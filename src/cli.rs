@@ -205,13 +205,17 @@ To add it:
     ManPages { folder: PathBuf },
     #[command(hide = true)]
     DrillAgent,
-    /// A confined session's `xdg-open`, `xclip` and `wl-paste` run this.
+    /// A confined session's `xdg-open`, `xclip`, `wl-paste` and `codex` run this.
     #[command(hide = true, disable_help_flag = true)]
     DesktopProgram {
         stand_in: PathBuf,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Codex's display in a confined session.
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    WaylandClipboard,
     /// Git runs this as its `gpg.ssh.program`.
     #[command(hide = true, short_flag = 'Y')]
     SshKeygen {

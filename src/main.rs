@@ -98,6 +98,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::SshTrust { file, forget } => ssh::trust(&client()?, file, forget),
         Command::SshKeygen { arguments } => signing::run_as_ssh_keygen(&arguments),
         Command::DesktopProgram { stand_in, arguments } => commands::desktop::run_in_place_of(&stand_in, &arguments),
+        #[cfg(target_os = "linux")]
+        Command::WaylandClipboard => commands::wayland_clipboard::serve(),
         Command::Mcp => mcp::serve(),
         Command::Admin => commands::daemon::admin(&client()?),
         Command::Scan(format) => scan::scan(format),

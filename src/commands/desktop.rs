@@ -1,9 +1,11 @@
-//! What runs when a confined session starts `xdg-open`, `xclip` or `wl-paste`.
+//! What runs when a confined session starts `xdg-open`, `xclip`, `wl-paste` or `codex`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
@@ -14,7 +16,11 @@ use crate::proxy_client::ProxyClient;
 pub fn run_in_place_of(stand_in: &Path, arguments: &[String]) -> Result<()> {
     let name = stand_in.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     // The person's display is never named inside, so this one is the session's own, such as that of `xvfb-run`.
-    let has_own_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|variable| std::env::var_os(variable).is_some());
+    let is_set = |variable: &&str| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
+    let has_own_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(is_set);
+    if name == "codex" {
+        return start_codex(stand_in, arguments, !has_own_display && io::stdin().is_terminal());
+    }
     if name != "xdg-open"
         && has_own_display
         && let Some(real) = find_program(Path::new(name), &[stand_in.with_file_name("")])
@@ -34,6 +40,29 @@ pub fn run_in_place_of(stand_in: &Path, arguments: &[String]) -> Result<()> {
     };
     let content = runtime.block_on(proxy.read_clipboard(media_type))?;
     Ok(io::stdout().write_all(&content)?)
+}
+
+fn start_codex(stand_in: &Path, arguments: &[String], may_paste: bool) -> Result<()> {
+    // A version manager's shim searches PATH again, and must not come back here.
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let others = std::env::split_paths(&path).filter(|folder| Some(folder.as_path()) != stand_in.parent());
+    let mut codex = Command::new("codex");
+    codex.env("PATH", std::env::join_paths(others)?);
+    if may_paste {
+        lend_clipboard(&mut codex)?;
+    }
+    Err(codex.args(arguments).exec()).context("cannot start codex")
+}
+
+/// The commands that Codex runs must not get this display, since they would try to open windows on it.
+fn lend_clipboard(codex: &mut Command) -> io::Result<()> {
+    let socket = tempfile::Builder::new().prefix("clipboard-").tempdir_in("/tmp")?.keep().join("display");
+    let mut server = Command::new(std::env::current_exe()?);
+    server.arg("wayland-clipboard").stdin(OwnedFd::from(UnixListener::bind(&socket)?));
+    // In a group of its own, it outlives a Ctrl-C that Codex survives.
+    server.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
+    codex.env("WAYLAND_DISPLAY", socket).args(["--config", r#"shell_environment_policy.set.WAYLAND_DISPLAY="""#]);
+    Ok(())
 }
 
 const ONLY_IMAGES: &str = "a confined session can read images from the clipboard, and do nothing else with it";

@@ -21,3 +21,5 @@ pub mod ssh;
 pub mod ssh_proxy;
 pub mod vault;
 pub mod watch;
+#[cfg(target_os = "linux")]
+pub mod wayland_clipboard;

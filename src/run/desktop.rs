@@ -10,10 +10,13 @@ use garita_sandbox::Plan;
 use super::reach::Reach;
 use super::supplies::Supplies;
 use crate::console::shell_quoted;
+use crate::paths::find_program;
 use crate::public;
 
 /// In the public folder.
 const STAND_INS: &str = "desktop";
+/// Apart from the others, since only a session that has both Codex and a clipboard gets it.
+const CODEX_STAND_IN: &str = "desktop-codex";
 /// What `xdg-open`, a browser and the clipboard's programs need. A name that ends in `_` stands for all that begin so.
 const DESKTOP_VARIABLES: &str = "PATH DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS DESKTOP_SESSION BROWSER HOME USER LANG LC_ XDG_ KDE_ WSL_";
 
@@ -52,12 +55,20 @@ pub fn of_launcher(plan: &Plan) -> Option<Desktop> {
     Some(Desktop { variables })
 }
 
-/// Writes the scripts that stand in for the desktop's programs, and gives their folder as the session sees it.
-pub fn write_stand_ins(supplies: &Supplies) -> io::Result<PathBuf> {
+/// Writes the scripts that stand in for the desktop's programs, and gives their folders as the session sees them.
+pub fn write_stand_ins(supplies: &Supplies) -> io::Result<Vec<PathBuf>> {
     let garita = shell_quoted(&supplies.garita.to_string_lossy());
     let script = format!("#!/bin/sh\nexec {garita} desktop-program \"$0\" \"$@\"\n");
-    for name in ["xdg-open", "xclip", "wl-paste"] {
-        public::put(&supplies.public_outside.join(STAND_INS).join(name), script.as_bytes(), 0o755)?;
+    let write = |folder: &str, names: &[&str]| {
+        for name in names {
+            public::put(&supplies.public_outside.join(folder).join(name), script.as_bytes(), 0o755)?;
+        }
+        io::Result::Ok(supplies.public.join(folder))
+    };
+    let mut folders = vec![write(STAND_INS, &["xdg-open", "xclip", "wl-paste"])?];
+    let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
+    if has_display && find_program("codex".as_ref(), &[]).is_some() {
+        folders.push(write(CODEX_STAND_IN, &["codex"])?);
     }
-    Ok(supplies.public.join(STAND_INS))
+    Ok(folders)
 }

@@ -75,8 +75,10 @@ pub fn confined(
     let mut path = supplies.bin.display().to_string();
     if cfg!(target_os = "linux") {
         let stand_ins = desktop::write_stand_ins(supplies)?;
-        variables.insert("BROWSER".into(), stand_ins.join("xdg-open").display().to_string());
-        path += &format!(":{}", stand_ins.display());
+        variables.insert("BROWSER".into(), stand_ins[0].join("xdg-open").display().to_string());
+        for folder in stand_ins {
+            path += &format!(":{}", folder.display());
+        }
     }
     for folder in std::env::split_paths(&search) {
         path += &format!(":{}", Reach { writable: &plan.writable }.as_shown(folder).display());

@@ -1,5 +1,7 @@
 //! Pasting images into a confined session, from a real X server and a real Wayland compositor.
 
+use crate::rig::model;
+use crate::rig::terminal::Terminal;
 use crate::rig::*;
 
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR and the rest";
@@ -15,6 +17,16 @@ struct Clipboard {
 }
 
 impl Clipboard {
+    fn of_x11(display: &str) -> Self {
+        Self {
+            variables: vec![("DISPLAY", format!(":{display}"))],
+            copy: "xclip -quiet -selection clipboard -t",
+            list: "xclip -selection clipboard -t TARGETS -o",
+            paste_image: "xclip -selection clipboard -t image/png -o",
+            paste_text: "xclip -selection clipboard -t text/plain -o",
+        }
+    }
+
     /// The program stays in the foreground, as the clipboard's owner, until the job is dropped.
     fn copy(&self, rig: &Rig, media_type: &str, content: &[u8]) -> Job {
         rig.write("copied", content);
@@ -65,13 +77,7 @@ impl Clipboard {
 fn on_x11_a_session_reads_images_and_only_images_after_one_card() {
     let rig = Rig::new("");
     let mut server = rig.shell("exec Xvfb -displayfd 1 -nolisten tcp -noreset").start();
-    let clipboard = Clipboard {
-        variables: vec![("DISPLAY", format!(":{}", server.line()))],
-        copy: "xclip -quiet -selection clipboard -t",
-        list: "xclip -selection clipboard -t TARGETS -o",
-        paste_image: "xclip -selection clipboard -t image/png -o",
-        paste_text: "xclip -selection clipboard -t text/plain -o",
-    };
+    let clipboard = Clipboard::of_x11(&server.line());
     clipboard.check(&rig);
 }
 
@@ -91,4 +97,42 @@ fn on_wayland_a_session_reads_images_and_only_images_after_one_card() {
         paste_text: "wl-paste --no-newline",
     };
     clipboard.check(&rig);
+}
+
+#[test]
+fn claude_code_and_codex_paste_a_screenshot_after_one_card() {
+    let rig = Rig::serving(DEPLOY, |seen| model::answer(seen, "echo \"[$WAYLAND_DISPLAY]\" >display"));
+    let mut server = rig.shell("exec Xvfb -displayfd 1 -nolisten tcp -noreset").start();
+    let clipboard = Clipboard::of_x11(&server.line());
+    let _image = clipboard.copy(&rig, "image/png", include_bytes!("../../docs/admin.png"));
+    let project = rig.project();
+    let after_the_first_run = serde_json::json!({
+        "hasCompletedOnboarding": true,
+        "projects": {project.to_str().unwrap(): {"hasTrustDialogAccepted": true}},
+    });
+    rig.write("home/.claude.json", after_the_first_run.to_string());
+    rig.write("home/.codex/auth.json", format!(r#"{{"OPENAI_API_KEY": "{SECRET}"}}"#));
+    rig.write("home/.codex/config.toml", format!("[projects.{project:?}]\ntrust_level = \"trusted\"\n"));
+
+    for (command, prompt) in [("claude", "❯"), ("codex -s danger-full-access -a never", "›")] {
+        let terminal = Terminal::open(&rig);
+        terminal.type_line(&format!("DISPLAY={} garita $KEY run -- {command}", clipboard.variables[0].1));
+        terminal.shows(prompt);
+        terminal.tmux(&["send-keys", "-l", "look-at-this"]);
+        terminal.shows("look-at-this");
+        // Codex takes text while it starts, but no other keys.
+        wait_until("the paste has raised a card", || {
+            terminal.press("C-v");
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            !rig.cards().is_empty()
+        });
+        assert_eq!(rig.approve()["kind"], "clipboard");
+        terminal.shows("[Image #1]");
+        if command != "claude" {
+            terminal.press_until("Enter", model::ANSWER);
+            assert_eq!(rig.read("home/project/display").trim(), "[]");
+        }
+        drop(terminal);
+        rig.sh("rm -f $ROOT/tmux").ok();
+    }
 }
