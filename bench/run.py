@@ -88,6 +88,15 @@ print(flush=True); input()""")
     yield "memory for each of 5,000 idle connections", f"{(rig.resident_mb() - before) / 5:.0f} kB"
 
 
+def stalled(rig: Rig) -> Figures:
+    rig.sh(f"cp {HERE}/stalled.cjs .")
+    before = rig.resident_mb()
+    client = rig.start("garita $KEY run -- node stalled.cjs $URL/large")
+    assert client.stdout and client.stdout.readline()
+    time.sleep(3)
+    yield "memory for 200 stalled HTTP/2 streams", f"{rig.resident_mb() - before:.0f} MB"
+
+
 def rules(rig: Rig) -> Figures:
     rates: dict[int, list[float]] = {1000: [], 1: []}
     for count in [*rates] * 3:
@@ -220,7 +229,7 @@ def log(rig: Rig) -> Figures:
 
 
 BENCHMARKS: list[Callable[[Rig], Figures]] = [
-    commands, launch, callers, sessions, rules, bodies, streams, cards, clients, ssh, log,
+    commands, launch, callers, sessions, stalled, rules, bodies, streams, cards, clients, ssh, log,
 ]
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
