@@ -22,8 +22,8 @@ use garita_policy::{Name, Target};
     after_help = "\
 Start here:
   garita drill             rehearse on a throwaway vault
-  garita add github        store a token
-  garita run -- claude     start an agent that can use it, but never sees it
+  garita setup             create the vault, and store your tokens and keys
+  garita run -- claude     start an agent that can use them, but never sees them
 
 State lives in $GARITA_HOME, by default ~/.local/share/garita."
 )]
@@ -38,6 +38,11 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Create the vault, and choose which of your tokens and keys to store
+    ///
+    /// It offers each credential that it finds, and shows any change to a file before making it. You can run it again
+    /// at any time.
+    Setup,
     /// Store a credential, and say where it may go
     ///
     /// The secret comes from a hidden prompt, or from standard input.

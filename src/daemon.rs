@@ -25,6 +25,7 @@ use tokio::task::JoinHandle;
 use crate::cli::Serve;
 use crate::client::{Client, LOG_ALTERED_WARNING};
 use crate::daemon_ports::{Ports, Reservations};
+use crate::desktop_probe::DesktopProbe;
 use crate::review_cards::ReviewCards;
 use crate::reviews::{Reviews, heading};
 use crate::session_network::SessionNetwork;
@@ -43,6 +44,7 @@ struct Daemon {
     proxy_address: SocketAddr,
     admin_address: SocketAddr,
     runtime: Handle,
+    desktop: DesktopProbe,
     stopping: Notify,
 }
 
@@ -137,6 +139,7 @@ impl Daemon {
             proxy_address: ports.proxy.address,
             admin_address: ports.admin.address,
             runtime: Handle::current(),
+            desktop: DesktopProbe::default(),
             stopping: Notify::new(),
         });
         let page = Page::new(daemon.clone());
@@ -245,6 +248,10 @@ impl garita_admin::Daemon for Daemon {
 
     fn unanswered_reviews(&self) -> Vec<String> {
         Reviews::new(&self.home).unanswered().iter().map(heading).collect()
+    }
+
+    fn can_notify(&self) -> bool {
+        self.desktop.finds_service()
     }
 
     fn stop(&self) {

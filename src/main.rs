@@ -8,6 +8,7 @@ mod console;
 mod daemon;
 mod daemon_lock;
 mod daemon_ports;
+mod desktop_probe;
 mod drill;
 mod exports;
 mod findings;
@@ -62,6 +63,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Audit(AuditCommand::Verify { dir, expect }) => return audit::verify(&client()?, dir, expect),
         Command::Relay => return relay::serve(&Client::from_environment(None)?),
         Command::Attach(options) => commands::attach::attach(client()?, &options),
+        Command::Setup => commands::setup::setup(&client()?),
         Command::Init => client()?.create_vault(),
         Command::Unlock => vault::unlock(&client()?),
         Command::Lock => vault::lock(&client()?),

@@ -36,6 +36,8 @@ pub trait Daemon: Send + Sync + 'static {
     fn review_outcome(&self, card: &str) -> Option<Result<String, String>>;
     /// A line for each changed file that waits for an answer, with a card or without. Blocks.
     fn unanswered_reviews(&self) -> Vec<String>;
+    /// Whether a desktop is there to show notifications. Blocks.
+    fn can_notify(&self) -> bool;
     fn stop(&self);
 }
 

@@ -30,6 +30,11 @@ pub enum Request {
     Stop,
     /// Gives this connection its authority, and unlocks the vault.
     Unlock(Private),
+    /// Says that a person typed the passphrase which this connection has shown, so that it is remembered for their shell.
+    Remember,
+    /// Asks to go by what is remembered for the caller's shell, and gives whether anything is. That serves only to read
+    /// the log and to launch a confined session.
+    Recall,
     ChangePassphrase(Private),
     Policy,
     Credentials,
@@ -76,6 +81,8 @@ pub enum Request {
         lines: String,
         forget: Option<String>,
     },
+    /// How many keys of a known_hosts file are not pinned yet.
+    CountNewHostKeys(String),
     /// The credential that has this secret, if any.
     OwnerOf(Private),
     CopyVault,
@@ -94,7 +101,8 @@ pub enum Request {
     RevokeGrant(String),
     /// A row for each change, for as long as the client reads.
     Follow,
-    /// Waits until the session that this connection launched has ended, and gives [`Finished`].
+    /// Waits until the session that this connection launched has ended, and gives [`Finished`]. Meanwhile it
+    /// gives a row whenever a card of that session has gone unanswered for a while.
     Finish,
     /// This and the next give rows, and then what was checked.
     AuditSessions,
@@ -195,6 +203,8 @@ pub struct Prepared {
     pub has_tunnels: bool,
     /// For each of the texts, whether it holds a stored secret.
     pub holds_secret: Vec<bool>,
+    /// Whether a desktop, `watch` or a page would show a card now.
+    pub can_show_cards: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -64,6 +64,28 @@ impl Relative {
     }
 }
 
+/// The process from which a person runs commands at a terminal.
+#[derive(PartialEq)]
+pub struct Shell {
+    process: Process,
+    /// A shell that has replaced itself with another program, or with a script, is no longer the same.
+    path: PathBuf,
+}
+
+impl Shell {
+    /// The command's own parent, if the command is the foreground job of that parent's terminal.
+    pub fn waiting_for(command: Process) -> Option<Self> {
+        let status = command.status().filter(|status| status.is_in_foreground)?;
+        // A terminal emulator or an SSH server is in another session, and is the parent of unrelated programs too.
+        let parent = own_parent(&status).filter(|parent| parent.terminal_session == status.terminal_session)?;
+        Some(Self { process: parent.process, path: Relative::new(&parent).path? })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.is_running()
+    }
+}
+
 /// The process and then its ancestors, as far as they are this user's and no further than `root`.
 pub fn ancestry(process: Process, root: Option<Process>) -> Vec<Relative> {
     let mut line = Vec::new();

@@ -15,6 +15,8 @@ pub(crate) struct Status {
     pub process: Process,
     pub parent: u32,
     pub terminal_session: u32,
+    /// It has a terminal, and belongs to the job that this is reading for.
+    pub is_in_foreground: bool,
 }
 
 /// The file that an interpreter runs.

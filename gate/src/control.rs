@@ -22,6 +22,13 @@ impl Gate {
         self.current_approvals().cards().map(|waiting| waiting.card.id.clone()).collect()
     }
 
+    pub fn card_ids_of(&self, session: &SessionHandle) -> Vec<String> {
+        let session = session.id();
+        let approvals = self.current_approvals();
+        let own = approvals.cards().filter(|waiting| waiting.card.session == session);
+        own.map(|waiting| waiting.card.id.clone()).collect()
+    }
+
     pub fn card(&self, id: &str) -> Option<Card> {
         self.current_approvals().card(id).map(|waiting| waiting.shown(self.clock.now()))
     }

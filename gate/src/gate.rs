@@ -11,6 +11,7 @@ use crate::epoch::Epoch;
 use crate::journal::{Journal, LogBudget};
 use crate::own_ports::{OwnPorts, check_not_this_machine};
 use crate::rate::RateLimits;
+use crate::remembered::RememberedShells;
 use crate::request::{Evaluation, Request};
 use crate::secrets::{Secrets, Snapshot};
 use crate::sessions::{AgentProcess, Client, Sessions};
@@ -22,6 +23,7 @@ pub struct Gate {
     pub journal: Arc<Journal>,
     pub own_ports: OwnPorts,
     pub(crate) rates: RateLimits,
+    pub(crate) remembered: RememberedShells,
     /// Shared by all callers that belong to no session.
     pub(crate) unidentified_budget: LogBudget,
     pub(crate) epoch: Arc<Epoch>,

@@ -21,6 +21,7 @@ mod journal;
 mod secrets;
 mod sessions;
 
+mod remembered;
 mod request;
 
 mod approvals;
@@ -36,6 +37,7 @@ mod attach;
 mod connect;
 mod lifecycle;
 mod refuse;
+mod remember;
 mod report;
 
 mod wait;
@@ -53,7 +55,7 @@ pub use garita_audit::{Report, ReportItem, ReportLine, SessionReport};
 pub use garita_vault::archive;
 pub use gate::Gate;
 pub use home::Home;
-pub use journal::{Journal, Notice};
+pub use journal::{Journal, Notice, Viewer};
 pub use own_ports::{OwnPort, OwnPorts};
 pub use permit::{BodyDigest, Cancellation, IssuedKeys, Minted, Permit, Route, TokenRequest, WireSecret};
 pub use scrub::{LiveMasks, Masks, Scrubber};

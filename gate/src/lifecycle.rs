@@ -16,6 +16,7 @@ use crate::home::Home;
 use crate::journal::{Journal, LogBudget};
 use crate::own_ports::OwnPorts;
 use crate::rate::RateLimits;
+use crate::remembered::RememberedShells;
 use crate::secrets::Secrets;
 use crate::sessions::Sessions;
 
@@ -37,6 +38,7 @@ impl Gate {
             journal,
             own_ports: OwnPorts::default(),
             rates: RateLimits::default(),
+            remembered: RememberedShells::default(),
             unidentified_budget: LogBudget::default(),
             epoch: epoch.clone(),
             clock,

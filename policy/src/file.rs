@@ -12,7 +12,7 @@ pub use crate::keywords::MintKind;
 use crate::keywords::{AgentLogins, Approve, Click, Other, Sign, Unsigned};
 pub use crate::rules::Rule;
 use crate::text;
-pub use crate::values::{Address, Span};
+pub use crate::values::{Address, Span, SpanOrZero};
 use crate::values::{EnvName, Inject, Name, ProxyUrl, Rate, Sha256Hex, SignerKey, SshAccount};
 use crate::yaml::UniqueKeys;
 pub use crate::yaml::{Entries, List};
@@ -144,12 +144,19 @@ pub struct Trusted {
 pub struct Approvals {
     pub click: Click,
     pub hold: Span,
+    /// How long a passphrase that was typed at a terminal is remembered for that shell.
+    pub remember: SpanOrZero,
 }
 
 impl Default for Approvals {
     fn default() -> Self {
-        // Claude Code's shell tool gives up at 120 s, and the refusal must reach it first.
-        Self { click: Click::Confined, hold: Span(Duration::from_secs(90)) }
+        Self {
+            click: Click::Confined,
+            // Claude Code's shell tool gives up at 120 s, and the refusal must reach it first.
+            hold: Span(Duration::from_secs(90)),
+            // A working day.
+            remember: SpanOrZero(Duration::from_secs(8 * 60 * 60)),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::host::{HostPattern, Target};
 use crate::variables;
 use crate::yaml::read_from_text;
 
-read_from_text!(Name, EnvName, Inject, Rate, Span, SshAccount, Sha256Hex, SignerKey, Address, ProxyUrl);
+read_from_text!(Name, EnvName, Inject, Rate, Span, SpanOrZero, SshAccount, Sha256Hex, SignerKey, Address, ProxyUrl);
 
 /// A credential's name, in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -141,15 +141,31 @@ impl FromStr for Rate {
 #[derive(Clone, Copy, Debug)]
 pub struct Span(pub Duration);
 
+/// For what `0s` turns off.
+#[derive(Clone, Copy, Debug)]
+pub struct SpanOrZero(pub Duration);
+
 impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let SpanOrZero(span) = text.parse()?;
+        if span.is_zero() { Err(not_a_span(text)) } else { Ok(Self(span)) }
+    }
+}
+
+impl FromStr for SpanOrZero {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         const TEN_YEARS: Duration = Duration::from_secs(3653 * 86400);
         let span = humantime::parse_duration(&text.to_ascii_lowercase()).ok();
-        let span = span.filter(|span| !span.is_zero() && *span <= TEN_YEARS);
-        span.map(Self).ok_or_else(|| format!("`{text}` is not a length of time: write it as in 90s, 15m or 8h"))
+        span.filter(|span| *span <= TEN_YEARS).map(Self).ok_or_else(|| not_a_span(text))
     }
+}
+
+fn not_a_span(text: &str) -> String {
+    format!("`{text}` is not a length of time: write it as in 90s, 15m or 8h")
 }
 
 #[derive(Clone, Debug, PartialEq)]

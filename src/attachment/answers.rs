@@ -102,6 +102,8 @@ fn prepare(snapshot: &Snapshot, lending: &Lending, wanted: Option<&[Name]>) -> R
         login_placeholders.insert(file.agent.clone(), placeholders);
     }
     Ok(Prepared {
+        // Cards are shown on this machine, and the far one need not learn whether anyone is watching.
+        can_show_cards: true,
         exports,
         sandbox: policy.sandbox.clone(),
         own_ports: Vec::new(),

@@ -82,6 +82,26 @@ impl Client {
         self.unlock("Passphrase: ", Passphrase::Required)
     }
 
+    /// Like [`Self::authenticate`], for reading the log. A passphrase that is remembered for this shell will do.
+    pub fn authenticate_or_recall(&self) -> Result<Control> {
+        match self.recall()? {
+            Some(control) => Ok(control),
+            None => self.authenticate(),
+        }
+    }
+
+    /// A connection that goes by the passphrase that was typed in this shell earlier, if that is still remembered.
+    pub fn recall(&self) -> Result<Option<Control>> {
+        if !self.passphrase.is_typed() {
+            return Ok(None);
+        }
+        let Some(RunningDaemon { mut control, .. }) = self.find_unlocked_daemon()? else { return Ok(None) };
+        // As when the passphrase is typed, no other process may take this one's connection.
+        garita_sandbox::forbid_inspection()?;
+        let is_remembered: bool = control.call(&Request::Recall)?;
+        Ok(is_remembered.then_some(control))
+    }
+
     /// Like [`Self::authenticate`], but if the vault is unlocked, the person may leave the passphrase out.
     pub fn authenticate_if_possible(&self) -> Result<Control> {
         if self.find_unlocked_daemon()?.is_some() && self.passphrase.is_available() {
@@ -122,7 +142,7 @@ impl Client {
         self.ensure_not_far()?;
         ensure!(
             self.has_vault(),
-            "there is no vault in {} yet; `garita add` or `garita init` creates one",
+            "there is no vault in {} yet; `garita setup` or `garita init` creates one",
             self.home.path().display()
         );
         self.passphrase.ensure_available()?;
@@ -143,6 +163,9 @@ impl Client {
                 Ok(log_was_altered) => {
                     if log_was_altered {
                         console::tell(LOG_ALTERED_WARNING);
+                    }
+                    if self.passphrase.is_typed() {
+                        control.call::<()>(&Request::Remember)?;
                     }
                     return Ok(control);
                 }

@@ -27,6 +27,11 @@ impl PassphraseSource {
         self.file.is_some() || console::terminal().is_some()
     }
 
+    /// Whether it comes from a person at the terminal.
+    pub fn is_typed(&self) -> bool {
+        self.file.is_none() && console::terminal().is_some()
+    }
+
     pub fn ensure_available(&self) -> Result<()> {
         ensure!(self.is_available(), "this takes the passphrase; run it at a terminal, or give --passphrase-file");
         Ok(())

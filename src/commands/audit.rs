@@ -75,7 +75,7 @@ fn print_rows<Row: DeserializeOwned>(
     to_line: fn(Row) -> String,
 ) -> Result<Checked> {
     let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout().lock());
-    let checked = client.authenticate()?.exchange(request, &[], |row| {
+    let checked = client.authenticate_or_recall()?.exchange(request, &[], |row| {
         if format.json {
             return console::json_line(&mut out, row.get());
         }

@@ -152,14 +152,20 @@ pub fn list(client: &Client, format: Format) -> Result<()> {
     if format.json {
         console::json_lines(&credentials)?;
     } else if credentials.is_empty() {
-        say!("No credentials yet. `garita add` stores one.")?;
+        say!("No credentials yet. `garita setup` looks for yours, and `garita add` stores one.")?;
     } else {
-        let rows = credentials.into_iter().map(|credential| {
+        let rows = credentials.iter().map(|credential| {
             let secret = if credential.has_secret { "set" } else { "MISSING" };
             let hosts = text::host_list(&credential.hosts);
-            [credential.name.to_string(), credential.env.join(" "), credential.approve, secret.into(), hosts]
+            [credential.name.to_string(), credential.env.join(" "), credential.approve.clone(), secret.into(), hosts]
         });
         console::table(["NAME", "VARIABLE", "APPROVE", "SECRET", "GOES TO"], rows)?;
+        for credential in &credentials {
+            // A key is too long for a column, and is easier to copy from a line of its own.
+            if let Some(public_key) = &credential.public_key {
+                say!("\nThe public key of {}:\n{public_key}", credential.name)?;
+            }
+        }
     }
     Ok(())
 }
@@ -183,7 +189,7 @@ pub fn change(
     Ok(control.call(&Request::Change { policy, roots: Default::default(), secrets })?)
 }
 
-fn find(control: &mut Control, name: &Name) -> Result<CredentialInfo> {
+pub(super) fn find(control: &mut Control, name: &Name) -> Result<CredentialInfo> {
     let credentials: Vec<CredentialInfo> = control.call(&Request::Credentials)?;
     let found = credentials.into_iter().find(|credential| credential.name == *name);
     found.with_context(|| format!("there is no credential `{name}`; `garita add {name}` makes one"))

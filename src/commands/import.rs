@@ -22,9 +22,16 @@ use crate::findings::{self, MOST_TOKENS, Obstacle, Replacement, Token};
 const FILE_BYTES: usize = 16 << 20;
 
 /// A token, and the credential that it is to become.
-struct Import {
-    token: Token,
-    credential: NewCredential,
+pub(super) struct Import {
+    pub token: Token,
+    pub credential: NewCredential,
+}
+
+/// What takes a secret's place in a file.
+pub(super) struct Edit {
+    pub label: String,
+    pub span: Range<usize>,
+    pub text: String,
 }
 
 pub fn import(client: &Client, file: &Path, yes: bool) -> Result<()> {
@@ -48,18 +55,9 @@ pub fn import(client: &Client, file: &Path, yes: bool) -> Result<()> {
     client.create_vault_if_missing()?;
     let mut control = client.authenticate()?;
     let names = seal(&mut control, &imports)?;
-    let sealed: Vec<CredentialInfo> = control.call(&Request::Credentials)?;
-    let mut replacements = Vec::new();
+    let replacements = replacements(&mut control, &imports, &names)?;
     for (Import { token, .. }, name) in imports.iter().zip(&names) {
-        let credential = sealed.iter().find(|own| own.name == *name).context("the policy has changed meanwhile")?;
-        for place in &token.places {
-            let replacement = match place.replacement {
-                Replacement::Placeholder => credential.placeholder.as_str(),
-                Replacement::AwsStandIn => exports::AWS_STAND_IN,
-                Replacement::Nothing => "",
-            };
-            replacements.push((place.span.clone(), replacement));
-        }
+        let credential = super::credentials::find(&mut control, name)?;
         let label = text::visible(&token.label);
         match credential.env.first() {
             Some(variable) if !credential.env.contains(&token.label) => {
@@ -74,28 +72,48 @@ pub fn import(client: &Client, file: &Path, yes: bool) -> Result<()> {
     )?)
 }
 
+/// The edits that put the placeholders of these sealed credentials into their file.
+pub(super) fn replacements(control: &mut Control, imports: &[Import], names: &[Name]) -> Result<Vec<Edit>> {
+    let sealed: Vec<CredentialInfo> = control.call(&Request::Credentials)?;
+    let mut edits = Vec::new();
+    for (Import { token, .. }, name) in imports.iter().zip(names) {
+        let credential = sealed.iter().find(|own| own.name == *name).context("the policy has changed meanwhile")?;
+        for place in &token.places {
+            let text = match place.replacement {
+                Replacement::Placeholder => credential.placeholder.as_str(),
+                Replacement::AwsStandIn => exports::AWS_STAND_IN,
+                Replacement::Nothing => "",
+            };
+            edits.push(Edit { label: token.label.clone(), span: place.span.clone(), text: text.into() });
+        }
+    }
+    edits.sort_by_key(|edit| edit.span.start);
+    Ok(edits)
+}
+
 /// What is recognised, and what the person supplies the rest for.
 fn choose(tokens: Vec<Token>, yes: bool) -> Result<Vec<Import>> {
     let mut imports = Vec::new();
     for token in tokens {
-        let label = text::visible(&token.label).into_owned();
-        let known = NewCredential {
-            service: token.service.map(Into::into),
-            hosts: token.target().map(|target| target.authority(443)).into_iter().collect(),
-            ..NewCredential::default()
-        };
-        let Some(obstacle) = token.obstacle else {
-            imports.push(Import { token, credential: known });
-            continue;
-        };
-        let can_ask = !yes && matches!(obstacle, Obstacle::UnknownHost | Obstacle::UnknownPlace);
-        let answered = if can_ask { ask_about(&label, &known)? } else { None };
-        match answered {
-            Some(credential) => imports.push(Import { token, credential }),
-            None => say!("{label}: left as it is, since {}.", explain(obstacle))?,
-        }
+        imports.extend(choose_one(token, yes)?);
     }
     Ok(imports)
+}
+
+pub(super) fn choose_one(token: Token, yes: bool) -> Result<Option<Import>> {
+    let label = text::visible(&token.label).into_owned();
+    let known = NewCredential {
+        service: token.service.map(Into::into),
+        hosts: token.target().map(|target| target.authority(443)).into_iter().collect(),
+        ..NewCredential::default()
+    };
+    let Some(obstacle) = token.obstacle else { return Ok(Some(Import { token, credential: known })) };
+    let can_ask = !yes && matches!(obstacle, Obstacle::UnknownHost | Obstacle::UnknownPlace);
+    let answered = if can_ask { ask_about(&label, &known)? } else { None };
+    if answered.is_none() {
+        say!("{label}: left as it is, since {}.", explain(obstacle))?;
+    }
+    Ok(answered.map(|credential| Import { token, credential }))
 }
 
 fn explain(obstacle: Obstacle) -> &'static str {
@@ -129,7 +147,7 @@ fn ask_about(label: &str, known: &NewCredential) -> Result<Option<NewCredential>
     }
 }
 
-fn hosts_of(credential: &NewCredential) -> Vec<String> {
+pub(super) fn hosts_of(credential: &NewCredential) -> Vec<String> {
     match &credential.service {
         Some(service) if credential.hosts.is_empty() => {
             SERVICES[service].hosts.iter().map(ToString::to_string).collect()
@@ -139,7 +157,7 @@ fn hosts_of(credential: &NewCredential) -> Vec<String> {
 }
 
 /// Stores them in one change, and gives each one's name.
-fn seal(control: &mut Control, imports: &[Import]) -> Result<Vec<Name>> {
+pub(super) fn seal(control: &mut Control, imports: &[Import]) -> Result<Vec<Name>> {
     let PolicyText { mut text, version, .. } = control.call(&Request::Policy)?;
     let mut names = Vec::new();
     let mut secrets = Vec::new();
@@ -164,7 +182,7 @@ fn seal(control: &mut Control, imports: &[Import]) -> Result<Vec<Name>> {
 
 impl Import {
     /// Whether a credential that holds this secret already will do. It will not where the file names another host.
-    fn can_share(&self, policy: &Policy, owner: &Name) -> bool {
+    pub fn can_share(&self, policy: &Policy, owner: &Name) -> bool {
         if self.credential.hosts.is_empty() && !self.token.has_named_host() {
             return true;
         }
@@ -179,9 +197,7 @@ impl Import {
             self.token.target().map(|target| target.host.to_string()).filter(|host| host.parse::<Name>().is_ok());
         // The preset's own name stays free for the public service.
         let stem = host.or(self.credential.service.clone()).unwrap_or(words.take(4).collect::<Vec<_>>().join("-"));
-        let numbered = (2..1000).map(|number| format!("{stem}-{number}"));
-        let mut names = std::iter::once(stem.clone()).chain(numbered).filter_map(|name| name.parse::<Name>().ok());
-        names.find(|name| policy.credential(name.as_str()).is_none()).with_context(|| format!("{label} gives no name"))
+        free_name(policy, &stem).with_context(|| format!("{label} gives no name"))
     }
 
     /// Adds the credential under the first variable that is free: the preset's own, the file's, or a new one.
@@ -202,18 +218,24 @@ impl Import {
     }
 }
 
+/// The stem itself if no credential has that name, and else the stem with a number.
+pub(super) fn free_name(policy: &Policy, stem: &str) -> Option<Name> {
+    let numbered = (2..1000).map(|number| format!("{stem}-{number}"));
+    let mut names = std::iter::once(stem.to_owned()).chain(numbered).filter_map(|name| name.parse::<Name>().ok());
+    names.find(|name| policy.credential(name.as_str()).is_none())
+}
+
 fn draft_beside(path: &Path) -> Result<NamedTempFile> {
     let draft = tempfile::Builder::new().prefix(".garita-").tempfile_in(path.parent().unwrap_or(path));
     draft.with_context(|| format!("cannot write beside {}", path.display()))
 }
 
 /// Replaces the file in one step, unless it has changed since `content` was read.
-fn rewrite(path: PathBuf, content: &str, mut replacements: Vec<(Range<usize>, &str)>) -> Result<()> {
-    replacements.sort_by_key(|(span, _)| span.start);
+pub(super) fn rewrite(path: PathBuf, content: &str, edits: Vec<Edit>) -> Result<()> {
     let mut draft = draft_beside(&path)?;
     let mut copied = 0;
-    for (span, replacement) in replacements {
-        write!(draft, "{}{replacement}", &content[copied..span.start])?;
+    for Edit { span, text, .. } in edits {
+        write!(draft, "{}{text}", &content[copied..span.start])?;
         copied = span.end;
     }
     draft.write_all(&content.as_bytes()[copied..])?;

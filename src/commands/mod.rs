@@ -17,6 +17,7 @@ pub mod report;
 pub mod review;
 pub mod scan;
 pub mod sessions;
+pub mod setup;
 pub mod ssh;
 pub mod ssh_proxy;
 pub mod vault;

@@ -26,7 +26,7 @@ const REVIEWS_NAMED: usize = 5;
 pub fn report(client: &Client, options: ReportOptions) -> Result<()> {
     let period = options.since.map(|span| span.0).or(options.session.is_none().then_some(DEFAULT_PERIOD));
     let filter = Filter { since: period.map(time_ago), session: options.session.clone(), ..Filter::default() };
-    let mut control = client.authenticate()?;
+    let mut control = client.authenticate_or_recall()?;
     let report: Report = console::working("Indexing the log", || control.call(&Request::Report(filter)))?;
     if options.format.json || !report.checked.problems.is_empty() {
         console::tell(&report.checked);

@@ -47,7 +47,7 @@ struct Exposure {
 
 /// Which confined sessions can read it.
 #[derive(Clone, Copy, PartialEq)]
-enum Visibility {
+pub(super) enum Visibility {
     None,
     OwnAgent,
     All,
@@ -108,7 +108,7 @@ fn in_environment() -> Vec<Exposure> {
 }
 
 /// The files to look into. Where two lists hold one, the later knows better who sees it.
-fn files(layout: &Layout) -> BTreeMap<PathBuf, Visibility> {
+pub(super) fn files(layout: &Layout) -> BTreeMap<PathBuf, Visibility> {
     let mut files = BTreeMap::new();
     if !layout.home.starts_with(&layout.workdir) {
         for path in project_files(&layout.workdir, PROJECT_DEPTH) {
@@ -171,13 +171,21 @@ fn fix_for(token: &Token, file: &str, visibility: Visibility) -> String {
     }
 }
 
-fn ssh_keys(layout: &Layout) -> Vec<Exposure> {
+pub(super) fn ssh_key_files(layout: &Layout) -> Vec<PathBuf> {
     let entries = fs::read_dir(layout.home.join(".ssh")).into_iter().flatten().flatten();
     let mut files: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-    files.retain(|file| read_file(file).is_some_and(|content| content.contains("PRIVATE KEY-----")));
+    files.retain(|file| read_file(file).is_some_and(|content| is_private_key(&content)));
     files.sort();
+    files
+}
+
+pub(super) fn is_private_key(content: &str) -> bool {
+    content.contains("PRIVATE KEY-----")
+}
+
+fn ssh_keys(layout: &Layout) -> Vec<Exposure> {
     let mut found = Vec::new();
-    for file in files {
+    for file in ssh_key_files(layout) {
         let place = shown(layout, &file);
         let fix = format!("garita add NAME --ssh USER@HOST < {place}");
         found.push(Exposure {
@@ -189,6 +197,10 @@ fn ssh_keys(layout: &Layout) -> Vec<Exposure> {
         });
     }
     found
+}
+
+pub(super) fn has_keys_in_agent() -> bool {
+    ssh_agent().is_some()
 }
 
 fn ssh_agent() -> Option<Exposure> {
@@ -224,7 +236,7 @@ fn power(service: Option<&str>, file: &str) -> String {
 }
 
 /// The path as it can be typed into a shell.
-fn shown(layout: &Layout, path: &Path) -> String {
+pub(super) fn shown(layout: &Layout, path: &Path) -> String {
     let is_in_project = !layout.home.starts_with(&layout.workdir);
     if is_in_project && let Ok(relative) = path.strip_prefix(&layout.workdir) {
         return quoted_if_needed(relative);

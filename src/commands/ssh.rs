@@ -27,7 +27,7 @@ pub fn trust(client: &Client, known_hosts: Option<PathBuf>, forget: Option<Strin
     Ok(())
 }
 
-fn read_known_hosts(file: &Path) -> Result<String> {
+pub(super) fn read_known_hosts(file: &Path) -> Result<String> {
     let text = console::read_text(file, MAX_KNOWN_HOSTS_BYTES)?;
     garita_sshkeys::check_known_hosts(&text).with_context(|| file.display().to_string())
 }

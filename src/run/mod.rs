@@ -2,6 +2,7 @@
 
 mod agents;
 mod announcer;
+mod bell;
 mod desktop;
 mod environment;
 mod home;
@@ -47,6 +48,7 @@ use crate::cli::Run;
 use crate::client::Client;
 use crate::console;
 use announcer::Announcer;
+use bell::Bell;
 use registration::{Registration, Sockets};
 use stalled::Watchdog;
 use supervise::Running;
@@ -80,7 +82,7 @@ pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
         Some(relay) => relay,
         None => {
             client.create_vault_if_missing()?;
-            client.authenticate_if_possible()?
+            connect(&client, &options)?
         }
     };
     // This process lives as long as the agent, so it keeps no passphrase.
@@ -88,6 +90,9 @@ pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
     let (names, texts): (Vec<_>, _) = inherited().unzip();
     let prepared: Prepared = control.call(&Request::Prepare { scope: scope(&options), texts })?;
     lent_logins::adopt(&prepared, layout.is_some())?;
+    if !prepared.can_show_cards {
+        console::tell("nothing is there to show cards; run `garita watch` in another terminal, or `garita admin`");
+    }
     let with_secrets = names.into_iter().zip(&prepared.holds_secret).filter(|(_, holds)| **holds);
     let with_secrets = with_secrets.map(|(name, _)| name).collect();
 
@@ -105,6 +110,15 @@ pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
         Some(layout) => launch.confined(layout),
         None => launch.unconfined(),
     }
+}
+
+/// A remembered passphrase serves only for a confined session that gets no further folders.
+fn connect(client: &Client, options: &Run) -> Result<Control> {
+    let is_plain = !options.unconfined && options.read.is_empty() && options.write.is_empty();
+    if is_plain && let Some(control) = client.recall()? {
+        return Ok(control);
+    }
+    client.authenticate_if_possible()
 }
 
 fn scope(options: &Run) -> Option<Vec<Name>> {
@@ -163,7 +177,8 @@ impl Launch {
         };
         let mut running = Running::Confined(confined);
         let reviews = Announcer::new(self.client.home.clone(), plan.writable.clone());
-        let registration = self.register(&mut running, sockets, desktop::of_launcher(plan))?;
+        let registration =
+            self.register(&mut running, sockets, desktop::of_launcher(plan), Bell::new(plan.writable.clone()))?;
         Ok(Ended { status: running.supervise(signals, &reviews)?, registration })
     }
 
@@ -185,7 +200,8 @@ impl Launch {
                 return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
             }
         };
-        let registration = self.register(&mut running, Sockets { listener, netlink: None, link: None }, None)?;
+        let registration =
+            self.register(&mut running, Sockets { listener, netlink: None, link: None }, None, Bell::new(Vec::new()))?;
         Ok(Ended { status: running.supervise(signals, &reviews)?, registration }.exit_code())
     }
 
@@ -202,7 +218,13 @@ impl Launch {
     }
 
     /// Makes the session known to the daemon, or else ends it.
-    fn register(self, running: &mut Running, sockets: Sockets, desktop: Option<Desktop>) -> Result<Registration> {
+    fn register(
+        self,
+        running: &mut Running,
+        sockets: Sockets,
+        desktop: Option<Desktop>,
+        bell: Bell,
+    ) -> Result<Registration> {
         let request = Request::Launch {
             pid: running.pid(),
             name: self.options.command[0].to_string_lossy().into_owned(),
@@ -215,7 +237,7 @@ impl Launch {
             own_keys: self.own_keys,
             has_short_bundle: self.has_short_bundle,
         };
-        Registration::start(self.control, self.client, request, sockets).inspect_err(|_| running.kill())
+        Registration::start(self.control, self.client, request, sockets, bell).inspect_err(|_| running.kill())
     }
 }
 

@@ -13,6 +13,7 @@ use garita_admin::protocol::{Finished, Request};
 use garita_policy::Refusal;
 use garita_sandbox::{NetworkLink, NetworkOrder};
 
+use super::bell::Bell;
 use crate::client::Client;
 use crate::stand_in;
 
@@ -35,7 +36,7 @@ pub struct Sockets {
 }
 
 impl Registration {
-    pub fn start(mut control: Control, client: Client, launch: Request, sockets: Sockets) -> Result<Self> {
+    pub fn start(mut control: Control, client: Client, launch: Request, sockets: Sockets, bell: Bell) -> Result<Self> {
         register(&mut control, &launch, &sockets)?;
         let refusal = if client.is_far() { stand_in::link_is_down() } else { stand_in::no_daemon() };
         let (running, is_running) = channel();
@@ -44,7 +45,7 @@ impl Registration {
             let mut registered = Some(control);
             loop {
                 // This waits until the session has ended, or the daemon has.
-                if let Some(finished) = registered.and_then(|mut control| control.call(&Request::Finish).ok()) {
+                if let Some(finished) = registered.and_then(|control| wait_for_end(control, &bell)) {
                     let _ = finished_sender.send(finished);
                 }
                 if is_running.recv_timeout(RETRY_INTERVAL) != Err(RecvTimeoutError::Timeout) {
@@ -67,6 +68,15 @@ impl Registration {
         drop(self.running);
         std::iter::from_fn(|| self.finished.recv_timeout(HEAD_PATIENCE).ok()).last()
     }
+}
+
+/// Meanwhile it rings for each card that the person misses.
+fn wait_for_end(mut control: Control, bell: &Bell) -> Option<Finished> {
+    let finished = control.exchange(&Request::Finish, &[], |_| {
+        bell.ring();
+        Ok(())
+    });
+    finished.ok()
 }
 
 fn register(control: &mut Control, launch: &Request, sockets: &Sockets) -> Result<()> {

@@ -60,6 +60,11 @@ impl UserSettings {
         })
     }
 
+    /// The key with which git signs, if that is an SSH key: a file's path, or a public key.
+    pub fn ssh_signing_key(&self) -> Option<&str> {
+        self.get("user.signingkey").filter(|_| self.get("gpg.format") == Some("ssh"))
+    }
+
     pub fn allowed_signers_file(&self) -> Option<&str> {
         self.get("gpg.ssh.allowedsignersfile")
     }

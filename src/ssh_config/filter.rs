@@ -32,9 +32,7 @@ pub fn filter(text: &str, proxy_command: &str, mut resolve_include: impl FnMut(&
     let mut kept = String::new();
     for line in text.trim_start_matches(garita_policy::text::BOM).lines() {
         let line = line.trim();
-        let (keyword, value) = line.split_once(SEPARATORS).unwrap_or((line, ""));
-        let keyword = keyword.to_ascii_lowercase();
-        let value = value.trim_start_matches(SEPARATORS);
+        let (keyword, value) = split_line(line);
         if keyword == "include" {
             for pattern in value.split_whitespace() {
                 for file in resolve_include(pattern.trim_matches('"')) {
@@ -56,6 +54,12 @@ pub fn filter(text: &str, proxy_command: &str, mut resolve_include: impl FnMut(&
         kept.push('\n');
     }
     findings::without_credentials(&kept, false).unwrap_or(kept)
+}
+
+/// The keyword in lowercase, and its value.
+pub fn split_line(line: &str) -> (String, &str) {
+    let (keyword, value) = line.split_once(SEPARATORS).unwrap_or((line, ""));
+    (keyword.to_ascii_lowercase(), value.trim_start_matches(SEPARATORS))
 }
 
 pub fn include_line(file: &Path) -> String {

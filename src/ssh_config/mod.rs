@@ -51,24 +51,42 @@ pub fn for_session(public: &Path, public_in_session: &Path, garita: &Path) -> io
 /// They are not joined into one file, since the blocks of an included file apply only where the block around its
 /// `Include` does.
 fn copy_user_files(copies: &Path, copies_in_session: &Path, proxy_command: &str) -> io::Result<()> {
+    for (number, filtered) in filtered_user_files(copies_in_session, proxy_command).iter().enumerate() {
+        public::put(&copies.join(number.to_string()), filtered.as_bytes(), 0o644)?;
+    }
+    Ok(())
+}
+
+/// The names in the user's `Host` lines that are not patterns.
+pub fn host_names() -> Vec<String> {
+    let files = filtered_user_files(Path::new(""), "");
+    let lines = files.iter().flat_map(|file| file.lines()).map(filter::split_line);
+    let patterns = lines
+        .filter(|(keyword, _)| keyword == "host")
+        .flat_map(|(_, value)| value.split_whitespace().take_while(|word| !word.starts_with('#')));
+    patterns.filter(|pattern| !pattern.contains(['*', '?', '!'])).map(|name| name.trim_matches('"').into()).collect()
+}
+
+/// The user's configuration and then each file that it includes. Their `Include` lines name each other by number.
+fn filtered_user_files(copies_in_session: &Path, proxy_command: &str) -> Vec<String> {
     let ssh_folder = dirs::home_dir().unwrap_or_default().join(".ssh");
     let mut files = vec![ssh_folder.join("config")];
+    let mut filtered = Vec::new();
     for number in 0..MAX_FILES {
         let Some(file) = files.get(number) else {
             break;
         };
         let text = console::read_text(file, MAX_FILE_BYTES).unwrap_or_default();
-        let filtered = filter(&text, proxy_command, |pattern| {
+        filtered.push(filter(&text, proxy_command, |pattern| {
             let mut included = Vec::new();
             for file in matching_files(&ssh_folder.join(expand_home(Path::new(pattern)))) {
                 included.push(copies_in_session.join(files.len().to_string()));
                 files.push(file);
             }
             included
-        });
-        public::put(&copies.join(number.to_string()), filtered.as_bytes(), 0o644)?;
+        }));
     }
-    Ok(())
+    filtered
 }
 
 fn matching_files(pattern: &Path) -> Vec<PathBuf> {

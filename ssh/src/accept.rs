@@ -10,10 +10,11 @@ use garita_egress::Stream;
 use garita_gate::{Client, Gate};
 use garita_policy::{Code, Refusal, Target, text};
 use russh::server::{Auth, ChannelOpenHandle, Config, Handle, Handler, Msg, Session, run_stream};
-use russh::{Channel, ChannelId, ChannelOpenFailure, Disconnect, MethodKind, Pty, cipher};
+use russh::{Channel, ChannelId, ChannelOpenFailure, Disconnect, MethodKind, Pty, SshId, cipher};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::connection::ClientConnection;
+use crate::end_of_write::{EndOfWrite, SERVER_ID};
 use crate::pipeline::{self, Forward};
 use crate::relay::{ClientChannel, STDERR};
 use crate::upstream::{PACKET_BYTES, WINDOW_BYTES};
@@ -46,6 +47,7 @@ fn serve_connection(connection: ClientConnection, stream: Stream) -> Pin<Box<dyn
 
 fn config(gate: &Gate) -> Result<Config, Refusal> {
     let mut config = Config::default();
+    config.server_id = SshId::Standard(SERVER_ID.into());
     config.keys = vec![garita_sshkeys::host_key(&gate.secrets.snapshot()?.ca_key)];
     // The kernel has already said who this is.
     config.methods = [MethodKind::None][..].into();
@@ -70,9 +72,10 @@ struct NewChannel {
 }
 
 impl NewChannel {
-    async fn serve_session(self) {
+    async fn serve_session(self, end_of_write: EndOfWrite) {
         self.reply.accept().await;
         let mut client = ClientChannel::new(self.channel, self.session, self.closed);
+        client.output_unread = end_of_write.heard();
         let opening = pipeline::open_session(&self.connection, &mut client.reader);
         let result = match client.closed.run_until_cancelled(opening).await {
             Some(Ok(Some(channel))) => pipeline::carry(&self.connection, &mut client, channel).await,
@@ -169,7 +172,7 @@ impl Handler for Server {
         reply: ChannelOpenHandle,
         session: &mut Session,
     ) -> Result<(), Self::Error> {
-        tokio::spawn(self.add_channel(channel, reply, session).serve_session());
+        tokio::spawn(self.add_channel(channel, reply, session).serve_session(EndOfWrite::listen()));
         Ok(())
     }
 

@@ -7,6 +7,7 @@
 mod accept;
 mod card;
 mod connection;
+mod end_of_write;
 mod pipeline;
 mod push;
 mod relay;

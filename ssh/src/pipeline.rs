@@ -1,5 +1,6 @@
 //! The way of one channel: read the request, admit it, connect, and relay.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use garita_gate::{ApprovalDetails, Client, Outcome, Permit};
@@ -90,7 +91,7 @@ pub(crate) async fn carry(
 
 async fn admit_push(connection: &ClientConnection, command: &str, push: HeldPush) -> Result<Permit, Refusal> {
     let HeldPush { repository, commands, command_bytes, pack } = push;
-    let project = None;
+    let project = connection.client.project().map(Path::to_owned);
     let examined = garita_git::examine(&repository, commands, pack, project).await;
     let details = card::for_push(command, &command_bytes, examined.lines, examined.summary);
     admit(connection, connection.push_action(command, examined.push), async { details }).await

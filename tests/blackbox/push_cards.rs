@@ -33,7 +33,7 @@ fn check_pushes(rig: &Rig, remote: &str) {
     assert_has(created, &["create refs/heads/main", "Sends 1 commit:\n│ ", " Start the shop"]);
     assert_has(added, &[": a fast-forward\nAdds 2 commits:\n│ ", " Add a ‹U+001B›[2J till\n│ ", " Add a cart"]);
     assert!(!added.contains("Start the shop"));
-    assert_has(forced, &["CANNOT TELL", "create refs/tags/v1", " Add a checkout"]);
+    assert_has(forced, &["REWRITES HISTORY\nDrops 1 commit:\n│ ", " till\nAdds 1 commit:\n│ ", "create refs/tags/v1"]);
     assert_has(deleted, &["DELETE refs/tags/v1"]);
 
     let activity = rig.activity();

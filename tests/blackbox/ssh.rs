@@ -168,6 +168,17 @@ fn a_command_that_closes_its_output_runs_on_and_gives_its_status() {
 }
 
 #[test]
+fn a_command_ends_when_its_reader_has_gone_and_what_follows_it_still_runs() {
+    let (rig, _server) = rig("session");
+    // Standard input stays open, so ssh does not close the channel by itself.
+    let mut agent = rig.start_agent(SHELL);
+    rig.write("log", "first\n".repeat(50_000));
+    let follow = "ssh box \"tail -n +1 -f $ROOT/log; touch $ROOT/ended\" < <(sleep 600) | head -1";
+    assert_eq!(agent.ask(&format!("echo $({follow}; echo ${{PIPESTATUS[0]}})")), "first 141");
+    wait_until("tail has ended", || rig.has("ended"));
+}
+
+#[test]
 fn a_session_reads_the_users_config_as_ssh_does() {
     let rig = Rig::new("");
     rig.write("home/.ssh/work", "Host *\n  Port 2222\n  IdentityFile ~/.ssh/key\n");

@@ -17,8 +17,6 @@ fn add_asks_for_a_new_passphrase_and_the_secret_and_shows_neither() {
     }
     terminal.shows("Added deploy");
     terminal.type_line("garita run -- sh -c 'echo got-$TOKEN'");
-    terminal.shows("Passphrase (or");
-    terminal.type_hidden(PASSPHRASE);
     let screen = terminal.shows("got-garita");
     assert!(!screen.contains(SECRET) && !screen.contains(PASSPHRASE));
 }

@@ -1,12 +1,16 @@
 //! One connection to the control socket: it reads requests and answers them, one at a time.
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::time::Duration;
 
+use garita_caller::Process;
 use garita_gate::{Authority, Change, Filter, Gate, Launch, PolicyChange, Reader, Roots, SessionHandle, Snapshot};
 use garita_gate::{Lending, Machine};
 use garita_policy::{AgentLogins, Name, Secret};
+use rustix::net::RecvFlags;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::runtime::Handle;
@@ -14,6 +18,7 @@ use zeroize::Zeroizing;
 
 use super::attach::serve_link;
 use super::launch::{login_placeholders, start_session};
+use super::waiting::next_missed_card;
 use crate::daemon::{Daemon, answer_card};
 use crate::edits;
 use crate::failure::Failure;
@@ -23,6 +28,8 @@ use crate::protocol::{
 
 /// Room for the largest policy, however it is escaped, with its roots.
 const MAX_LINE_BYTES: u64 = 32 << 20;
+/// How often a follower that gets no news is checked for having left.
+const FOLLOWER_CHECK: Duration = Duration::from_secs(1);
 
 type Answer = Result<Box<RawValue>, Failure>;
 
@@ -30,11 +37,15 @@ pub(super) struct Connection<'a> {
     stream: &'a UnixStream,
     output: BufWriter<&'a UnixStream>,
     peer_pid: u32,
+    /// As it was when the connection was made, so that a later process with its PID is not taken for it.
+    peer: Option<Process>,
     daemon: Arc<dyn Daemon>,
     gate: Arc<Gate>,
     runtime: Handle,
     /// Present once this connection has shown the passphrase.
     authority: Option<Authority>,
+    /// It has asked to go by a remembered passphrase.
+    wants_recall: bool,
     /// The session that this connection launched.
     launched: Option<SessionHandle>,
     /// The machine that this connection has attached.
@@ -45,7 +56,20 @@ impl<'a> Connection<'a> {
     pub fn new(stream: &'a UnixStream, peer_pid: u32, daemon: Arc<dyn Daemon>, runtime: Handle) -> Self {
         let output = BufWriter::with_capacity(64 << 10, stream);
         let gate = daemon.gate().clone();
-        Self { stream, output, peer_pid, daemon, gate, runtime, authority: None, launched: None, machine: None }
+        let peer = Process::of(peer_pid);
+        Self {
+            stream,
+            output,
+            peer_pid,
+            peer,
+            daemon,
+            gate,
+            runtime,
+            authority: None,
+            wants_recall: false,
+            launched: None,
+            machine: None,
+        }
     }
 
     pub fn serve(mut self) -> io::Result<()> {
@@ -79,6 +103,11 @@ impl<'a> Connection<'a> {
                 done(())
             }
             Request::Unlock(passphrase) => self.unlock(&Secret::new(&passphrase)),
+            Request::Remember => self.remember(),
+            Request::Recall => {
+                self.wants_recall = true;
+                done(self.recalled().is_some())
+            }
             Request::ChangePassphrase(new) => {
                 done(gate.secrets.change_passphrase(&Secret::new(&new), self.authority()?)?)
             }
@@ -105,6 +134,10 @@ impl<'a> Connection<'a> {
             Request::Link => self.link(),
             Request::TrustHosts { lines, forget } => {
                 done(edits::trust_hosts(&gate, &lines, forget.as_deref(), self.authority()?)?)
+            }
+            Request::CountNewHostKeys(lines) => {
+                let known = gate.secrets.known_hosts(self.authority()?)?;
+                done(garita_sshkeys::merge_known_hosts(&known, &lines, None).added)
             }
             Request::OwnerOf(secret) => done(gate.secrets.owner_of(&Secret::new(&secret), self.authority()?)?),
             Request::CopyVault => self.copy_vault(),
@@ -145,8 +178,23 @@ impl<'a> Connection<'a> {
         self.authority.as_ref().ok_or(Failure::NeedsPassphrase)
     }
 
+    /// A remembered passphrase is enough for this.
     fn read_log(&self, filter: Filter) -> Result<Reader, Failure> {
-        Ok(self.gate.secrets.read_log(self.authority()?)?.with_filter(filter))
+        let authority = self.authority.clone().or_else(|| self.recalled()).ok_or(Failure::NeedsPassphrase)?;
+        Ok(self.gate.secrets.read_log(&authority)?.with_filter(filter))
+    }
+
+    /// It is looked up at each use, so that no connection can keep it past its end.
+    fn recalled(&self) -> Option<Authority> {
+        self.gate.recall(self.peer.filter(|_| self.wants_recall)?)
+    }
+
+    fn remember(&self) -> Answer {
+        let authority = self.authority()?;
+        if let Some(command) = self.peer {
+            self.gate.remember(command, authority)?;
+        }
+        done(())
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>, Failure> {
@@ -213,6 +261,7 @@ impl<'a> Connection<'a> {
             own_ports: self.gate.own_ports.list(),
             has_tunnels: snapshot.policy.has_tunnels,
             holds_secret: texts.iter().map(|text| snapshot.finds_secret_in(text)).collect(),
+            can_show_cards: self.gate.journal.has_viewer() || self.daemon.can_notify(),
         })
     }
 
@@ -221,7 +270,8 @@ impl<'a> Connection<'a> {
         self.output.flush()?;
         let descriptors = garita_fdpass::receive(self.stream, &mut [0])?;
         // The launcher lives as long as the agent, which must not find any authority in it.
-        let authority = self.authority.take();
+        let authority = self.authority.take().or_else(|| self.recalled().filter(|_| launch.confined));
+        self.wants_recall = false;
         self.launched = start_session(&*self.daemon, launch, descriptors, authority.as_ref())?;
         done(self.launched.as_ref().map(SessionHandle::id))
     }
@@ -250,7 +300,11 @@ impl<'a> Connection<'a> {
 
     fn finish(&mut self) -> Answer {
         let session = self.launched.take().ok_or_else(|| Failure::other("this connection has launched nothing"))?;
-        self.runtime.block_on(session.ended());
+        let mut announced = HashSet::new();
+        while self.runtime.block_on(next_missed_card(&self.gate, &session, &mut announced)) {
+            self.send_rows([()])?;
+            self.output.flush()?;
+        }
         let report = self.gate.report_on(&session);
         done(Finished { head: self.gate.journal.sync()?.to_string(), report })
     }
@@ -259,17 +313,21 @@ impl<'a> Connection<'a> {
     fn follow(&mut self) -> Answer {
         let mut changes = self.gate.journal.changes();
         let mut notices = self.gate.journal.notices();
-        let mut news = News::Cards(self.gate.card_ids());
-        loop {
-            self.send_rows([news])?;
+        let _viewer = self.gate.journal.viewer();
+        let mut news = Some(News::Cards(self.gate.card_ids()));
+        // Reading no bytes is how a socket tells that its other end has closed.
+        while rustix::net::recv(self.stream, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT) != Ok((0, 0)) {
+            self.send_rows(news)?;
             self.output.flush()?;
             news = self.runtime.block_on(async {
                 tokio::select! {
-                    Ok(notice) = notices.recv() => News::Notice(notice),
-                    _ = changes.changed() => News::Cards(self.gate.card_ids()),
+                    Ok(notice) = notices.recv() => Some(News::Notice(notice)),
+                    _ = changes.changed() => Some(News::Cards(self.gate.card_ids())),
+                    () = tokio::time::sleep(FOLLOWER_CHECK) => None,
                 }
             });
         }
+        done(())
     }
 
     fn send_rows(&mut self, rows: impl IntoIterator<Item = impl Serialize>) -> Answer {

@@ -3,6 +3,7 @@
 mod attach;
 mod connection;
 mod launch;
+mod waiting;
 
 use std::io;
 use std::os::unix::net::UnixStream;

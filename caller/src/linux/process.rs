@@ -24,11 +24,13 @@ pub(crate) fn status(pid: u32) -> Option<Status> {
     // The name in brackets is the process's own choice, and may hold brackets and spaces.
     let after_name = stat[..length].rsplit(|byte| *byte == b')').next()?;
     let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
-    // These are fields 4, 6 and 22 of proc_pid_stat(5). The first one after the name is field 3.
+    // These are fields 4, 5, 6, 8 and 22 of proc_pid_stat(5). The first one after the name is field 3.
     let parent = fields.nth(1)?.parse().ok()?;
-    let terminal_session = fields.nth(1)?.parse().ok()?;
-    let started = fields.nth(15)?.parse().ok()?;
-    Some(Status { process: Process { pid, started }, parent, terminal_session })
+    let group = fields.next()?;
+    let terminal_session = fields.next()?.parse().ok()?;
+    let is_in_foreground = fields.nth(1)? == group && group != "0";
+    let started = fields.nth(13)?.parse().ok()?;
+    Some(Status { process: Process { pid, started }, parent, terminal_session, is_in_foreground })
 }
 
 pub(crate) fn is_own(pid: u32) -> bool {

@@ -38,7 +38,8 @@ pub(crate) fn status(pid: u32) -> Option<Status> {
     let terminal_session =
         rustix::process::getsid(rustix::process::Pid::from_raw(pid as i32)).ok()?.as_raw_pid() as u32;
     let process = Process { pid, started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec };
-    Some(Status { process, parent: info.pbi_ppid, terminal_session })
+    let is_in_foreground = info.e_tpgid != 0 && info.e_tpgid == info.pbi_pgid;
+    Some(Status { process, parent: info.pbi_ppid, terminal_session, is_in_foreground })
 }
 
 pub(crate) fn is_own(pid: u32) -> bool {

@@ -2,6 +2,7 @@
 
 mod budget;
 mod calls;
+mod viewers;
 
 use std::io;
 use std::sync::Arc;
@@ -15,6 +16,8 @@ use tokio::sync::{broadcast, watch};
 
 pub(crate) use budget::{Charge, LogBudget};
 pub(crate) use calls::logged_calls;
+pub use viewers::Viewer;
+use viewers::Viewers;
 
 use crate::error::Error;
 use crate::ids;
@@ -29,6 +32,7 @@ pub struct Journal {
     disk_is_low: AtomicBool,
     changes: watch::Sender<()>,
     notices: broadcast::Sender<Notice>,
+    viewers: Viewers,
 }
 
 /// Something that a person should know, with nothing to approve. Its text is safe to show.
@@ -46,6 +50,7 @@ impl Journal {
             disk_is_low: AtomicBool::new(false),
             changes: watch::Sender::new(()),
             notices: broadcast::Sender::new(16),
+            viewers: Viewers::default(),
         }
     }
 
@@ -56,6 +61,15 @@ impl Journal {
 
     pub fn notices(&self) -> broadcast::Receiver<Notice> {
         self.notices.subscribe()
+    }
+
+    /// Held by a terminal or a page while it waits for cards to show.
+    pub fn viewer(&self) -> Viewer {
+        self.viewers.add()
+    }
+
+    pub fn has_viewer(&self) -> bool {
+        self.viewers.any()
     }
 
     /// How many records are on the disk.

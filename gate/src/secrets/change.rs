@@ -79,6 +79,10 @@ impl Secrets {
         self.store_known_hosts(edit)
     }
 
+    pub fn known_hosts(&self, authority: &Authority) -> Result<String, Error> {
+        Ok(self.state.lock().open_with(authority)?.1.text(record::KNOWN_HOSTS))
+    }
+
     pub(crate) fn store_known_hosts(&self, edit: impl FnOnce(&str) -> (String, String)) -> Result<(), Error> {
         let mut state = self.state.lock();
         let (vault, unlocked) = state.open()?;

@@ -158,7 +158,7 @@ impl Sessions {
         Ok(self.get_or_add(root.process, SessionOptions { name, ..SessionOptions::default() })?)
     }
 
-    fn runs_under_an_agent(&self, pid: u32) -> bool {
+    pub(crate) fn runs_under_an_agent(&self, pid: u32) -> bool {
         let ancestors = Process::of(pid).map(|process| ancestry(process, None)).unwrap_or_default();
         ancestors.iter().any(|relative| relative.agent().is_some() || self.get(relative.process).is_some())
     }

@@ -60,7 +60,7 @@ fn list_new(store: &mut Store, new: &str) -> Listing {
 
 fn list_update(store: &mut Store, old: &str, new: &str) -> (RefChange, Listing) {
     let sent = history::sent(store, new, Some(old));
-    let comparison = if sent.is_complete && sent.bases == [old] {
+    let comparison = if sent.is_complete && !sent.has_root && sent.bases == [old] {
         // The pack is proof enough, as it is for most pushes.
         let difference = Difference { added: sent.commits.clone(), dropped: Vec::new() };
         Comparison { change: RefChange::FastForward, difference: Some(difference) }

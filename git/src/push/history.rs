@@ -9,11 +9,15 @@ use garita_policy::RefChange;
 use super::objects::{Commit, Id};
 use super::store::Store;
 
+const MAX_TIES: usize = 100;
+
 /// The commits that a pack holds of one ref's history, the newest first.
 pub(super) struct Sent {
     pub commits: Vec<Id>,
     /// Where the history leaves the pack.
     pub bases: Vec<Id>,
+    /// One of them has no parent.
+    pub has_root: bool,
     /// The pack holds no others.
     pub is_complete: bool,
 }
@@ -31,7 +35,7 @@ pub(super) struct Difference {
 
 /// `old` is not looked for, since the server has it.
 pub(super) fn sent(store: &mut Store, new: &str, old: Option<&str>) -> Sent {
-    let mut sent = Sent { commits: Vec::new(), bases: Vec::new(), is_complete: true };
+    let mut sent = Sent { commits: Vec::new(), bases: Vec::new(), has_root: false, is_complete: true };
     let mut queue = VecDeque::from([new.to_owned()]);
     let mut seen = HashSet::from([new.to_owned()]);
     while let Some(id) = queue.pop_front() {
@@ -41,6 +45,7 @@ pub(super) fn sent(store: &mut Store, new: &str, old: Option<&str>) -> Sent {
             continue;
         };
         sent.commits.push(id);
+        sent.has_root |= commit.parents.is_empty();
         if !store.take_steps(1 + commit.parents.len()) {
             sent.is_complete = false;
             return sent;
@@ -69,6 +74,7 @@ pub(super) fn compare(store: &mut Store, old: &str, new: &str) -> Comparison {
     }
 
     let is_finished = store.take_steps(0);
+    walk.settle_ties(store);
     let old = &walk.nodes[walk.indexes[old]];
     let is_known = |side| walk.nodes.iter().all(|node| node.side != side || node.commit.is_some());
     let change = match old.side {
@@ -108,6 +114,18 @@ struct Walk {
 }
 
 impl Walk {
+    /// A shared commit may have behind it, from the same second, one that only one side has reached so far.
+    fn settle_ties(&mut self, store: &mut Store) {
+        let one_sided = self.nodes.iter().filter(|node| node.side != Side::Both);
+        let Some(oldest) = one_sided.filter_map(|node| Some(node.commit.as_ref()?.time)).min() else { return };
+        for _ in 0..MAX_TIES {
+            match self.queue.pop() {
+                Some((time, Reverse(index))) if time >= oldest && store.take_steps(1) => self.expand(store, index),
+                _ => break,
+            }
+        }
+    }
+
     fn expand(&mut self, store: &mut Store, index: usize) {
         self.open.remove(&index);
         let node = &mut self.nodes[index];

@@ -26,10 +26,10 @@ impl Repo {
     fn run(&self, arguments: &str, input: &str) -> Vec<u8> {
         let mut git = Command::new("/usr/bin/git");
         git.current_dir(self.0.path()).env_clear().args(arguments.split(' '));
-        let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         git.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         let output = git.wait_with_output().unwrap();
-        assert!(output.status.success(), "git {arguments}");
+        assert!(output.status.success(), "git {arguments}: {}", String::from_utf8_lossy(&output.stderr));
         output.stdout
     }
 

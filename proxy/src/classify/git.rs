@@ -1,5 +1,7 @@
 //! Knows the requests of git and git-lfs: which of their POSTs only read, and what a push does.
 
+use std::path::Path;
+
 use bytes::Bytes;
 use garita_git::{MAX_PACK_BYTES, Push, SentPack};
 use garita_policy::{GitPush, HttpAction, Refusal};
@@ -67,7 +69,7 @@ pub(super) async fn examine_push(
     };
     let size = (!is_compressed).then(|| held.length - commands.length as u64);
     let pack = SentPack { start: Bytes::from(start).split_off(commands.length), size };
-    let project = None;
+    let project = connection.client.project().map(Path::to_owned);
     let mut examined = garita_git::examine(repository, commands, pack, project).await;
     examined.push.has_extras |= action.query().is_some();
     Ok((examined.push, ParsedBody::GitPush { lines: examined.lines, summary: examined.summary }))

@@ -22,6 +22,10 @@ use to_client::ToClient;
 use to_host::ToHost;
 
 const HANG_UP_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a command whose output is no longer read gets to end by itself, and so to give its own status.
+const UNREAD_OUTPUT_GRACE: Duration = Duration::from_secs(1);
+/// What a shell reports for a command that SIGPIPE has ended.
+const BROKEN_PIPE_STATUS: u32 = 141;
 
 /// The client's side of a channel.
 pub(crate) struct ClientChannel {
@@ -30,11 +34,14 @@ pub(crate) struct ClientChannel {
     pub session: server::Handle,
     /// Cancelled when the client closes the channel or the connection.
     pub closed: CancellationToken,
+    /// Cancelled when the client can no longer write the output anywhere.
+    pub output_unread: CancellationToken,
 }
 
 enum EndedBy {
     Host,
     Client,
+    BrokenPipe,
 }
 
 /// Stops the remote command if the relay is dropped before the command has ended.
@@ -43,7 +50,7 @@ struct RemoteCommand(Option<(ChannelWriteHalf<client::Msg>, HostConnection)>);
 impl ClientChannel {
     pub fn new(channel: Channel<server::Msg>, session: server::Handle, closed: CancellationToken) -> Self {
         let (reader, writer) = channel.split();
-        Self { reader, writer, session, closed }
+        Self { reader, writer, session, closed, output_unread: CancellationToken::new() }
     }
 }
 
@@ -92,10 +99,15 @@ pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
             pending::<()>().await;
         }
     };
+    let broken_pipe = async {
+        client.output_unread.cancelled().await;
+        tokio::time::sleep(UNREAD_OUTPUT_GRACE).await;
+    };
     let ended = tokio::select! {
         biased;
         refusal = permit.cancellation() => Err(refusal),
         () = client_left => Ok(EndedBy::Client),
+        () = broken_pipe => Ok(EndedBy::BrokenPipe),
         result = upload => result.map(|()| EndedBy::Client),
         result = to_client.run(&mut from_host) => result.map(|()| EndedBy::Host),
     };
@@ -108,6 +120,10 @@ pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
     match ended {
         Ok(EndedBy::Host) => command.ended(&permit),
         Ok(EndedBy::Client) => {}
+        Ok(EndedBy::BrokenPipe) => {
+            command.close_pipes();
+            let _ = client.writer.exit_status(BROKEN_PIPE_STATUS).await;
+        }
         // The gate has refused the push, and has logged that itself.
         Err(refusal) if refusal.is_logged() => return Err(refusal),
         Err(refusal) => {
@@ -124,6 +140,16 @@ impl RemoteCommand {
     fn ended(mut self, permit: &Permit) {
         if let Some((_, connection)) = self.0.take() {
             connection.keep_warm(permit);
+        }
+    }
+
+    /// As without Garita, only a program that goes on writing is stopped, by SIGPIPE.
+    fn close_pipes(mut self) {
+        if let Some((channel, connection)) = self.0.take() {
+            tokio::spawn(tokio::time::timeout(HANG_UP_TIMEOUT, async move {
+                let _ = channel.close().await;
+                connection.hang_up().await;
+            }));
         }
     }
 }

@@ -34,6 +34,7 @@ pub(super) async fn poll(
     Extension(sign_in): Extension<SignIn>,
     Json(known): Json<Known>,
 ) -> ApiResult {
+    let _viewer = state.gate.journal.viewer();
     let mut changes = state.gate.journal.changes();
     let gate = state.gate.clone();
     if spawn_blocking(move || Overview::of(&gate).stamp()).await? == known.stamp {

@@ -1,0 +1,95 @@
+//! `garita setup`, at a terminal, in a home that has been lived in.
+
+use crate::rig::sshd::Sshd;
+use crate::rig::terminal::Terminal;
+use crate::rig::*;
+
+const KEY_PASSPHRASE: &str = "the key's own";
+/// The files that `setup` has no reason to change.
+const CHECKSUMS: &str =
+    "cat ~/.npmrc ~/.gitconfig ~/.config/gh/hosts.yml ~/.ssh/{config,known_hosts,work,id_*} | cksum";
+
+fn token(prefix: &str) -> String {
+    format!("{prefix}{}", "Zq81".repeat(9))
+}
+
+fn furnish(rig: &Rig, server: &Sshd) {
+    rig.write("home/project/.env", format!("DEBUG=1\r\nSTRIPE_SECRET_KEY={}\r\n", token("sk_live_")));
+    rig.write("home/.npmrc", format!("//registry.npmjs.org/:_authToken={}\n", token("npm_")));
+    // As where gh keeps its token in a keyring.
+    rig.write("home/.config/gh/hosts.yml", "github.com:\n    git_protocol: https\n    user: me\n");
+    let gh = format!("#!/bin/sh\n[ \"$*\" = 'auth token --hostname github.com' ] && echo {}\n", token("gho_"));
+    rig.write("bin/gh", gh);
+    let config = format!("{}  IdentityFile ~/.ssh/work\nHost *.example\n  User nobody\n", server.alias("box"));
+    rig.write("home/.ssh/config", config);
+    rig.write("home/.ssh/known_hosts", format!("[127.0.0.1]:{} {}", server.port, rig.read("box-ecdsa.pub")));
+    rig.sh(&format!(
+        "set -e
+         chmod +x $ROOT/bin/gh
+         ssh-keygen -q -t ed25519 -N \"{KEY_PASSPHRASE}\" -f ~/.ssh/work
+         ssh-keygen -q -t ecdsa -N '' -f ~/.ssh/id_ecdsa
+         cp ~/.ssh/work.pub $ROOT/authorized_keys
+         git config --global gpg.format ssh
+         git config --global user.signingKey ~/.ssh/work.pub"
+    ))
+    .ok();
+}
+
+#[test]
+fn setup_goes_from_nothing_to_a_working_agent_with_one_passphrase_and_can_be_run_again() {
+    let rig = Rig::idle();
+    let server = Sshd::start(&rig, "box", "");
+    furnish(&rig, &server);
+    let untouched = rig.sh(CHECKSUMS).stdout;
+    let terminal = Terminal::open(&rig);
+    let answer = |question: &str, answer: &str| {
+        terminal.shows(question);
+        terminal.type_line(answer);
+    };
+    rig.write("environment", format!("export GITLAB_TOKEN={}", token("glpat-")));
+    terminal.type_line(". $ROOT/environment; garita setup");
+    answer("New passphrase:", PASSPHRASE);
+    answer("Again:", PASSPHRASE);
+    answer("for registry.npmjs.org", "y");
+    answer("Store STRIPE_SECRET_KEY, for api.stripe.com", "y");
+    assert_has(terminal.shows("Change .env?"), &["line 2, STRIPE_SECRET_KEY: the secret → sk_live_garita"]);
+    assert_has(rig.read("home/project/.env"), &["Zq81"]);
+    terminal.type_line("y");
+    answer("Store GITLAB_TOKEN", "");
+    answer("The login of gh\nStore oauth_token, for ", "y");
+    answer("id_ecdsa\nThe accounts to store it for", "");
+    answer(&format!("{} (box)\nStore it for that account?", server.account()), "y");
+    answer("own passphrase", "a slip");
+    answer("is wrong\nThe key's own passphrase", KEY_PASSPHRASE);
+    answer("git signs with ~/.ssh/work", "y");
+    answer("Trust the 1 host key", "y");
+    let screen = terminal.shows("garita run -- claude");
+    assert!(!screen.contains("Zq81") && !screen.contains("Passphrase:"), "{screen}");
+
+    assert_eq!(rig.sh(CHECKSUMS).stdout, untouched);
+    assert!(rig.read("home/project/.env").starts_with("DEBUG=1\r\nSTRIPE_SECRET_KEY=sk_live_garita"));
+    let public_key = rig.sh("cut -d' ' -f1,2 ~/.ssh/work.pub");
+    assert_has(rig.sh("garita list").ok(), &["github", "npm", "stripe", "signing", public_key.ok()]);
+
+    // The launch needs no passphrase, and the only card is the command's own.
+    terminal.type_line("garita run -- ssh -n box 'echo logged-in-$((1))'");
+    assert_has(text(&rig.approve()["action"]), &["echo logged-in"]);
+    terminal.shows("logged-in-1");
+
+    // Only what was turned down is offered again.
+    terminal.type_line("garita setup");
+    answer("Passphrase:", PASSPHRASE);
+    terminal.shows_times("Store GITLAB_TOKEN", 2);
+    terminal.type_line("y");
+    terminal.shows_times("The accounts to store it for", 2);
+    terminal.type_line("");
+    terminal.shows_times("To start an agent", 2);
+    assert_has(rig.sh("garita list").ok(), &["gitlab"]);
+}
+
+#[test]
+fn with_no_terminal_setup_names_the_commands_for_scripts_and_makes_nothing() {
+    let rig = Rig::idle();
+    assert_has(rig.sh("garita $KEY setup").failed(), &["needs a terminal", "`import --yes`"]);
+    assert!(!rig.state().exists());
+}
