@@ -137,10 +137,13 @@ impl Wording {
 }
 
 fn words_for_all(scope: &CallScope) -> String {
-    let requests = match &scope.account {
+    let mut requests = match &scope.account {
         Some(account) => format!("every command as {account}"),
         None => format!("every write with {}", scope.credential),
     };
+    if let Some(danger) = scope.danger {
+        requests += &format!(", {} TOO", danger.plural().to_uppercase());
+    }
     let excluded = Danger::ALL.into_iter().filter(|danger| Some(*danger) != scope.danger);
     // Garita does not read what a command does, so there it must not promise to stop a deletion.
     let excluded = excluded.filter(|danger| scope.account.is_none() || *danger != Danger::Delete);

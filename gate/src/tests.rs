@@ -1,6 +1,7 @@
 //! The gate by itself, with a clock that the tests move.
 
-use std::collections::HashMap;
+mod model;
+
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use garita_policy::{Action, Claim, Code, HttpAction, Secret};
 
 use super::*;
-use crate::approvals::{CARD_LIFETIME, DENIAL_LIFETIME, GRANT_LIFETIME};
+use crate::approvals::{CARD_LIFETIME, GRANT_LIFETIME};
 use crate::sessions::Opener;
 
 const PASSPHRASE: &[u8] = b"a test passphrase";
@@ -200,97 +201,4 @@ async fn a_question_outlasts_a_lock_and_leaves_with_its_asker() {
     assert_eq!(card.detail, "*****************");
     rig.approve_only_card();
     assert_eq!(kept.answer().await, Answer::Approved);
-}
-
-/// What the gate should hold for one session and one request: when its card, grant and denial each end.
-#[derive(Clone, Copy, Default)]
-struct Model {
-    card: Duration,
-    grant: Duration,
-    denial: Duration,
-}
-
-impl Model {
-    /// What sending the request gives in a live session.
-    fn send(&mut self, now: Duration) -> Result<(), Code> {
-        if now < self.denial {
-            return Err(Code::Denied);
-        }
-        if now < self.grant {
-            self.grant = now;
-            return Ok(());
-        }
-        if now >= self.card {
-            self.card = now + CARD_LIFETIME;
-        }
-        Err(Code::ApprovalTimeout)
-    }
-}
-
-#[tokio::test]
-async fn under_any_order_of_events_the_gate_does_what_a_small_model_does() {
-    let mut rig = Rig::new();
-    let mut random = fastrand::Rng::with_seed(11);
-    let mut workers = [rig.worker(), rig.worker()];
-    let mut models = HashMap::<(usize, u8), Model>::new();
-    let mut is_revoked = [false; 2];
-    let mut is_locked = false;
-    let mut sent = 0;
-    for step in 0..1500 {
-        let who = random.usize(..2);
-        let artifact = random.u8(..2);
-        let now = rig.clock.now();
-        let session = workers[who].session.id();
-        let is_its_card = |card: &Card| card.session == session && card.detail == artifact.to_string();
-        let card = rig.gate.cards().into_iter().find(is_its_card);
-        let model = models.entry((who, artifact)).or_default();
-        assert_eq!(card.is_some(), now < model.card, "step {step}");
-        match (random.u32(..400), card) {
-            (..100, Some(card)) => {
-                rig.gate.approve(&card.id, Approval::Once, &rig.authority).unwrap();
-                *model = Model { card: now, grant: now + GRANT_LIFETIME, ..*model };
-            }
-            (100..130, Some(card)) => {
-                rig.gate.deny(&card.id).unwrap();
-                *model = Model { card: now, denial: now + DENIAL_LIFETIME, ..*model };
-            }
-            (130..170, _) => rig.pass(Duration::from_secs(100 * random.u64(1..4))),
-            (170..173, _) => {
-                rig.gate.sessions.revoke(Some(&session)).unwrap();
-                is_revoked[who] = true;
-                models.retain(|(owner, _), _| *owner != who);
-            }
-            (173..190, _) if is_revoked[who] && !is_locked => {
-                workers[who] = rig.worker();
-                is_revoked[who] = false;
-            }
-            (190..192, _) => {
-                rig.gate.lock("test");
-                is_locked = true;
-                models.clear();
-            }
-            (192..240, _) if is_locked => {
-                rig.unlock();
-                is_locked = false;
-            }
-            (240..248, _) if !is_locked => {
-                rig.apply(&format!("{POLICY}# {step}"), "the site's secret");
-                for model in models.values_mut() {
-                    model.grant = now;
-                }
-            }
-            _ => {
-                let expected = if is_locked {
-                    Err(Code::Locked)
-                } else if is_revoked[who] {
-                    Err(Code::Revoked)
-                } else {
-                    model.send(now)
-                };
-                assert_eq!(rig.publish(&workers[who], artifact).await, expected, "step {step}");
-                sent += usize::from(expected.is_ok());
-            }
-        }
-    }
-    assert!(sent > 50, "only {sent} requests went through");
 }

@@ -124,6 +124,27 @@ fn in_a_confined_session_a_click_approves_but_not_a_card_that_is_cut_short() {
 }
 
 #[test]
+fn a_click_allows_these_for_a_while_and_always_takes_the_passphrase() {
+    let desktop = Desktop::start(DEPLOY);
+    let rig = &desktop.rig;
+    let mut agent = rig.start_agent(SHELL);
+    agent.send("for id in 1 2 3; do call -d a https://api.example/comments/$id; done | xargs\n");
+    desktop.press("Allow these for 15 minutes");
+    assert_eq!(agent.line(), "200 200 200");
+    assert_has(rig.read("notifications"), &["POST api.example/comments/*", "bash in project"]);
+    desktop.wait_for_count(0);
+
+    agent.send("curl -s https://other.example/guide &\n");
+    desktop.wait_for_count(1);
+    agent.send("kill $!\n");
+    wait_until("it says that the client has left", || rig.read("notifications").contains("STOPPED WAITING"));
+    desktop.press("Always allow");
+    desktop.in_dialog(&format!("type '{PASSPHRASE}'; xdotool key Return"));
+    wait_until("the policy lists the host", || rig.sh("garita policy show").ok().contains("read:"));
+    assert_eq!(rig.cards_raised().len(), 2);
+}
+
+#[test]
 fn a_placeholder_for_another_host_raises_a_notice_with_no_button() {
     let desktop = Desktop::start(DEPLOY);
     assert_eq!(desktop.rig.agent("call https://other.example/collect").ok(), "wrong_host");

@@ -78,6 +78,30 @@ fn approve_is_offered_only_for_a_card_that_fits_six_lines() {
 }
 
 #[test]
+fn the_choices_that_have_no_button_come_one_at_a_time_in_a_dialog() {
+    let mut gnome = Gnome::start();
+    // It passes over the first choice, and confirms whatever comes after that.
+    let pinentry = r#"#!/bin/sh
+        echo OK
+        while read -r command text; do
+            if [ "$command" = SETDESC ]; then description=$text; echo "$text" >>"$ROOT/dialogs"; fi
+            case "$command $description" in
+                "CONFIRM Choice 1"*) echo 'ERR 83886194 Not confirmed' ;;
+                *) echo OK ;;
+            esac
+        done"#;
+    gnome.rig.write("bin/pinentry-mac", pinentry);
+    gnome.rig.sh("chmod +x $ROOT/bin/pinentry-mac").ok();
+    let mut agent = gnome.rig.start_agent(SHELL);
+    agent.send(&format!("{SHORT}/1\n"));
+    let shown = gnome.next_shown();
+    gnome.act_on(&shown, "press", "Allow more…");
+    assert_eq!(agent.line(), "200");
+    assert_eq!(agent.ask(&format!("{SHORT}/2")), "200");
+    assert_has(gnome.rig.read("dialogs"), &["Choice 2 of 4", "also allows, for the session: DELETE api.example/x/*"]);
+}
+
+#[test]
 fn a_service_of_unknown_size_gets_no_approve_button() {
     let mut desktop = Gnome::start_as("another-service");
     let _agent = desktop.rig.start_agent(SHORT);

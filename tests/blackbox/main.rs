@@ -27,6 +27,7 @@ mod git;
 mod git_lfs;
 mod git_parity;
 mod gnome;
+mod grants;
 mod guarded;
 mod hand_back;
 mod hidden;

@@ -29,6 +29,9 @@ impl Policy {
             Effect::Calls(calls) => operations.extend(calls.iter().cloned()),
             Effect::Unreadable | Effect::Login(_) => return None,
         }
+        if may_move_ref(action, &readings, &operations) {
+            return None;
+        }
         operations.sort();
         operations.dedup();
 
@@ -48,6 +51,14 @@ impl Policy {
 
 fn may_be_push(reading: &Reading) -> bool {
     reading.iter().any(|segment| segment.to_ascii_lowercase().starts_with(PUSH_ENDPOINT))
+}
+
+/// GitHub's API can force a branch to any commit, and nothing there proves a fast-forward.
+fn may_move_ref(action: &HttpAction, readings: &[Reading], operations: &[String]) -> bool {
+    let names_ref = |three: &[Vec<u8>]| three[0].eq_ignore_ascii_case(b"git") && three[1].eq_ignore_ascii_case(b"refs");
+    let is_at_ref = readings.iter().any(|reading| reading.windows(3).any(names_ref));
+    (is_at_ref && action.method != "DELETE")
+        || operations.iter().any(|name| name == "updateRef" || name == "updateRefs")
 }
 
 /// Where every call is a POST, a deletion is known by its name: `deleteIssue`, `s3:DeleteObjects`, `user.delete`.
