@@ -63,11 +63,13 @@ impl Approval {
 impl Lifetime {
     /// Long enough for one task, and over before the person has forgotten it. The choices' labels name it.
     pub const USUAL: Self = Self::For(Duration::from_secs(15 * 60));
+    /// Longer than any session, and short enough for a date.
+    const LONGEST: Duration = Duration::from_secs(3653 * 86400);
 
     /// `None` is the end of the session.
     pub(crate) fn deadline(self, now: Duration) -> Option<Duration> {
         match self {
-            Self::For(duration) => Some(now.saturating_add(duration)),
+            Self::For(duration) => Some(now + duration.min(Self::LONGEST)),
             Self::Session => None,
         }
     }

@@ -10,8 +10,9 @@ use sha2::{Digest, Sha256};
 use crate::connection::ClientConnection;
 use crate::request::{GitCommand, SessionRequest};
 
-/// Input that ends this soon, and is this short, is shown on the card and bound to it.
-const INPUT_WAIT: Duration = Duration::from_millis(100);
+/// Input that ends this soon, and is this short, is shown on the card and bound to it. On a busy machine even
+/// `ssh -n` can take a few hundred milliseconds to end its input, and no grant covers it if that comes too late.
+const INPUT_WAIT: Duration = Duration::from_millis(500);
 const SHOWN_INPUT_BYTES: usize = 64 << 10;
 
 /// For a command, a shell or a subsystem. It reads the input that comes at once into `request`.

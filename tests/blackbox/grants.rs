@@ -288,9 +288,9 @@ fn an_ssh_rule_lets_a_plain_command_pass_and_a_fetch_needs_none() {
 #[test]
 fn a_card_gives_the_effect_the_session_its_age_and_whether_anyone_waits() {
     let rig = Rig::new(DEPLOY);
-    rig.sh("git init -q -b feat/cart; cp /bin/bash $ROOT/bin/claude").ok();
+    rig.sh("git init -q -b feat/cart; cp /bin/bash claude").ok();
     let send = r#"head -c 9 /dev/zero | tr '\0' '\377' | curl -sT- -H "Authorization: Bearer $TOKEN" https://api.example/blob"#;
-    let mut agent = rig.shell("exec garita run $KEY -- claude -c \"$1\"").args(["bash", SHELL]).start();
+    let mut agent = rig.shell("exec garita run $KEY -- ./claude -c \"$1\"").args(["bash", SHELL]).start();
     agent.send(&format!("{send} >/dev/null &\n"));
     assert_eq!(rig.card()["client_left"], false);
     let shown = rig.sh("garita pending");

@@ -24,15 +24,10 @@ pub(crate) async fn summarise(
         (ParsedBody::AwsCalls(calls), Some(Place::Aws(scope))) => {
             let call = if calls.is_empty() { format!("{} {}", scope.service, head.method) } else { calls.join(", ") };
             let Summary { lines, shows_content_type, .. } = of_body(head, held, None).await?;
-            let title = (!calls.is_empty()).then(|| call.clone());
-            Ok(Summary {
-                shows_content_type,
-                title,
-                ..Summary::headed(format!("AWS {call} in {}", scope.region), lines)
-            })
+            Ok(Summary { shows_content_type, ..Summary::titled(format!("AWS {call} in {}", scope.region), lines) })
         }
         (ParsedBody::GitPush { lines, summary }, _) => {
-            Ok(Summary { lines, headline: Some(summary), title: None, shows_content_type: true })
+            Ok(Summary { lines, headline: Some(summary), publish: None, shows_content_type: true })
         }
         (ParsedBody::GraphQl(batch), _) => of_body(head, held, Some(batch)).await,
         _ => of_body(head, held, None).await,
@@ -51,7 +46,7 @@ async fn of_body(head: &Parts, held: &HeldBody, graphql: Option<Box<Batch>>) -> 
     let summary = held.inspect(&head.headers, move |body| of_whole_text(&media_type, &path, body, graphql)).await?;
     Ok(summary.flatten().unwrap_or_else(|| {
         let headline = not_shown("Body", held.length, &held.sha256);
-        Summary { shows_content_type: false, ..Summary::headed(headline, Vec::new()) }
+        Summary { shows_content_type: false, ..Summary::titled(headline, Vec::new()) }
     }))
 }
 
@@ -136,5 +131,5 @@ fn of_crate_upload(start: &[u8], length: u64) -> Option<Summary> {
     let name = about["name"].as_str()?;
     let version = about["vers"].as_str()?;
     let lines = json::fields("", serde_json::from_slice(metadata).ok()?)?;
-    Some(Summary::titled(format!("Publish the crate {name} {version} ({})", text::size(length)), lines))
+    Some(Summary::of_publish(format!("Publish the crate {name} {version} ({})", text::size(length)), lines))
 }

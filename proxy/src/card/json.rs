@@ -16,7 +16,7 @@ const ATTACHMENT_BYTES: usize = 256;
 pub(super) fn summary(text: &str) -> Option<Summary> {
     let lines = fields("", serde_json::from_str(text).ok()?)?;
     Some(match npm_publish(&lines) {
-        Some(headline) => Summary::titled(headline, lines),
+        Some(headline) => Summary::of_publish(headline, lines),
         None => Summary::of_kind("JSON", text.len() as u64, lines),
     })
 }

@@ -3,11 +3,13 @@
 pub(crate) mod body;
 mod head;
 mod json;
+mod judged;
 mod kind;
 mod login;
 mod multipart;
 mod operations;
 mod summary;
+mod title;
 
 use garita_gate::{ApprovalDetails, Unseen};
 use garita_policy::Refusal;
@@ -18,7 +20,7 @@ use crate::body::IncomingBody;
 use crate::classify::{ParsedBody, RequestInfo};
 use crate::context::ClientConnection;
 use crate::message::is_grpc_call;
-pub(crate) use kind::Judged;
+pub(crate) use judged::Judged;
 use summary::Summary;
 
 pub(crate) async fn prepare(
@@ -32,9 +34,10 @@ pub(crate) async fn prepare(
     if let Some(call) = &info.token_call {
         return Ok(login::details(call));
     }
+    let snapshot = connection.proxy.gate.secrets.snapshot()?;
+    let action = judged.into_action(head, info);
     let mut body_sha256 = None;
     let mut kind = None;
-    let push_title = judged.push.as_ref().map(|push| push.effect());
     let is_stream = is_grpc_call(head) && body.held().is_none();
     let summary = if is_stream {
         Summary::open_ended("a gRPC call")
@@ -44,7 +47,7 @@ pub(crate) async fn prepare(
         if held.length > 0 {
             body_sha256 = Some(held.sha256);
         }
-        kind = kind::of(connection, head, held, judged).await?;
+        kind = kind::of(&snapshot.policy, &action, head, held).await?;
         body::summarise(head, info, held, parsed_body).await?
     };
 
@@ -61,7 +64,7 @@ pub(crate) async fn prepare(
     lines.extend(summary.lines);
     lines.extend(head::masked_parameters(head));
     lines.extend(head::unusual_headers(head, info, summary.shows_content_type));
-    let title = push_title.or(summary.title).unwrap_or_else(|| format!("{} {}", head.method, head.uri.path()));
+    let title = title::of(&snapshot.policy, &action, summary.publish);
     let digest = head::digest(head, info, body_sha256);
     Ok(ApprovalDetails { digest, lines, body_sha256, summary: summary.headline, title: Some(title), kind, unseen })
 }

@@ -24,7 +24,7 @@ pub(super) async fn summary(head: &Parts, held: &HeldBody) -> Option<Summary> {
     let field = |name: &str| lines.iter().filter_map(|line| line.strip_prefix(name)).collect::<Vec<_>>().join(", ");
     if field(":action: ") == "file_upload" {
         let headline = format!("Publish the Python package {} {}", field("name: "), field("version: "));
-        return Some(Summary::titled(headline, lines));
+        return Some(Summary::of_publish(headline, lines));
     }
     Some(Summary::of_kind("Multipart form", held.length, lines))
 }

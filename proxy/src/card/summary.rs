@@ -11,8 +11,8 @@ pub(crate) struct Summary {
     pub lines: Vec<String>,
     /// For the log, which keeps no field's value.
     pub headline: Option<String>,
-    /// The effect, where the body tells it better than the method and the path do.
-    pub title: Option<String>,
+    /// The headline again, if the body has the form of a package's upload.
+    pub publish: Option<String>,
     /// The lines make the `Content-Type` plain, so the card need not show that header.
     pub shows_content_type: bool,
 }
@@ -20,22 +20,21 @@ pub(crate) struct Summary {
 impl Summary {
     pub(super) fn open_ended(what: &str) -> Self {
         let line = format!("OPEN-ENDED: {what}. Whatever it goes on to send is not shown.");
-        Self { lines: vec![line], headline: Some(what.into()), title: None, shows_content_type: true }
+        Self { lines: vec![line], headline: Some(what.into()), publish: None, shows_content_type: true }
     }
 
     /// `headline` is the first line too.
-    pub(super) fn headed(headline: String, mut lines: Vec<String>) -> Self {
+    pub(super) fn titled(headline: String, mut lines: Vec<String>) -> Self {
         lines.insert(0, headline.clone());
-        Self { lines, headline: Some(headline), title: None, shows_content_type: true }
+        Self { lines, headline: Some(headline), publish: None, shows_content_type: true }
     }
 
-    /// For a `headline` that says what the request does.
-    pub(super) fn titled(headline: String, lines: Vec<String>) -> Self {
-        Self { title: Some(headline.clone()), ..Self::headed(headline, lines) }
+    pub(super) fn of_publish(headline: String, lines: Vec<String>) -> Self {
+        Self { publish: Some(headline.clone()), ..Self::titled(headline, lines) }
     }
 
     pub(super) fn of_kind(kind: &str, length: u64, lines: Vec<String>) -> Self {
-        Self::headed(format!("{kind}, {}:", text::size(length)), lines)
+        Self::titled(format!("{kind}, {}:", text::size(length)), lines)
     }
 
     /// An agent can write these words too, which only earns its card a warning.
