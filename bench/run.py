@@ -207,6 +207,36 @@ def ssh(rig: Rig) -> Figures:
         yield name, versus(through, median_ms(rig.sh, command.replace("SSH", plain), times))
 
 
+def search(rig: Rig) -> Figures:
+    """An old session, then a log that grows tenfold in each step, then a session of today."""
+    records = int(os.environ.get("RECORDS", "1000000"))
+    rig.apply(others=f"  old: {{hosts: ['localhost:{rig.port}'], env: OLD, approve: session}}")
+    rig.sh(f"echo {SECRET} | garita $KEY secret set old")
+    rig.inside(f"TOKEN=$OLD; {CURL} -d x $URL/accept")
+    old_session = json.loads(rig.sh("garita $KEY report --json"))["session"]
+    logged = 0
+    for size in [records // 10, records]:
+        rig.inside(load(f"-n {(size - logged) // 2} -c 64 $URL/small"))
+        logged = size
+        time.sleep(2)
+        began = time.monotonic()
+        rig.inside(f"for i in $(seq 20); do {CURL} $URL/small; done; {CURL} -d x $URL/accept")
+        for name, command in [
+            ("report on all of it", "report"),
+            ("report on the last session's time", "report --since ${SECONDS_AGO}s"),
+            ("report on the oldest session", f"report {old_session}"),
+            ("--since the last session", "audit activity --since ${SECONDS_AGO}s"),
+            ("--credential that only the oldest used", "audit activity --credential old"),
+            ("--host that is absent", "audit activity --host absent.example"),
+            ("--writes", "audit activity --writes"),
+            ("the launch and end of a session", "run -- true"),
+        ]:
+            script = f"SECONDS_AGO={time.monotonic() - began + 1:.0f}; garita $KEY {command}"
+            yield f"{size:,} records, {name}", f"{median_ms(rig.sh, script, 5):.0f} ms"
+    rig.sh("rm -r ~/.local/share/garita/audit-index")
+    yield "making the index anew, as for a log of 0.2.0", f"{median_ms(rig.sh, 'garita $KEY report', 1):.0f} ms"
+
+
 def log(rig: Rig) -> Figures:
     requests = int(os.environ.get("RECORDS", "1000000")) // 2
     rig.inside(load(f"-n {requests} -c 64 $URL/small"))
@@ -229,7 +259,7 @@ def log(rig: Rig) -> Figures:
 
 
 BENCHMARKS: list[Callable[[Rig], Figures]] = [
-    commands, launch, callers, sessions, stalled, rules, bodies, streams, cards, clients, ssh, log,
+    commands, launch, callers, sessions, stalled, rules, bodies, streams, cards, clients, ssh, search, log,
 ]
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

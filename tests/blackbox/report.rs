@@ -157,3 +157,31 @@ fn tampering_with_the_log_or_its_index_hides_nothing_unnoticed() {
     fs::remove_file(&index).unwrap();
     assert_has(rig.sh("garita $KEY report").ok(), &["The log is NOT whole", &format!("record {number} is bad")]);
 }
+
+#[test]
+fn the_frozen_index_of_version_1_opens_and_a_log_of_release_0_2_gets_one() {
+    let rig = Rig::idle();
+    let blocks = "index-1/audit-index/0000000000000001.blocks";
+    let files = ["vault.db", "audit/0000000000000001.log"];
+    let files = ["format-1", "index-1"].into_iter().flat_map(|folder| files.map(|file| format!("{folder}/{file}")));
+    for file in files.chain([blocks.into()]) {
+        rig.write(&file, fs::read(source("tests/fixtures").join(&file)).unwrap());
+    }
+    let frozen_length = fs::metadata(rig.root.join("index-1/audit/0000000000000001.log")).unwrap().len();
+    let frozen_spans = || {
+        let ends: Vec<u64> = rig.read(blocks).lines().filter_map(|line| line.split(' ').next()?.parse().ok()).collect();
+        ends.into_iter().filter(|end| *end <= frozen_length).count()
+    };
+    let report = |folder: &str| {
+        rig.sh(&format!(
+            "export GARITA_HOME=$ROOT/{folder}; trap 'garita stop' EXIT
+             garita $KEY report $(garita $KEY audit activity --host other.example | awk '{{print $2; exit}}')"
+        ))
+    };
+
+    let before = frozen_spans();
+    assert_has(report("index-1").ok(), &["POST localhost/orders, with deploy", "GET other.example/", "Checked"]);
+    assert_eq!(frozen_spans(), before, "a span did not open, and was made anew");
+    assert_has(report("format-1").ok(), &["Refused  GET https://other.example/", "Checked"]);
+    assert!(rig.has("format-1/audit-index/0000000000000001.blocks"));
+}

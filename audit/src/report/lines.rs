@@ -46,7 +46,11 @@ impl SessionReport {
 
     /// Each list shows at most `max_items`, and says how much it leaves out.
     pub fn lines(&self, max_items: usize) -> Vec<ReportLine> {
-        let mut lines = section("Project", self.project.clone());
+        let mut lines = match &self.project {
+            Some(project) => section("Project", [project.clone()]),
+            // For a session on another machine, this says what is only reported.
+            None => section("Process", self.caller.clone().filter(|_| self.name.is_some())),
+        };
         lines.extend(self.lines_of_requests(max_items));
         if self.cards_approved + self.cards_denied > 0 {
             let cards = format!("{} approved, {} denied", self.cards_approved, self.cards_denied);
