@@ -129,6 +129,7 @@ impl Daemon {
             tokio::spawn(proxy.clone().serve(listener, Arc::new(Entrypoint::shared()?)));
         }
         tokio::spawn(garita_notifier::run(gate.clone()));
+        tokio::spawn(garita_export::run(gate.clone()));
         tokio::spawn(release_memory_after_work(gate.clone()));
 
         let daemon = Arc::new(Self {

@@ -40,7 +40,8 @@ pub enum Network {
 pub fn from_policy(snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {
     let policy = &snapshot.policy;
     let in_scope = |credential: &&Credential| scope.is_none_or(|scope| scope.contains(&credential.name));
-    let credentials: Vec<&Credential> = policy.credentials().map(AsRef::as_ref).filter(in_scope).collect();
+    let mut credentials: Vec<&Credential> = policy.credentials().map(AsRef::as_ref).filter(in_scope).collect();
+    credentials.retain(|credential| !policy.is_for_export(&credential.name));
     let mut exports = Exports::default();
     for credential in &credentials {
         match &credential.kind {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use garita_gate::{Approval, Desktop, Filter, Notice, Roots, SessionReport};
+use garita_gate::{Approval, Desktop, ExportStatus, Filter, Notice, Roots, SessionReport};
 pub use garita_gate::{CredentialInfo, KindOfCredential, PolicyChange};
 use garita_logins::{LoginFile, Placeholders};
 use garita_policy::edit::NewCredential;
@@ -148,6 +148,8 @@ pub struct Status {
     /// It is a relay that answers, on a machine that is attached to another.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_relay: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub export: Option<ExportStatus>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -17,21 +17,21 @@ const MODEL_HOSTS: [&str; 5] = [
 const MODEL_PATHS: [&str; 5] = ["/v1/messages", "/responses", "/chat/completions", "enerateContent", ":countTokens"];
 
 impl Request<'_> {
-    pub(crate) fn host(&self) -> Option<&str> {
+    pub fn host(&self) -> Option<&str> {
         match &self.parts {
             Some(parts) => parts.host.as_deref(),
             None => Some(Sentence::parse(&self.action)?.host),
         }
     }
 
-    pub(crate) fn port(&self) -> Option<u16> {
+    pub fn port(&self) -> Option<u16> {
         match &self.parts {
             Some(parts) => parts.port,
             None => Some(Sentence::parse(&self.action)?.port),
         }
     }
 
-    pub(crate) fn access(&self) -> Access {
+    pub fn access(&self) -> Access {
         if self.parts.is_some() {
             return self.access;
         }
@@ -39,7 +39,7 @@ impl Request<'_> {
     }
 
     /// Whether its result is an exit code, and not an HTTP status.
-    pub(crate) fn has_exit_code(&self) -> bool {
+    pub fn has_exit_code(&self) -> bool {
         match &self.parts {
             Some(parts) => parts.kind == ActionKind::Ssh,
             None => self.action.starts_with("ssh "),
@@ -47,7 +47,7 @@ impl Request<'_> {
     }
 
     /// What it did, where a method and a path or a command would not tell.
-    pub(crate) fn deed(&self) -> Option<Cow<'_, str>> {
+    pub fn deed(&self) -> Option<Cow<'_, str>> {
         if !self.calls.is_empty() {
             return Some(self.calls.join(", ").into());
         }

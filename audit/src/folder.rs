@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+#[derive(Clone)]
 pub(crate) struct LogFile {
     /// The number of its first record, as its name says. Records count from 1.
     pub first: u64,

@@ -19,7 +19,7 @@ pub(crate) type Opener = AeadCtxR<AesGcm256, HkdfSha256, X25519>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PublicKeys {
     recipient: [u8; 32],
-    signer: [u8; 32],
+    pub(crate) signer: [u8; 32],
 }
 
 pub struct PrivateKeys {

@@ -25,10 +25,12 @@ mod recovery;
 mod verify;
 mod writer;
 
+mod backlog;
 mod report;
 
 mod log;
 
+pub use backlog::{Backlog, BacklogEntry, SignedHead};
 pub use filter::Filter;
 pub use head::{Head, ParseHeadError};
 pub use index::Checked;

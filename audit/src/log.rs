@@ -128,6 +128,10 @@ impl Log {
         Ok(head)
     }
 
+    pub fn head(&self) -> Head {
+        self.writer.lock().head
+    }
+
     pub fn synced_head(&self) -> Head {
         self.writer.lock().synced
     }
@@ -203,16 +207,17 @@ impl Log {
         writer.signer = None;
     }
 
-    /// Removes the files whose last record is older than `keep`, once a signed statement says so.
-    pub fn retain(&self, keep: Duration) -> io::Result<()> {
+    /// Removes the files whose last record is older than `keep`, once a signed statement says so. A file with a later
+    /// record than `exported` stays.
+    pub fn retain(&self, keep: Duration, exported: u64) -> io::Result<()> {
         // A quiet log would otherwise stay in one file, which could never go.
         self.roll_over_if(|writer| {
             let age = writer.file.created.elapsed().unwrap_or_default();
             writer.signer.is_some() && writer.file.has_requests && age > keep.min(MAX_FILE_AGE)
         })?;
         let files = list_files(&self.dir)?;
-        let Some((_current, closed)) = files.split_last() else { return Ok(()) };
-        let expired = closed.iter().take_while(|file| is_older_than(file, keep)).count();
+        let may_go = |[file, next]: &&[LogFile; 2]| next.first - 1 <= exported && is_older_than(file, keep);
+        let expired = files.array_windows().take_while(may_go).count();
         if expired == 0 {
             return Ok(());
         }

@@ -22,6 +22,13 @@ pub struct Entry {
     pub could_be_forged: bool,
 }
 
+impl Entry {
+    /// `None` for the note that a reader puts in the place of a damaged record, which has only a number.
+    pub fn chain_head(&self) -> Option<Head> {
+        (self.head.link != Head::default().link).then_some(self.head)
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[expect(clippy::large_enum_variant, reason = "a box would cost every request an allocation")]
@@ -32,7 +39,7 @@ pub enum Event<'a> {
 }
 
 /// An intent to send, or with `result` a refusal.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Request<'a> {
     pub operation: Cow<'a, str>,
@@ -109,6 +116,14 @@ impl Outcome {
     pub const ABANDONED: Self = Self::Word(Cow::Borrowed("abandoned"));
     /// A tunnel or a forward, which ends with no status.
     pub const CLOSED: Self = Self::Word(Cow::Borrowed("closed"));
+
+    pub fn is_success(&self, is_exit_code: bool) -> bool {
+        match self {
+            Self::Number(code) if is_exit_code => *code == 0,
+            Self::Number(status) => *status < 400,
+            Self::Word(_) => [Self::SIGNED, Self::PINNED, Self::CLOSED].contains(self),
+        }
+    }
 }
 
 impl From<Code> for Outcome {

@@ -21,13 +21,19 @@ pub(crate) enum Statement {
 impl Statement {
     /// The body of the statement's record, which follows `before`.
     pub fn sign(self, before: &Head, keys: &PrivateKeys) -> Vec<u8> {
-        let claim = match self {
+        [self.signature(before, keys), self.claim()].concat()
+    }
+
+    pub fn signature(self, before: &Head, keys: &PrivateKeys) -> Vec<u8> {
+        keys.sign(&signed_message(before, &self.claim())).as_ref().to_vec()
+    }
+
+    fn claim(self) -> Vec<u8> {
+        match self {
             Self::Checkpoint => vec![CHECKPOINT],
             Self::Lost(head) => [vec![LOST], head.to_bytes()].concat(),
             Self::Pruned(head) => [vec![PRUNED], head.to_bytes()].concat(),
-        };
-        let signature = keys.sign(&signed_message(before, &claim));
-        [signature.as_ref(), &claim].concat()
+        }
     }
 
     /// The statement in a record's body, if these keys signed it at this place in the chain.

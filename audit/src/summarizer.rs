@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use garita_policy::{Access, text};
 
-use crate::record::{Entry, Event, Happening, LoggedResponse, Note, Outcome, Response};
+use crate::record::{Entry, Event, Happening, LoggedResponse, Note, Response};
 use crate::summary::{Ending, KEPT_CHARACTERS, Summary, Tally, Topic, Unanswered, Wording};
 
 /// An agent chooses paths and hosts, so it could make a summary as long as the log. Beyond these limits its requests
@@ -119,7 +119,7 @@ impl Summarizer {
     fn settle(&mut self, request: Unanswered, response: &Response, could_be_forged: bool) {
         let ending = if response.unsent {
             Ending::Refused(response.result.clone())
-        } else if self.is_write(request) && !is_success(&response.result, request.has_exit_code) {
+        } else if self.is_write(request) && !response.result.is_success(request.has_exit_code) {
             Ending::Failed(response.result.clone())
         } else {
             return;
@@ -210,13 +210,5 @@ impl Tally {
         self.first_record = self.first_record.min(first_record);
         self.earliest = self.earliest.min(earliest);
         self.latest = self.latest.max(latest);
-    }
-}
-
-fn is_success(result: &Outcome, is_exit_code: bool) -> bool {
-    match result {
-        Outcome::Number(code) if is_exit_code => *code == 0,
-        Outcome::Number(status) => *status < 400,
-        Outcome::Word(_) => [Outcome::SIGNED, Outcome::PINNED, Outcome::CLOSED].contains(result),
     }
 }

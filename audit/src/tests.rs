@@ -252,7 +252,9 @@ fn pruned_files_leave_a_chain_that_verifies_and_removed_ones_do_not() {
     assert_eq!(verify(rig.path(), Some(head)).unwrap_err().record, 1);
     fs::rename(&aside, &first).unwrap();
     fs::File::open(&first).unwrap().set_modified(SystemTime::now() - Duration::from_secs(7200)).unwrap();
-    log.retain(Duration::from_secs(3600)).unwrap();
+    log.retain(Duration::from_secs(3600), 3).unwrap();
+    assert!(first.exists(), "it has not been exported");
+    log.retain(Duration::from_secs(3600), u64::MAX).unwrap();
     assert_eq!(verify(rig.path(), Some(head)).unwrap().pruned, list_files(rig.path()).unwrap()[0].first - 1);
     assert!(!first.exists());
 }

@@ -32,7 +32,7 @@ pub(crate) fn for_route<'a>(route: Route<'a>) -> Result<Option<&'a ProxyUrl>, Re
     }
     // The proxy looks names up itself, so only an address can be checked here.
     if let Some(ip) = target.host.ip() {
-        policy.check_address(target, ip)?;
+        route.check_address(ip)?;
     }
     Ok(Some(proxy))
 }

@@ -51,6 +51,7 @@ impl Admission {
             lines.insert(0, format!("with a FOREIGN KEY ({keys}), which may be for somebody else's account"));
         }
         let credentials = evaluation.snapshot.policy.credentials().map(|credential| &credential.name);
+        let credentials = credentials.filter(|name| !evaluation.snapshot.policy.is_for_export(name));
         let usable = credentials.filter(|name| client.may_use(name)).map(ToString::to_string);
         // A local session has its agent's login from the launch. A far one gets it with this card.
         let logins = evaluation.agent.options.logins.iter().filter(|_| client.is_far());

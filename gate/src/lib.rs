@@ -55,9 +55,10 @@ pub use garita_audit::{Report, ReportItem, ReportLine, SessionReport};
 pub use garita_vault::archive;
 pub use gate::Gate;
 pub use home::Home;
-pub use journal::{Journal, Notice, Viewer};
+pub use journal::{ExportStatus, Journal, Notice, Viewer};
 pub use own_ports::{OwnPort, OwnPorts};
 pub use permit::{BodyDigest, Cancellation, IssuedKeys, Minted, Permit, Route, TokenRequest, WireSecret};
+pub use permit::{ExportPermit, SecretHeader};
 pub use scrub::{LiveMasks, Masks, Scrubber};
 pub use secrets::{
     Authority, Change, CredentialInfo, KindOfCredential, PasskeyChange, PolicyChange, Roots, Secrets, Snapshot,

@@ -65,9 +65,7 @@ impl Gate {
         self.note_counted_refusals();
         self.secrets.store_audit_head();
         self.journal.measure_disk();
-        if let Some(Span(keep)) = self.secrets.snapshot().ok().and_then(|snapshot| snapshot.policy.audit.keep)
-            && let Err(error) = self.journal.log.retain(keep)
-        {
+        if let Err(error) = self.prune_log() {
             tracing::debug!("cannot prune the log: {error}");
         }
         if let Err(error) = self.journal.log.update_index() {
@@ -76,6 +74,14 @@ impl Gate {
         if self.secrets.is_idle() {
             self.lock("no request came within `lock_after`");
         }
+    }
+
+    fn prune_log(&self) -> Result<(), Error> {
+        let Ok(snapshot) = self.secrets.snapshot() else { return Ok(()) };
+        let settings = &snapshot.policy.audit;
+        let Some(Span(keep)) = settings.keep else { return Ok(()) };
+        let exported = if settings.export.is_some() { self.secrets.exported_head()?.count } else { u64::MAX };
+        self.journal.log.retain(keep, exported).map_err(Error::Log)
     }
 
     fn note_counted_refusals(&self) {

@@ -1,5 +1,7 @@
 //! Whether an action reads or writes, as the log and its report tell it. The verdict does not depend on this.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::action::{Action, DesktopAction, Effect, HttpAction, LoginStep, SshPurpose};
@@ -36,6 +38,12 @@ impl Access {
             Action::PinHostKey(_) | Action::Sign(_) => true,
         };
         if writes { Self::Write } else { Self::Read }
+    }
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
     }
 }
 

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use serde::Deserialize;
 
 use crate::error::{PolicyError, Problem};
+use crate::export::Export;
 use crate::host::HostPattern;
 pub use crate::keywords::MintKind;
 use crate::keywords::{AgentLogins, Approve, Click, Other, Sign, Unsigned};
@@ -187,4 +188,5 @@ pub struct Upstream {
 pub struct Audit {
     /// How long records stay. With none, they stay for ever.
     pub keep: Option<Span>,
+    pub export: Option<Export>,
 }

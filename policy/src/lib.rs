@@ -23,6 +23,8 @@ mod host_map;
 mod rules;
 mod values;
 
+mod export;
+
 pub mod file;
 pub mod presets;
 
@@ -58,6 +60,7 @@ pub use caller::{Caller, CodeFile, Program, Signature};
 pub use command_rule::CommandRule;
 pub use credential::{AwsKeys, Credential, CredentialKind, HttpCredential, LoginPart, LoginSource, SecretProblem};
 pub use error::PolicyError;
+pub use export::{CollectorUrl, Export};
 pub use host::{Host, HostPattern, Target};
 pub use keys::{KeyFingerprint, Keys};
 pub use keywords::{AgentLogins, Approve, Click, Other, Unsigned};

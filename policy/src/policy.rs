@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::caller::{CodeFile, Program, Signature};
 use crate::credential::{Credential, CredentialKind};
 use crate::error::{PolicyError, Problem};
+use crate::export::Export;
 use crate::file::{Approvals, Audit, Callers, Hosts, PolicyFile, Sandbox, Upstream};
 use crate::host::{Host, Target};
 use crate::host_map::HostMap;
@@ -16,7 +17,7 @@ use crate::keywords::{AgentLogins, Other};
 use crate::placeholder::{self, Salt};
 use crate::presets::{BUILT_IN_HOSTS, HostGroup};
 use crate::text;
-use crate::values::Name;
+use crate::values::{Inject, Name};
 
 /// A working day, so that an unattended machine locks overnight.
 const DEFAULT_LOCK_AFTER: Duration = Duration::from_secs(8 * 3600);
@@ -83,6 +84,10 @@ impl Policy {
             credentials.insert(name, Arc::new(credential));
         }
         check_callers(&file.callers, text)?;
+        if let Some(export) = &file.audit.export {
+            let path = ["audit", "export", "credential"];
+            check_export(export, &credentials).map_err(|problem| PolicyError::at(text, &path, problem))?;
+        }
         let logins: Credentials =
             Credential::of_agents_logins(salt).into_iter().map(|login| (login.name.clone(), Arc::new(login))).collect();
         let all = credentials.values().chain(logins.values());
@@ -113,6 +118,12 @@ impl Policy {
 
     pub fn credentials(&self) -> impl Iterator<Item = &Arc<Credential>> {
         self.credentials.values()
+    }
+
+    /// Whether the log goes to its collector with this credential. No session may use that, or it could send records
+    /// that pass for Garita's.
+    pub fn is_for_export(&self, name: &Name) -> bool {
+        self.audit.export.as_ref().is_some_and(|export| export.credential.as_ref() == Some(name))
     }
 
     /// Like `credential`, but it finds the built-in ones of agents' logins too.
@@ -267,6 +278,25 @@ fn check_variables(credential: &Credential, owners: &mut HashMap<String, Name>) 
             let problem = format!("`{other}` and `{name}` both use {}; give one of them another `env`", variable.0);
             return Err(Problem::at(&["env"], problem));
         }
+    }
+    Ok(())
+}
+
+fn check_export(export: &Export, credentials: &Credentials) -> Result<(), String> {
+    let Some(name) = &export.credential else { return Ok(()) };
+    let target = &export.otlp.target;
+    let credential = credentials.get(name).ok_or_else(|| format!("there is no credential `{name}`"))?;
+    if !export.otlp.is_tls {
+        return Err(format!("the credential `{name}` is never sent over plain HTTP"));
+    }
+    let Some(http) = credential.http().filter(|http| http.is_bound_to(target)) else {
+        return Err(format!("the credential `{name}` does not have {} among its hosts", export.otlp.authority()));
+    };
+    if !matches!(http.inject[0], Inject::Bearer | Inject::Basic(_) | Inject::Header(_)) {
+        return Err(format!("the credential `{name}` must be injected as bearer, basic:USER or header:NAME"));
+    }
+    if http.mint.is_some() || credential.from.is_some() {
+        return Err(format!("the credential `{name}` must have a stored secret, with no `mint` and no `from`"));
     }
     Ok(())
 }

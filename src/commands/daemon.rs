@@ -4,6 +4,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use garita_admin::protocol::{State, Status};
+use garita_gate::ExportStatus;
+use garita_policy::text::{self, visible};
 
 use crate::cli::Format;
 use crate::client::{Client, daemon};
@@ -12,7 +14,15 @@ use crate::console::{self, say};
 pub fn status(client: &Client, format: Format) -> Result<()> {
     let status = match daemon::find_any_version(&client.home)? {
         Some(daemon) => daemon.status,
-        None => Status { state: State::Stopped, pid: None, proxy: None, admin: None, version: None, is_relay: false },
+        None => Status {
+            state: State::Stopped,
+            pid: None,
+            proxy: None,
+            admin: None,
+            version: None,
+            is_relay: false,
+            export: None,
+        },
     };
     if format.json {
         console::json(&status)?;
@@ -22,10 +32,25 @@ pub fn status(client: &Client, format: Format) -> Result<()> {
     } else if let Status { state, pid: Some(pid), proxy: Some(proxy), admin: Some(admin), .. } = status {
         let state = if state == State::Unlocked { "unlocked" } else { "locked" };
         say!("{state}\npid    {pid}\nproxy  http://{proxy}\nadmin  http://localhost:{}", admin.port())?;
+        if let Some(export) = &status.export {
+            say!("export {}", visible(&export_line(export, status.state)))?;
+        }
     } else {
         say!("stopped")?;
     }
     Ok(())
+}
+
+fn export_line(export: &ExportStatus, state: State) -> String {
+    let progress = match export.behind {
+        0 => "up to date".into(),
+        records => format!("{} behind", text::count(records as usize, "record")),
+    };
+    match &export.problem {
+        _ if state == State::Locked => format!("{}, {progress}, until the vault is unlocked", export.collector),
+        Some(problem) => format!("{}, {progress}: {problem}", export.collector),
+        None => format!("{}, {progress}", export.collector),
+    }
 }
 
 pub fn stop(client: &Client) -> Result<()> {

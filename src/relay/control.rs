@@ -111,6 +111,7 @@ impl Connection {
             admin: None,
             version: Some(VERSION.into()),
             is_relay: true,
+            export: None,
         }
     }
 

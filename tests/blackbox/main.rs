@@ -22,6 +22,7 @@ mod corporate_proxy;
 mod crashes;
 mod credentials;
 mod desktop;
+mod export;
 mod foreign_keys;
 mod git;
 mod git_lfs;

@@ -209,6 +209,7 @@ impl<'a> Connection<'a> {
             admin: Some(self.daemon.admin_address()),
             version: Some(VERSION.into()),
             is_relay: false,
+            export: self.gate.journal.export_status(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod budget;
 mod calls;
+mod export;
 mod viewers;
 
 use std::io;
@@ -11,11 +12,14 @@ use std::task::Poll;
 
 use garita_audit::{Event, Happening, Head, Log, Note};
 use garita_policy::{Code, Refusal, text};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, watch};
 
 pub(crate) use budget::{Charge, LogBudget};
 pub(crate) use calls::logged_calls;
+pub(crate) use export::ExportProgress;
+pub use export::ExportStatus;
 pub use viewers::Viewer;
 use viewers::Viewers;
 
@@ -28,6 +32,8 @@ const NOTICE_LINE_CHARACTERS: usize = 300;
 
 pub struct Journal {
     pub(crate) log: Arc<Log>,
+    /// It outlasts a lock, so that `status` can still tell it.
+    pub(crate) export: Mutex<Option<ExportProgress>>,
     next_operation: AtomicU64,
     disk_is_low: AtomicBool,
     changes: watch::Sender<()>,
@@ -46,6 +52,7 @@ impl Journal {
     pub(crate) fn new(log: Arc<Log>) -> Self {
         Self {
             log,
+            export: Mutex::new(None),
             next_operation: AtomicU64::new(ids::random() >> 1),
             disk_is_low: AtomicBool::new(false),
             changes: watch::Sender::new(()),
@@ -75,6 +82,12 @@ impl Journal {
     /// How many records are on the disk.
     pub fn length(&self) -> u64 {
         self.log.synced_head().count
+    }
+
+    /// `None` where the policy exports nothing, or has not been read since the daemon started.
+    pub fn export_status(&self) -> Option<ExportStatus> {
+        let head = self.log.head();
+        self.export.lock().as_ref().map(|progress| progress.status(head))
     }
 
     /// Blocks until the log is on the disk, and gives its head.

@@ -13,7 +13,7 @@ use super::cancellation::Cancellation;
 use super::issued_keys::IssuedKeys;
 use super::login::LoginUse;
 use super::renew::{Minted, Renewal, TokenRequest};
-use super::route::Route;
+use super::route::{Basis, Route};
 use super::secret::WireSecret;
 use crate::admission::Admission;
 use crate::approvals::AttemptResult;
@@ -80,7 +80,7 @@ impl Permit {
     /// The way to the action's own host. It fails for an action that has none, such as signing a commit.
     pub fn route(&self) -> Result<Route<'_>, Refusal> {
         let target = self.action().target().ok_or_else(|| Code::Policy.because("This action connects to no host."))?;
-        Ok(Route { target, authorization: self.authorization() })
+        Ok(Route { target, basis: Basis::Action(self.authorization()) })
     }
 
     /// The desktop on which the session was launched.

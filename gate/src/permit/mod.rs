@@ -3,6 +3,7 @@
 mod authorization;
 mod cancellation;
 mod command;
+mod export;
 mod handle;
 mod issued_keys;
 mod login;
@@ -11,6 +12,7 @@ mod route;
 mod secret;
 
 pub use cancellation::Cancellation;
+pub use export::{ExportPermit, SecretHeader};
 pub use handle::{BodyDigest, Permit};
 pub use issued_keys::IssuedKeys;
 pub use renew::{Minted, TokenRequest};

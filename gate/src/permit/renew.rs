@@ -10,7 +10,7 @@ use tokio::sync::RwLockReadGuard;
 use super::authorization::Authorization;
 use super::cancellation::Cancellation;
 use super::command;
-use super::route::Route;
+use super::route::{Basis, Route};
 use crate::secrets::{Slot, Token};
 
 /// How long the output of a `from` command serves, so that a burst of requests runs it once.
@@ -48,7 +48,7 @@ impl TokenRequest {
     /// A revocation stops a token request until it has left. After that its answer must be read to the end, since
     /// it may hold the only copy of a rotated secret.
     pub fn route(&self) -> Route<'_> {
-        Route { target: &self.target, authorization: &self.authorization }
+        Route { target: &self.target, basis: Basis::Action(&self.authorization) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the vault holds beside the policy and the secrets: the log's keys, and approved programs.
 //! Every call here blocks.
 
-use garita_audit::{Broken, Happening, Note, Reader, Verdict};
+use garita_audit::{Broken, Happening, Head, Note, Reader, Verdict};
 use garita_policy::{Name, Program, Secret};
 use sha2::{Digest, Sha256};
 
@@ -45,6 +45,19 @@ impl Secrets {
             // Only a synced head is kept, so that a power cut is not taken for a cut tail.
             unlocked.store_audit_head(vault, self.journal.log.synced_head());
         }
+    }
+
+    /// The head up to which the collector has the log.
+    pub(crate) fn exported_head(&self) -> Result<Head, Error> {
+        let mut state = self.state.lock();
+        let (_, unlocked) = state.open()?;
+        Ok(unlocked.text(record::EXPORTED_HEAD).parse().unwrap_or_default())
+    }
+
+    pub(crate) fn store_exported_head(&self, head: Head) -> Result<(), Error> {
+        let mut state = self.state.lock();
+        let (vault, unlocked) = state.open()?;
+        unlocked.store(vault, record::EXPORTED_HEAD, head.to_string().as_bytes())
     }
 
     /// Whether the program differs from the one that was last approved under its path.

@@ -21,6 +21,7 @@ pub(super) mod record {
     pub const CA_KEY: &str = "ca-key";
     pub const AUDIT_SEED: &str = "audit-seed";
     pub const AUDIT_HEAD: &str = "audit-head";
+    pub const EXPORTED_HEAD: &str = "audit-exported";
     pub const KNOWN_HOSTS: &str = "known-hosts";
     pub const PASSKEYS: &str = "passkeys";
     pub const SECRET_PREFIX: &str = "secret/";

@@ -24,6 +24,9 @@ impl Policy {
         if !is_trusted && self.callers.unsigned == Some(Unsigned::Deny) {
             return Err(Code::Policy.because("The policy refuses programs that are neither pinned nor signed."));
         }
+        if let Some(name) = action.credential().filter(|name| self.is_for_export(name)) {
+            return Err(Code::Policy.because(format!("The credential `{name}` is only for exporting Garita's log.")));
+        }
         let requirements = match action {
             Action::Http(action) => self.judge_http(action, requester)?,
             Action::Tunnel(target) => self.judge_tunnel(target)?,
