@@ -1,7 +1,6 @@
 //! `add`, `remove`, `list`, `secret set` and `presets`. The daemon makes the edits; these ask the person and report.
 
 use std::io::{self, IsTerminal};
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use garita_admin::client::{Control, Error};
@@ -17,6 +16,7 @@ use crate::cli::{Add, Format, KeyOptions};
 use crate::client::Client;
 use crate::console::{self, say};
 use crate::exports;
+use crate::run::Layout;
 use crate::signing::UserSettings;
 
 pub fn add(client: &Client, options: Add) -> Result<()> {
@@ -128,7 +128,9 @@ fn report(done: &str, public_key: Option<String>) -> Result<()> {
 fn report_signing_key(client: &Client, control: &mut Control, done: &str, public_key: Option<String>) -> Result<()> {
     // This writes the public files, the list of signers among them.
     let prepared: Prepared = control.call(&Request::Prepare { scope: None, texts: Vec::new() })?;
-    let (step, lines) = match UserSettings::read(Path::new("git")).allowed_signers_file() {
+    let git = Layout::anywhere()?.program_outside_project("git");
+    let settings = git.map(|git| UserSettings::read(&git)).unwrap_or_default();
+    let (step, lines) = match settings.allowed_signers_file() {
         Some(file) => (format!("add this to {file}"), exports::allowed_signers(&prepared.exports.signing_keys)),
         None => {
             let file = client.home.public().join(exports::ALLOWED_SIGNERS);

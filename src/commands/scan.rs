@@ -61,7 +61,7 @@ pub fn scan(format: Format) -> Result<()> {
             found.extend(in_file(&layout, &path, visibility));
         }
         found.extend(ssh_keys(&layout));
-        found.extend(ssh_agent());
+        found.extend(ssh_agent(&layout));
         found
     });
     if format.json {
@@ -199,13 +199,14 @@ fn ssh_keys(layout: &Layout) -> Vec<Exposure> {
     found
 }
 
-pub(super) fn has_keys_in_agent() -> bool {
-    ssh_agent().is_some()
+pub(super) fn has_keys_in_agent(layout: &Layout) -> bool {
+    ssh_agent(layout).is_some()
 }
 
-fn ssh_agent() -> Option<Exposure> {
+fn ssh_agent(layout: &Layout) -> Option<Exposure> {
     std::env::var_os("SSH_AUTH_SOCK")?;
-    let listing = Command::new("ssh-add").arg("-l").stdin(Stdio::null()).output().ok()?;
+    let listing =
+        Command::new(layout.program_outside_project("ssh-add")?).arg("-l").stdin(Stdio::null()).output().ok()?;
     listing.status.success().then(|| Exposure {
         place: "ssh-agent".into(),
         name: format!("{} loaded", String::from_utf8_lossy(&listing.stdout).lines().count()),

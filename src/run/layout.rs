@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::presets::HOME;
-use crate::paths::{is_within, with_target};
+use crate::paths::{find_program, is_within, with_target};
 
 pub struct Layout {
     pub home: PathBuf,
@@ -42,6 +42,16 @@ impl Layout {
             stalled: Vec::new(),
             resolved_folders: RefCell::default(),
         })
+    }
+
+    /// The working folder, unless that is home or above it.
+    pub fn project(&self) -> Option<&Path> {
+        (!self.home.starts_with(&self.workdir)).then_some(&self.workdir)
+    }
+
+    /// A program on `PATH`, passing over any that a session could have put into the project.
+    pub fn program_outside_project(&self, name: &str) -> Option<PathBuf> {
+        find_program(name.as_ref(), self.project().map(Path::to_owned).as_slice())
     }
 
     /// Each place where a path of the presets may be: the usual one, and wherever a variable has moved it.

@@ -32,8 +32,17 @@ pub struct UserSettings(HashMap<String, Option<String>>);
 
 impl UserSettings {
     pub fn read(git: &Path) -> Self {
+        Self::ask(&mut Command::new(git))
+    }
+
+    /// Without the project's settings, which a session may have written.
+    pub fn read_global(git: &Path, home: &Path) -> Self {
+        Self::ask(Command::new(git).current_dir(home))
+    }
+
+    fn ask(git: &mut Command) -> Self {
         let keys = r"^(commit\.gpgsign|gpg\.format|user\.signingkey|gpg\.ssh\.allowedsignersfile)$";
-        let output = Command::new(git).args(["config", "--null", "--get-regexp", keys]).stdin(Stdio::null()).output();
+        let output = git.args(["config", "--null", "--get-regexp", keys]).stdin(Stdio::null()).output();
         let Ok(output) = output else { return Self::default() };
         let mut settings = HashMap::new();
         for entry in String::from_utf8_lossy(&output.stdout).split_terminator('\0') {

@@ -92,7 +92,8 @@ pub(crate) async fn carry(
 async fn admit_push(connection: &ClientConnection, command: &str, push: HeldPush) -> Result<Permit, Refusal> {
     let HeldPush { repository, commands, command_bytes, pack } = push;
     let project = connection.client.project().map(Path::to_owned);
-    let examined = garita_git::examine(&repository, commands, pack, project).await;
+    let session_turn = connection.client.wait_for_push_turn().await?;
+    let examined = garita_git::examine(&repository, commands, pack, project, session_turn).await;
     let details = card::for_push(command, &command_bytes, examined.lines, examined.summary);
     admit(connection, connection.push_action(command, examined.push), async { details }).await
 }

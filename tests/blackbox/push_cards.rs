@@ -54,3 +54,25 @@ fn a_push_over_ssh_lists_its_commits_and_says_what_it_loses() {
     rig.sh("git init -q --bare $ROOT/app.git").ok();
     check_pushes(&rig, "box:$ROOT/app.git");
 }
+
+#[test]
+fn a_repository_that_never_answers_holds_up_only_its_own_sessions_pushes() {
+    let host = GitHost::new();
+    let rig = Rig::serving("credentials:\n  git: {hosts: [git.example], env: TOKEN}", move |seen| host.answer(seen));
+    rig.sh("git init -q; git init -q other; git -C other commit -qm a --allow-empty").ok();
+    let _stalling = rig.start_agent(
+        r#"mkfifo .git/objects/info/alternates
+           printf '0066%040d %040d refs/heads/stuck0000' 1 2 >/tmp/push
+           for number in $(seq 60); do
+               call https://git.example/$number/git-receive-pack --data-binary @/tmp/push \
+                   -H 'Content-Type: application/x-git-receive-pack-request' &
+           done
+           wait"#,
+    );
+    assert_has(text(&rig.card()["detail"]), &["CANNOT TELL"]);
+
+    let _other = rig.shell("cd other; exec garita $KEY run -- git push https://git.example/team/app.git main").start();
+    let is_others = |card: &serde_json::Value| text(&card["action"]).contains("team/app.git");
+    wait_until("the other push has its card", || rig.cards().iter().any(is_others));
+    assert!(rig.cards().len() < 15, "it did not wait for the stalled ones");
+}

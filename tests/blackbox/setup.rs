@@ -27,6 +27,11 @@ fn furnish(rig: &Rig, server: &Sshd) {
         "set -e
          chmod +x $ROOT/bin/gh
          ssh-keygen -q -t ed25519 -N \"{KEY_PASSPHRASE}\" -f ~/.ssh/work
+         # What a session could leave behind.
+         ln -s ~/.npmrc .env.local
+         mkdir bin
+         for program in ssh git gh; do printf '#!/bin/sh\\ntouch $ROOT/planted-ran' >bin/$program; done
+         chmod +x bin/*
          ssh-keygen -q -t ecdsa -N '' -f ~/.ssh/id_ecdsa
          cp ~/.ssh/work.pub $ROOT/authorized_keys
          git config --global gpg.format ssh
@@ -47,7 +52,7 @@ fn setup_goes_from_nothing_to_a_working_agent_with_one_passphrase_and_can_be_run
         terminal.type_line(answer);
     };
     rig.write("environment", format!("export GITLAB_TOKEN={}", token("glpat-")));
-    terminal.type_line(". $ROOT/environment; garita setup");
+    terminal.type_line(". $ROOT/environment; PATH=$PWD/bin:$PATH garita setup");
     answer("New passphrase:", PASSPHRASE);
     answer("Again:", PASSPHRASE);
     answer("for registry.npmjs.org", "y");
@@ -67,6 +72,8 @@ fn setup_goes_from_nothing_to_a_working_agent_with_one_passphrase_and_can_be_run
     assert!(!screen.contains("Zq81") && !screen.contains("Passphrase:"), "{screen}");
 
     assert_eq!(rig.sh(CHECKSUMS).stdout, untouched);
+    assert!(!rig.has("planted-ran"));
+    rig.sh("bin/git; test -e $ROOT/planted-ran").ok();
     assert!(rig.read("home/project/.env").starts_with("DEBUG=1\r\nSTRIPE_SECRET_KEY=sk_live_garita"));
     let public_key = rig.sh("cut -d' ' -f1,2 ~/.ssh/work.pub");
     assert_has(rig.sh("garita list").ok(), &["github", "npm", "stripe", "signing", public_key.ok()]);

@@ -46,6 +46,7 @@ pub(crate) struct AgentProcess {
     pub connections: Arc<AtomicUsize>,
     pub log_budget: Arc<LogBudget>,
     pub held_bytes: Arc<HeldBytes>,
+    pub push_turn: Arc<tokio::sync::Mutex<()>>,
     /// A permit for each byte that its waiting requests would show on their cards.
     pub room_for_details: Arc<Semaphore>,
     pub keys: SessionKeys,
@@ -107,6 +108,7 @@ impl AgentProcess {
         let allowance = options.far.as_ref().map_or_else(Allowance::default, |far| far.machine.allowance.clone());
         Self {
             principal,
+            push_turn: Arc::default(),
             keys: SessionKeys::new(&options.own_keys),
             accepted_certificates: Mutex::default(),
             rejected_certificates: Mutex::default(),

@@ -10,6 +10,7 @@ use garita_policy::presets::Agent;
 use garita_policy::{Action, Code, Credential, KeyFingerprint, Keys, Name, Policy, Refusal, Target};
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
+use tokio::sync::OwnedMutexGuard;
 
 use super::agent::{AgentProcess, Handshake, SessionHandle};
 use super::machine::HeldBytes;
@@ -121,6 +122,11 @@ impl Client {
     /// What the session's waiting requests take up.
     pub fn held_bytes(&self) -> Arc<HeldBytes> {
         self.agent.as_ref().map(|agent| agent.held_bytes.clone()).unwrap_or_default()
+    }
+
+    /// A session can make its push slow to read, so it has one read at a time, and cannot keep the others waiting.
+    pub async fn wait_for_push_turn(&self) -> Result<OwnedMutexGuard<()>, Refusal> {
+        Ok(self.agent.clone()?.push_turn.clone().lock_owned().await)
     }
 
     /// Whether the session was started with this credential.

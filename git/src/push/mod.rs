@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use garita_policy::{GitPush, text};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 use crate::wire::Commands;
 use describe::describe;
@@ -47,12 +47,19 @@ pub struct ExaminedPush {
 }
 
 /// `project` is a folder in the repository from which the push probably comes. It is read where the pack alone does
-/// not tell.
-pub async fn examine(repository: &str, commands: Commands, pack: SentPack, project: Option<PathBuf>) -> ExaminedPush {
+/// not tell. `session_turn` is kept until the work is over, even if the client leaves first.
+pub async fn examine(
+    repository: &str,
+    commands: Commands,
+    pack: SentPack,
+    project: Option<PathBuf>,
+    session_turn: OwnedMutexGuard<()>,
+) -> ExaminedPush {
     let repository = repository.to_owned();
     let turn = EXAMINATIONS.acquire().await;
     let examination = tokio::task::spawn_blocking(move || {
         let _turn = turn;
+        let _session_turn = session_turn;
         examine_now(repository, commands, &pack, project)
     });
     examination.await.expect("examining a push does not panic")

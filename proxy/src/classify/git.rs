@@ -63,6 +63,7 @@ pub(super) async fn examine_push(
     }
     let held = connection.hold(body).await?;
     let is_compressed = head.headers.contains_key(CONTENT_ENCODING);
+    let session_turn = connection.client.wait_for_push_turn().await?;
     let (start, _turn) = held.start(&head.headers, MAX_PACK_BYTES).await?;
     let Push::Commands(commands) = garita_git::read_push(&start[..start.len().min(MAX_COMMAND_BYTES)]) else {
         return Ok(unread);
@@ -70,7 +71,7 @@ pub(super) async fn examine_push(
     let size = (!is_compressed).then(|| held.length - commands.length as u64);
     let pack = SentPack { start: Bytes::from(start).split_off(commands.length), size };
     let project = connection.client.project().map(Path::to_owned);
-    let mut examined = garita_git::examine(repository, commands, pack, project).await;
+    let mut examined = garita_git::examine(repository, commands, pack, project, session_turn).await;
     examined.push.has_extras |= action.query().is_some();
     Ok((examined.push, ParsedBody::GitPush { lines: examined.lines, summary: examined.summary }))
 }

@@ -7,7 +7,6 @@ use std::process::{Command, Stdio};
 use serde::de::IgnoredAny;
 use zeroize::Zeroizing;
 
-use crate::paths::find_program;
 use crate::project_secrets::read_file;
 use crate::run::Layout;
 
@@ -17,9 +16,7 @@ const TOKEN_VARIABLES: [&str; 4] = ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_T
 /// The logins as `hosts.yml` would hold them if there were no keyring.
 pub(super) fn logins_as_file(layout: &Layout) -> Zeroizing<String> {
     let mut file = Zeroizing::new(String::new());
-    // A session may have written a program into the project.
-    let project = Some(layout.workdir.clone()).filter(|workdir| !layout.home.starts_with(workdir));
-    let Some(gh) = find_program("gh".as_ref(), project.as_slice()) else { return file };
+    let Some(gh) = layout.program_outside_project("gh") else { return file };
     for host in hosts(layout) {
         if let Some(token) = token_for(&gh, &host) {
             file.push_str(&format!("{host}:\n    oauth_token: {}\n", token.trim()));

@@ -18,8 +18,9 @@ use crate::run::Layout;
 use crate::signing::UserSettings;
 
 pub(super) fn offer(control: &mut Control, layout: &Layout) -> Result<()> {
-    let hosts = ssh_hosts::configured(&layout.home);
-    let signing = UserSettings::read(Path::new("git"));
+    let hosts = ssh_hosts::configured(layout);
+    let git = layout.program_outside_project("git");
+    let signing = git.map(|git| UserSettings::read_global(&git, &layout.home)).unwrap_or_default();
     let signing_key = signing.ssh_signing_key();
 
     let mut paths = scan::ssh_key_files(layout);
@@ -35,7 +36,7 @@ pub(super) fn offer(control: &mut Control, layout: &Layout) -> Result<()> {
     for key in &mut keys {
         offer_login_key(control, key, &hosts)?;
     }
-    if keys.is_empty() && scan::has_keys_in_agent() {
+    if keys.is_empty() && scan::has_keys_in_agent(layout) {
         say!("\nGarita cannot take a key from ssh-agent. `garita add NAME --ssh USER@HOST --generate` makes one.")?;
     }
     if !current::has_key(control, KindOfCredential::Signing, None)? {

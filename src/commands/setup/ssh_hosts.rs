@@ -7,6 +7,7 @@ use garita_policy::Target;
 
 use crate::exports::PROXY_VARIABLE;
 use crate::paths::expand_home;
+use crate::run::Layout;
 use crate::ssh_config;
 
 pub(super) struct ConfiguredHost {
@@ -23,10 +24,11 @@ impl ConfiguredHost {
     }
 }
 
-pub(super) fn configured(home: &Path) -> Vec<ConfiguredHost> {
+pub(super) fn configured(layout: &Layout) -> Vec<ConfiguredHost> {
+    let Some(ssh) = layout.program_outside_project("ssh") else { return Vec::new() };
     let mut hosts: Vec<ConfiguredHost> = Vec::new();
     for alias in ssh_config::host_names() {
-        if let Some(host) = resolve(home, alias)
+        if let Some(host) = resolve(&ssh, &layout.home, alias)
             && !hosts.iter().any(|known| known.account() == host.account())
         {
             hosts.push(host);
@@ -36,8 +38,8 @@ pub(super) fn configured(home: &Path) -> Vec<ConfiguredHost> {
 }
 
 /// Asks ssh, which alone knows how the file's blocks combine. It connects to nothing.
-fn resolve(home: &Path, alias: String) -> Option<ConfiguredHost> {
-    let mut ssh = Command::new("ssh");
+fn resolve(program: &Path, home: &Path, alias: String) -> Option<ConfiguredHost> {
+    let mut ssh = Command::new(program);
     ssh.arg("-F").arg(home.join(".ssh/config")).args(["-G", "--", &alias]);
     let output = ssh.env_remove(PROXY_VARIABLE).stdin(Stdio::null()).output().ok()?;
     let settings = String::from_utf8(output.stdout).ok()?;

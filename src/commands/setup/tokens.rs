@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use garita_admin::client::Control;
@@ -27,7 +27,8 @@ struct Offers<'a> {
 
 pub(super) fn offer(control: &mut Control, layout: &Layout) -> Result<()> {
     let mut offers = Offers { control, declined: HashSet::new() };
-    for (path, visibility) in scan::files(layout) {
+    for (named, visibility) in scan::files(layout) {
+        let Some(path) = real_file(layout, &named) else { continue };
         let content = Zeroizing::new(read_file(&path).unwrap_or_default());
         let place = text::visible(&scan::shown(layout, &path)).into_owned();
         // A file that sessions cannot read stays as it is, so that its program goes on working outside.
@@ -103,14 +104,21 @@ impl Offers<'_> {
         }
         say!("Programs that read the file would then need `garita run`, and no command can print a stored secret.")?;
         if console::confirm(&format!("Change {place}?"))? {
-            let rewritten = fs::canonicalize(path).map_err(Into::into);
-            match rewritten.and_then(|real_path| import::rewrite(real_path, content, replacements)) {
+            match import::rewrite(path.into(), content, replacements) {
                 Ok(()) => say!("Changed {place}. If it was ever committed or shared, rotate its tokens.")?,
                 Err(error) => console::tell(format!("{error:#}")),
             }
         }
         Ok(())
     }
+}
+
+/// The file that would be changed, which is the one to show. A session may have left a link out of the project.
+fn real_file(layout: &Layout, named: &Path) -> Option<PathBuf> {
+    let real = fs::canonicalize(named).ok()?;
+    let leaves_project =
+        layout.project().is_some_and(|project| named.starts_with(project) && !real.starts_with(project));
+    (!leaves_project).then_some(real)
 }
 
 fn digest(token: &Token) -> [u8; 32] {
