@@ -230,3 +230,25 @@ fn attach_says_what_is_wrong_over_there() {
     assert_has(rig.sh("garita $KEY attach --with nothing -- true").failed(), &["`nothing` is neither a credential"]);
     assert_has(rig.sh("setsid -w garita attach --with deploy -- true").failed(), &["takes the passphrase"]);
 }
+
+#[test]
+fn in_a_container_with_no_network_and_no_namespaces_run_says_so_and_works_unconfined() {
+    let rig = Rig::new(FREE);
+    rig.write("far/project/README", "");
+    let start = "ip link set lo up; echo 0 >/proc/sys/user/max_user_namespaces; echo up; read";
+    let mut container = rig.shell(&format!("exec unshare -Urnp --kill-child --mount-proc bash -ec '{start}'")).start();
+    container.line();
+    let enter = format!(
+        "env HOME=$ROOT/far nsenter -U -n -p -m --preserve-credentials -t $(pgrep -P {}) env -C $ROOT/far/project",
+        container.pid()
+    );
+    let inside = |command: &str| rig.shell(&format!("{enter} {command}"));
+    let _attach = rig.shell(&format!("exec garita $KEY attach --with deploy -- {enter}")).start();
+    wait_until("it is attached", || inside("garita status").finish().ok().starts_with("attached"));
+
+    inside("curl -sS http://127.0.0.1:$PLAIN/").finish().failed();
+    assert_has(inside("garita run -- true").finish().failed(), &["cannot confine", "--unconfined"]);
+    let call = inside(&format!("garita run --unconfined -- bash -c '{CURL} https://api.example/'")).start();
+    assert_has(rig.approve_all(call).0.ok(), &[&mask()]);
+    assert_has(inside("garita doctor").finish().stdout, &["attached to another machine"]);
+}
