@@ -26,6 +26,8 @@ pub enum Failure {
     NotConfined(String),
     #[error("the daemon does not know this request; `garita stop` lets a newer one start")]
     UnknownRequest,
+    #[error("the daemon is stopping")]
+    Stopping,
     /// Anything that a caller can only pass on to the person.
     #[error("{0}")]
     Other(String),

@@ -8,6 +8,6 @@ mod failure;
 mod page;
 pub mod protocol;
 
-pub use control::{accept_own_user, login_placeholders, serve_control};
+pub use control::{accept_own_user, login_placeholders, next_missed_card, serve_control};
 pub use daemon::Daemon;
 pub use page::Page;

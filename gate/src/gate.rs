@@ -50,6 +50,9 @@ impl Gate {
         let mut requirements = policy.judge(action, requester)?;
         // Nobody here has launched a far session, so it gets nothing before its card, not even this machine's network.
         requirements.session |= client.is_far();
+        if agent.options.far.as_ref().is_some_and(|far| far.is_denied(self.clock.now())) {
+            return Err(Code::Denied.because("The user denied this session. Do not try again unless they ask."));
+        }
 
         // The address is checked again when it is dialled. This spares a person a card for what would be refused then.
         if let Some(target) = action.target() {

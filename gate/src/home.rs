@@ -60,6 +60,11 @@ impl Home {
         self.0.join("revoked")
     }
 
+    /// An empty file for each process of an attached machine that may come back.
+    pub fn far_processes(&self) -> PathBuf {
+        self.0.join("far-processes")
+    }
+
     /// Exists on a machine that has been attached to another.
     pub fn relay_id(&self) -> PathBuf {
         self.0.join("relay-id")

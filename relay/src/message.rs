@@ -21,7 +21,8 @@ pub enum Opening {
     Follow,
     /// The daemon answers with the placeholders and the public files, unless those are still the `known_files`.
     Prepare { scope: Option<Vec<Name>>, known_files: Option<String> },
-    /// The session lasts for as long as the stream does.
+    /// The session lasts for as long as the stream does. The relay sends one more byte when the process has ended,
+    /// and the daemon a `null` whenever a card of the session has been left waiting.
     Session(ReportedSession),
     /// The rest of the stream is one client's connection.
     Connection { session: ReportedId, opener: ReportedOpener, arrival: Arrival },

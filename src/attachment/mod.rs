@@ -2,11 +2,12 @@
 
 pub mod answers;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use garita_admin::next_missed_card;
 use garita_gate::{Client, Gate, Machine, SessionHandle};
 use garita_policy::{Code, Name, Refusal, ReportedId, ReportedSession, Target};
 use garita_proxy::{Proxy, UnknownProtocol};
@@ -123,10 +124,24 @@ impl Link {
         if started.is_err() {
             return sent;
         }
-        // The relay sends nothing more, so this waits for the stream's end.
-        let _ = stream.read(&mut [0]).await;
-        if let Some(session) = self.sessions().as_mut().and_then(|sessions| sessions.remove(&id)) {
-            self.gate.sessions.end_far(&session);
+        let session = self.session(id)?;
+        let (mut input, mut output) = tokio::io::split(stream);
+        let ring_for_cards = async {
+            let mut announced = HashSet::new();
+            while next_missed_card(&self.gate, &session, &mut announced).await {
+                let _ = send(&mut output, &()).await;
+            }
+        };
+        // A stream that merely closes may be the first sign of a link that has dropped.
+        let has_exited = tokio::select! {
+            byte = input.read_u8() => byte.is_ok(),
+            () = ring_for_cards => false,
+        };
+        let mut sessions = self.sessions();
+        match sessions.as_mut().and_then(|sessions| sessions.remove(&id)) {
+            Some(session) if has_exited => self.gate.sessions.end_far(&session),
+            Some(session) => self.gate.sessions.disconnect_far(&session),
+            None => {}
         }
         Ok(())
     }

@@ -95,8 +95,14 @@ impl Connection {
             }
             Request::Finish => {
                 let session = self.launched.take().context("this connection has launched nothing")?;
-                self.runtime.block_on(session.ended.cancelled());
-                // The daemon would give the log's head here.
+                while self
+                    .runtime
+                    .block_on(session.ended.run_until_cancelled(session.card_is_missed.notified()))
+                    .is_some()
+                {
+                    self.send(&Reply::Row(done(())?))?;
+                }
+                // The daemon would give the log's head and the session's report here.
                 bail!(NO_AUTHORITY)
             }
             _ => bail!(NO_AUTHORITY),

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use garita_caller::{Process, Relative, session_root};
+use garita_caller::{Process, Relative, ancestry, session_root};
 use garita_policy::{Code, Name, Refusal, ReportedProcess, ReportedSession};
-use garita_relay::Opening;
+use garita_relay::{Opening, Stream};
+use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
 use super::state::{Relay, Session};
@@ -33,9 +34,14 @@ pub(super) async fn launch(relay: &Arc<Relay>, launch: Launch) -> Result<Session
     if let Some(session) = sessions.get(&root) {
         return Ok(session.clone());
     }
+    // A revoked agent cannot launch its way out. A person can still launch from a shell that was revoked.
+    let mut ancestors = ancestry(root, None);
+    ancestors.retain(|relative| {
+        relative.agent().is_some() || sessions.get(&relative.process).is_some_and(|session| session.is_launched)
+    });
     let report = ReportedSession {
         id: relay.id_of(root),
-        ancestors: Vec::new(),
+        ancestors: ancestors.iter().take(MAX_ANCESTORS).map(|relative| relay.id_of(relative.process)).collect(),
         root: ReportedProcess { pid: root.pid, path: name },
         project: folder.and_then(|folder| Some(folder.file_name()?.to_string_lossy().into_owned())),
         confined,
@@ -78,22 +84,38 @@ async fn start(
     is_launched: bool,
 ) -> Result<Session, Refusal> {
     let exit = root.exit().map_err(unidentified)?;
-    let session =
-        Session { id: report.id, root, is_launched, confined: report.confined, ended: CancellationToken::new() };
+    let session = Session {
+        id: report.id,
+        root,
+        is_launched,
+        confined: report.confined,
+        ended: CancellationToken::new(),
+        card_is_missed: Arc::default(),
+    };
     let mut stream = relay.open(&Opening::Session(report)).await?;
     let answer: Result<(), Refusal> = garita_relay::receive(&mut stream).await.map_err(|_| link_is_down())?;
     answer?;
     sessions.insert(root, session.clone());
 
-    let ended = session.ended.clone();
-    let owner = relay.clone();
-    relay.users.spawn(async move {
-        let _keeps_the_session = stream;
-        exit.await;
-        owner.sessions.lock().await.remove(&root);
-        ended.cancel();
-    });
+    relay.users.spawn(hold(relay.clone(), session.clone(), stream, exit));
     Ok(session)
+}
+
+/// Keeps the session's stream open until its process has ended, even if the link has dropped by then.
+async fn hold(relay: Arc<Relay>, session: Session, mut stream: Stream, exit: impl Future<Output = ()>) {
+    let hear_of_cards = async {
+        while let Ok(()) = garita_relay::receive(&mut stream).await {
+            session.card_is_missed.notify_one();
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = exit => {}
+        () = hear_of_cards => {}
+    }
+    let _ = stream.write_u8(0).await;
+    relay.sessions.lock().await.remove(&session.root);
+    session.ended.cancel();
 }
 
 pub(super) fn describe(relative: &Relative) -> ReportedProcess {

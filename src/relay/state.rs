@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use garita_caller::Process;
 use garita_gate::Home;
@@ -40,6 +41,8 @@ pub(super) struct Session {
     pub is_launched: bool,
     pub confined: bool,
     pub ended: CancellationToken,
+    /// Notified when one of its cards has been left waiting.
+    pub card_is_missed: Arc<Notify>,
 }
 
 impl Relay {

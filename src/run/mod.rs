@@ -55,6 +55,9 @@ use supervise::Running;
 use supplies::Supplies;
 use worktrees::Worktrees;
 
+pub const NOTHING_SHOWS_CARDS: &str =
+    "nothing is there to show cards; run `garita watch` in another terminal, or `garita admin`";
+
 /// What a session starts from, confined or not.
 struct Launch {
     client: Client,
@@ -91,7 +94,7 @@ pub fn run(mut client: Client, options: Run) -> Result<ExitCode> {
     let prepared: Prepared = control.call(&Request::Prepare { scope: scope(&options), texts })?;
     lent_logins::adopt(&prepared, layout.is_some())?;
     if !prepared.can_show_cards {
-        console::tell("nothing is there to show cards; run `garita watch` in another terminal, or `garita admin`");
+        console::tell(NOTHING_SHOWS_CARDS);
     }
     let with_secrets = names.into_iter().zip(&prepared.holds_secret).filter(|(_, holds)| **holds);
     let with_secrets = with_secrets.map(|(name, _)| name).collect();

@@ -39,6 +39,8 @@ pub struct AgentFiles {
     pub login: Vec<String>,
     /// What an interrupted write of the login leaves, under a name that does not begin with the login's.
     pub login_drafts: Vec<String>,
+    /// Files and their text, without which the agent asks for a login although it has been lent one.
+    pub for_lent_login: BTreeMap<String, String>,
     /// Settings that may hold the agent's own API key, with the one that it prefers first.
     pub api_key_in: Vec<String>,
     /// Backups of those.

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::rig::far::Far;
 use crate::rig::model::ANSWER;
 use crate::rig::subscription::{Agent, REAL, Subscription};
+use crate::rig::terminal::Terminal;
 use crate::rig::*;
 
 const UNLENT: &str = "  unlent: {hosts: [other.example], env: UNLENT, approve: session}\n";
@@ -118,6 +119,9 @@ fn agents_carry_on_after_one_card_when_the_link_comes_back_and_revoked_ones_stay
     assert_has(rig.sh("garita sessions").ok(), &[text(&first["session"]), "unverified", "on `bash connect`"]);
     rig.sh(&format!("garita revoke {}", text(&first["session"]))).ok();
     assert_eq!(revoked.ask(CALL_API), "revoked");
+    let launch_anew =
+        "garita run --unconfined -- curl -so /dev/null -w '%header{garita-error}\\n' https://api.example/";
+    assert_eq!(revoked.ask(launch_anew), "revoked");
 
     far.cut_link();
     wait_until("the sessions have ended", || rig.rows("garita sessions --json").is_empty());
@@ -155,6 +159,14 @@ fn agents_carry_on_after_one_card_when_the_link_comes_back_and_revoked_ones_stay
     wait_until("the first `attach` has given way", || attach.has_ended());
     second_attach.signal(rustix::process::Signal::KILL);
     wait_until("its sessions have ended", || rig.rows("garita sessions --json").is_empty());
+
+    rig.sh("garita stop").ok();
+    rig.start_daemon();
+    rig.sh("garita revoke --all").ok();
+    let _third_attach = far.attach("--with deploy");
+    for shell in &mut shells {
+        wait_until("it is refused as revoked", || shell.ask(&format!("{CALL_API} 2>/dev/null")) == "revoked");
+    }
 }
 
 #[test]
@@ -214,6 +226,31 @@ fn a_lent_login_works_with_placeholders_and_a_new_one_takes_a_card() {
     rig.write("far/.claude/.credentials.json", &own);
     assert_has(far.session("--unconfined", "true").finish().stderr, &["a login of this machine's own"]);
     assert_eq!(rig.read("far/.claude/.credentials.json"), own);
+}
+
+#[test]
+fn each_agent_works_with_a_lent_login_in_a_home_where_it_has_never_run() {
+    let codex = "codex exec --skip-git-repo-check --disable enable_request_compression -s danger-full-access hi";
+    let gemini = "gemini --skip-trust -m gemini-2.5-flash -p hi";
+    for (agent, command) in [(Agent::Claude, "claude"), (Agent::Codex, codex), (Agent::Gemini, gemini)] {
+        let host = Subscription::new(agent);
+        let rig = Rig::serving(DEPLOY, move |seen| host.answer(seen));
+        rig.write(agent.login_file(), agent.first_login(false).to_string());
+        let far = Far::new(&rig);
+        let _attach = far.attach(&format!("--with {}", command.split(' ').next().unwrap()));
+        if agent == Agent::Claude {
+            let terminal = Terminal::open(&rig);
+            terminal.type_line("cd $ROOT/far/project; HOME=$ROOT/far garita run -- claude");
+            assert_eq!(rig.approve()["kind"], "session");
+            assert!(!terminal.shows("trust").contains("login method"));
+        } else {
+            let session = far.shell(&format!("exec garita run --unconfined -- {command} </dev/null")).start();
+            let (output, cards) = rig.approve_all(session);
+            assert_has(output.ok(), &[ANSWER]);
+            assert_eq!(cards.len(), 1, "{cards:#?}");
+        }
+        assert_eq!(far.shell(&format!("grep -rls {REAL} $HOME; true")).finish().ok(), "");
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
+use crate::rig::terminal::Terminal;
 use crate::rig::*;
 
 /// The test itself is the relay.
@@ -53,9 +54,19 @@ impl HostileRelay {
     }
 
     fn post(&self, session: u8, host: &str) -> Stream {
+        self.send(session, &format!("POST http://{host}/ HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n"))
+    }
+
+    fn ask_for_credential(&self, session: u8, why: &str) {
+        let body = serde_json::json!({"name": "pay", "hosts": [], "why": why}).to_string();
+        let head = format!("POST {} HTTP/1.1\r\nConnection: close", garita_proxy::own::CREDENTIAL_REQUEST);
+        let request = format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        assert_has(self.reply(self.send(session, &request)), &["200 OK"]);
+    }
+
+    fn send(&self, session: u8, request: &str) -> Stream {
         let session = ReportedId([session; 16]);
         let opening = Opening::Connection { session, opener: ReportedOpener::default(), arrival: Arrival::ProxyPort };
-        let request = format!("POST http://{host}/ HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n");
         self.runtime.block_on(async {
             let mut stream = self.opener.open(&opening).await.unwrap();
             stream.write_all(request.as_bytes()).await.unwrap();
@@ -101,4 +112,36 @@ fn what_a_relay_reports_earns_it_nothing_and_its_sessions_share_one_allowance() 
         .find_map(|number| relay.start_session(number).err().filter(|refusal| refusal.message.contains("too many")));
     assert_eq!(refusal.unwrap().code, Code::RateLimited);
     assert_eq!(rig.origin.requests(), [""; 0]);
+}
+
+#[test]
+fn a_denial_and_a_revocation_outlast_the_sessions_stream_and_only_an_approved_session_is_heard() {
+    let rig = Rig::new(&format!("{DEPLOY}hosts: {{other: allow}}\n"));
+    let relay = HostileRelay::attached_to(&rig);
+    let mut denied = relay.start_session(1).unwrap();
+    let waiting = relay.post(1, "other.example");
+    // The daemon rings for the card.
+    relay.runtime.block_on(garita_relay::receive::<()>(&mut denied)).unwrap();
+    rig.deny();
+    assert_has(relay.reply(waiting), &["denied"]);
+    drop(denied);
+    let _denied = wait_for("it can be reported again", || relay.start_session(1).ok());
+    assert_has(relay.reply(relay.post(1, "other.example")), &["denied"]);
+
+    let approved = relay.start_session(2).unwrap();
+    let waiting = relay.post(2, "other.example");
+    let terminal = Terminal::open(&rig);
+    terminal.type_line("garita $KEY watch");
+    terminal.shows("NOT VERIFIED");
+    let card = rig.approve();
+    assert_has(relay.reply(waiting), &["200 OK"]);
+    relay.ask_for_credential(1, "words-of-the-denied");
+    relay.ask_for_credential(2, "words-of-the-approved");
+    assert!(!terminal.shows("words-of-the-approved").contains("words-of-the-denied"));
+
+    drop(approved);
+    wait_until("it has ended", || rig.rows("garita sessions --json").len() == 1);
+    rig.sh(&format!("garita revoke {}", text(&card["session"]))).ok();
+    let _revoked = relay.start_session(2).unwrap();
+    assert_has(relay.reply(relay.post(2, "other.example")), &["revoked"]);
 }

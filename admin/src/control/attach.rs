@@ -1,6 +1,5 @@
 //! Hands the link to a relay to the daemon, for as long as the `garita attach` that made it runs.
 
-use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -10,6 +9,7 @@ use garita_gate::Machine;
 use tokio::sync::Notify;
 
 use crate::daemon::Daemon;
+use crate::failure::Failure;
 
 /// Gives the reason for which the link has ended. `on_ready` is called when the relay takes commands.
 pub(super) async fn serve_link(
@@ -18,8 +18,9 @@ pub(super) async fn serve_link(
     socket: OwnedFd,
     attacher: u32,
     mut on_ready: impl FnMut(),
-) -> io::Result<String> {
-    let mut attacher_ended = std::pin::pin!(Process::of(attacher).ok_or(io::ErrorKind::NotFound)?.exit()?);
+) -> Result<String, Failure> {
+    let attacher = Process::of(attacher).ok_or_else(|| Failure::other("`garita attach` has ended"))?;
+    let mut attacher_ended = std::pin::pin!(attacher.exit()?);
     let socket = UnixStream::from(socket);
     socket.set_nonblocking(true)?;
     let is_ready = Arc::new(Notify::new());
@@ -28,7 +29,7 @@ pub(super) async fn serve_link(
         tokio::select! {
             biased;
             () = is_ready.notified() => on_ready(),
-            reason = &mut link => return Ok(reason?),
+            reason = &mut link => return reason.or(Err(Failure::Stopping)),
             () = &mut attacher_ended => {
                 link.abort();
                 return Ok("`garita attach` has ended".into());

@@ -16,6 +16,7 @@ use tokio::runtime::Handle;
 use crate::daemon::Daemon;
 use connection::Connection;
 pub use launch::login_placeholders;
+pub use waiting::next_missed_card;
 
 /// Accepting fails again at once for as long as the daemon is out of descriptors.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);

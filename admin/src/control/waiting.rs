@@ -10,7 +10,7 @@ const MISSED_AFTER: Duration = Duration::from_secs(3);
 
 /// Waits until a card of the session is missed that is not in `announced`, and adds it there. It gives false if the
 /// session ends first.
-pub(super) async fn next_missed_card(gate: &Gate, session: &SessionHandle, announced: &mut HashSet<String>) -> bool {
+pub async fn next_missed_card(gate: &Gate, session: &SessionHandle, announced: &mut HashSet<String>) -> bool {
     tokio::select! {
         () = session.ended() => false,
         () = missed_card(gate, session, announced) => true,

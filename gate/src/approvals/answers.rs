@@ -126,6 +126,7 @@ impl LockedApprovals<'_> {
             }
         };
         if topic == Topic::Session {
+            waiting.agent.note_denial(self.clock.now(), DENIAL_LIFETIME);
             self.withdraw(|other| other.card.session == session && other.topic().is_some(), "the session was denied");
         }
         let now = self.clock.now();

@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use garita_audit::{Happening, Note};
 use garita_caller::Process;
 use garita_logins::LoginFile;
 use garita_policy::presets::agent_at;
-use garita_policy::{Caller, Code, KeyFingerprint, Name, Policy, Refusal, ReportedId, Signature, Target};
+use garita_policy::{Caller, Code, KeyFingerprint, Name, Policy, Refusal, ReportedId, Signature};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::keys::SessionKeys;
-use super::machine::{Allowance, FarOrigin, HeldBytes};
+use super::machine::{Allowance, FarOrigin, Handshake, HeldBytes};
 use super::name::session_name;
 use crate::ids::new_id;
 use crate::journal::LogBudget;
@@ -50,15 +51,8 @@ pub(crate) struct AgentProcess {
     /// A permit for each byte that its waiting requests would show on their cards.
     pub room_for_details: Arc<Semaphore>,
     pub keys: SessionKeys,
-    pub accepted_certificates: Mutex<HashSet<Handshake>>,
-    pub rejected_certificates: Mutex<HashSet<Handshake>>,
-}
-
-/// A program, and the host for which it was shown Garita's certificate.
-#[derive(PartialEq, Eq, Hash)]
-pub(crate) struct Handshake {
-    pub program: Option<Arc<Path>>,
-    pub target: Target,
+    pub accepted_certificates: Arc<Mutex<HashSet<Handshake>>>,
+    pub rejected_certificates: Arc<Mutex<HashSet<Handshake>>>,
 }
 
 /// How an agent was started.
@@ -110,8 +104,8 @@ impl AgentProcess {
             principal,
             push_turn: Arc::default(),
             keys: SessionKeys::new(&options.own_keys),
-            accepted_certificates: Mutex::default(),
-            rejected_certificates: Mutex::default(),
+            accepted_certificates: allowance.accepted_certificates,
+            rejected_certificates: allowance.rejected_certificates,
             options,
             caller: OnceLock::new(),
             session: ArcSwap::new(Session::new()),
@@ -142,6 +136,13 @@ impl AgentProcess {
     /// The name of its machine, if that is another one.
     pub fn machine(&self) -> Option<String> {
         self.options.far.as_ref().map(|far| far.machine.label())
+    }
+
+    /// A far session gets a new id with each link, so its machine keeps the denial of its session card.
+    pub fn note_denial(&self, now: Duration, lasts: Duration) {
+        if let Some(far) = &self.options.far {
+            far.machine.note_denial(far.id, now, lasts);
+        }
     }
 
     /// Whether the two are one agent, or run on one attached machine.

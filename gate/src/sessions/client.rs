@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::OwnedMutexGuard;
 
-use super::agent::{AgentProcess, Handshake, SessionHandle};
-use super::machine::HeldBytes;
+use super::agent::{AgentProcess, SessionHandle};
+use super::machine::{Handshake, HeldBytes};
 
 /// For one session. Each may need a second descriptor upstream, and the rest are for other sessions and for `lock`.
 static MAX_CONNECTIONS: LazyLock<usize> = LazyLock::new(|| {

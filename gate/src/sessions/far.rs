@@ -1,4 +1,4 @@
-//! The sessions that a relay reports. A report can narrow what a session may do, and never widens it.
+//! The sessions that a relay reports. A report can narrow what a session may use, and earns it no trust.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use garita_policy::presets::AGENTS;
 use garita_policy::{Code, Refusal, ReportedOpener, ReportedSession};
+use sha2::{Digest, Sha256};
 
 use super::agent::{SessionHandle, SessionOptions};
 use super::client::{Client, Opener};
@@ -38,6 +39,7 @@ impl Sessions {
             has_short_bundle: report.has_short_bundle,
             far: Some(FarOrigin {
                 machine: machine.clone(),
+                id: report.id,
                 root: report.root,
                 project: report.project,
                 confined: report.confined,
@@ -60,9 +62,15 @@ impl SessionHandle {
         }
         let opener = Opener {
             label: label.into(),
-            program: reported.process.as_ref().map(|process| Arc::from(Path::new(&process.path))),
+            program: reported.process.as_ref().map(|process| program_key(&process.path)),
+            // As for a local process, a name is enough to open the agent's own hosts for reading.
             known_agent: AGENTS.iter().find(|known| reported.agent.as_ref() == Some(&known.command)),
         };
         Client::of(agent.clone(), opener)
     }
+}
+
+/// The program is only compared, and kept for as long as the machine is attached. A reported path can be long.
+fn program_key(path: &str) -> Arc<Path> {
+    Path::new(&hex::encode(Sha256::digest(path))).into()
 }

@@ -1,11 +1,13 @@
 //! Another machine or a container that has been attached, and the limits that all of its sessions share.
 
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use garita_logins::LoginFile;
-use garita_policy::{Name, ReportedProcess, text};
+use garita_policy::{Name, ReportedId, ReportedProcess, Target, text};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -20,6 +22,8 @@ const MAX_PROJECT_CHARACTERS: usize = 40;
 const START_COST: Duration = Duration::from_secs(5);
 /// Enough for every session to come back twice in quick succession.
 const STARTS_IN_A_BURST: u32 = 128;
+/// A relay can bring a denied agent back under another id, so a denial leaves it only this many at once.
+const STARTS_AFTER_A_DENIAL: u32 = 8;
 
 /// What the person lends, and to whom.
 pub struct Lending {
@@ -36,11 +40,14 @@ pub struct Machine {
     pub(super) allowance: Allowance,
     /// The time at which the starts so far will have been earned back.
     starts_paid_at: Mutex<Duration>,
+    /// When the denial of each process's session card ends.
+    denials: Mutex<HashMap<ReportedId, Duration>>,
 }
 
 /// Where a far session runs, and what is reported of it.
 pub(crate) struct FarOrigin {
     pub machine: Arc<Machine>,
+    pub id: ReportedId,
     pub root: ReportedProcess,
     pub project: Option<String>,
     pub confined: bool,
@@ -53,6 +60,15 @@ pub(super) struct Allowance {
     pub log_budget: Arc<LogBudget>,
     pub held_bytes: Arc<HeldBytes>,
     pub room_for_details: Arc<Semaphore>,
+    pub accepted_certificates: Arc<Mutex<HashSet<Handshake>>>,
+    pub rejected_certificates: Arc<Mutex<HashSet<Handshake>>>,
+}
+
+/// A program, and the host for which it was shown Garita's certificate.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Handshake {
+    pub program: Option<Arc<Path>>,
+    pub target: Target,
 }
 
 /// The bytes of one session's held bodies, counted so that it cannot starve the others.
@@ -64,12 +80,20 @@ pub struct HeldBytes {
 
 impl Machine {
     pub(crate) fn new(lending: Lending) -> Self {
-        Self { lending, allowance: Allowance::default(), starts_paid_at: Mutex::default() }
+        Self { lending, allowance: Allowance::default(), starts_paid_at: Mutex::default(), denials: Mutex::default() }
     }
 
     /// Its name on cards and in the log.
     pub fn label(&self) -> String {
         text::clipped(&text::visible(&self.lending.command), MAX_COMMAND_CHARACTERS).into_owned()
+    }
+
+    pub(super) fn note_denial(&self, id: ReportedId, now: Duration, lasts: Duration) {
+        let mut denials = self.denials.lock();
+        denials.retain(|_, ends| now < *ends);
+        denials.insert(id, now + lasts);
+        let mut paid_at = self.starts_paid_at.lock();
+        *paid_at = (*paid_at).max(now + START_COST * (STARTS_IN_A_BURST - STARTS_AFTER_A_DENIAL));
     }
 
     /// Gives whether it may start another session now.
@@ -85,6 +109,10 @@ impl Machine {
 }
 
 impl FarOrigin {
+    pub fn is_denied(&self, now: Duration) -> bool {
+        self.machine.denials.lock().get(&self.id).is_some_and(|ends| now < *ends)
+    }
+
     /// What follows the program in the session's name.
     pub fn place(&self) -> String {
         let machine = format!(" on `{}` (reported)", self.machine.label());
@@ -107,6 +135,8 @@ impl Default for Allowance {
             connections: Arc::default(),
             log_budget: Arc::default(),
             held_bytes: Arc::default(),
+            accepted_certificates: Arc::default(),
+            rejected_certificates: Arc::default(),
             room_for_details: Arc::new(Semaphore::new(MAX_DETAIL_BYTES)),
         }
     }

@@ -3,6 +3,7 @@
 mod agent;
 mod client;
 mod far;
+mod far_processes;
 mod identify;
 mod keys;
 mod machine;

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
 use super::agent::{AgentProcess, Principal, Session, SessionHandle, SessionOptions};
+use super::far_processes::FarProcesses;
 use super::revocations::Revocations;
 use crate::epoch::Epoch;
 use crate::error::Error;
@@ -25,7 +26,8 @@ const MAX_DISCONNECTED: usize = 1024;
 pub struct Sessions {
     agents: Mutex<HashMap<Principal, Arc<AgentProcess>>>,
     far_sessions_started: AtomicU64,
-    /// Far sessions whose link has dropped, oldest first. They may come back, so `revoke` still covers them.
+    far_processes: FarProcesses,
+    /// Far sessions whose link has dropped, oldest first. They may come back, so `revoke` still finds them.
     disconnected: Mutex<Vec<Disconnected>>,
     pub(super) revocations: Revocations,
     /// Set by `revoke --all`, which also covers an earlier daemon's sessions that have not come back yet.
@@ -66,6 +68,7 @@ impl Sessions {
         Self {
             agents: Mutex::default(),
             far_sessions_started: AtomicU64::new(0),
+            far_processes: FarProcesses::load(home.far_processes()),
             disconnected: Mutex::default(),
             revocations: Revocations::load(home.revocations()),
             earlier_sessions_are_revoked: AtomicBool::new(false),
@@ -78,8 +81,10 @@ impl Sessions {
 
     /// Revokes one session, or with `None` all of them, and gives how many that were. Blocks.
     pub fn revoke(&self, id: Option<&str>) -> Result<usize, Error> {
+        let mut all_far = Ok(());
         if id.is_none() {
             self.earlier_sessions_are_revoked.store(true, Ordering::SeqCst);
+            all_far = self.far_processes.revoke_all();
         }
         let mut agents = self.all();
         let is_meant = |gone: &mut Disconnected| id.is_none_or(|id| gone.session.eq_ignore_ascii_case(id));
@@ -99,21 +104,25 @@ impl Sessions {
         for agent in &agents {
             stored.push(match agent.principal {
                 Principal::Local(root) => self.revocations.add(root),
-                Principal::Far { id, .. } => self.revocations.add_far(id),
+                Principal::Far { id, .. } => self.far_processes.revoke(id),
             });
         }
         for gone in disconnected {
             self.journal
                 .note(Note { session: Some(gone.session), ..Note::new(Happening::Revoked, "while its link was down") });
-            stored.push(self.revocations.add_far(gone.id));
+            stored.push(self.far_processes.revoke(gone.id));
         }
         let count = stored.len();
+        stored.push(all_far);
         stored.into_iter().collect::<io::Result<()>>().map_err(Error::RevocationNotStored)?;
         Ok(count)
     }
 
     /// Ends a far session whose process has ended.
     pub fn end_far(&self, session: &SessionHandle) {
+        if let Principal::Far { id, .. } = session.0.principal {
+            self.far_processes.leave(id);
+        }
         self.end(&session.0, "its process is reported to have ended");
     }
 
@@ -216,7 +225,7 @@ impl Sessions {
         }
         self.disconnected.lock().retain(|gone| gone.id != id);
         self.journal.note(agent.note(Happening::SessionStarted, describe(&agent.options)));
-        if ancestors.iter().chain([&id]).any(|id| self.revocations.contains_far(*id)) {
+        if self.far_processes.arrive(id, ancestors) {
             agent.revoked.store(true, Ordering::SeqCst);
             self.journal.note(agent.note(Happening::Revoked, "before it was reported"));
         }

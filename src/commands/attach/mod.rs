@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use garita_admin::client::{Control, Error};
-use garita_admin::protocol::{CredentialInfo, Request, VERSION};
+use garita_admin::protocol::{CredentialInfo, Failure, Prepared, Request, VERSION};
 use garita_policy::presets::AGENTS;
 use garita_relay::GreetingError;
 
@@ -80,6 +80,10 @@ fn lend(client: &mut Client, options: &Attach, command: &str) -> Result<Control>
             bail!("`{name}` is neither a credential, as `garita list` shows them, nor one of {}", agents.join(", "));
         }
     }
+    let prepared: Prepared = control.call(&Request::Prepare { scope: Some(Vec::new()), texts: Vec::new() })?;
+    if !prepared.can_show_cards {
+        console::tell(run::NOTHING_SHOWS_CARDS);
+    }
     control.call::<()>(&Request::Attach { command: command.into(), credentials, logins })?;
     Ok(control)
 }
@@ -104,7 +108,7 @@ fn run_link(control: &mut Control, spawner: &Spawner) -> Result<Ending> {
     drop(socket);
     let status = command.end();
     Ok(match ended {
-        Err(Error::Lost) => Ending::DaemonStopped,
+        Err(Error::Lost | Error::Refused(Failure::Stopping)) => Ending::DaemonStopped,
         Err(error) => return Err(error.into()),
         Ok(_) if !was_ready => Ending::Failed(format!("the relay that `{label}` ran has ended as it started")),
         Ok(_) if status == Some(relay::STOPPED.into()) => Ending::StoppedOverThere,

@@ -110,6 +110,7 @@ agents:
   claude:
     settings: [.claude, .claude.json, .claude.json.backup, ".claude*.json*", .config/anthropic, .cache/claude-cli-nodejs]
     login: [.claude/.credentials.json]
+    for_lent_login: {.claude.json: '{"hasCompletedOnboarding": true}'}
     api_key_in: [.claude/settings.json, .claude.json]
     api_key_backups: [.claude.json.backup, ".claude.json.*", .claude/backups, ".claude/settings.json?*"]
     base_url_settings: [ANTHROPIC_BASE_URL]
@@ -134,6 +135,7 @@ agents:
   gemini:
     settings: [.gemini, .cache/.gemini]
     login: [.gemini/oauth_creds.json, .gemini/google_accounts.json]
+    for_lent_login: {.gemini/settings.json: '{"security": {"auth": {"selectedType": "oauth-personal"}}}'}
     api_key_in: [.gemini/.env, .gemini/gemini-credentials.json]
     base_url_settings: [GOOGLE_GEMINI_BASE_URL]
     history: [.gemini/tmp/]
