@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from page import page
 from rig import AUTH, CURL, PASSPHRASE, SECRET, Rig, free_port, load, median_ms, rate, wait_until
 
 Figures = Iterator[tuple[str, str]]
@@ -248,8 +249,8 @@ def log(rig: Rig) -> Figures:
         _, status, usage = os.wait4(reader.pid, 0)
         assert status == 0
         yield f"audit {command}", f"{time.monotonic() - began:.2f} s, {usage.ru_maxrss / 1000:.0f} MB"
-    page = rig.sh("garita admin").strip()
-    post = f"curl -fsS -H 'Origin: {page}' {page}/api"
+    url = rig.sh("garita admin").strip()
+    post = f"curl -fsS -H 'Origin: {url}' {url}/api"
     token = json.loads(rig.sh(f"{post}/sign_in -d '{json.dumps({'passphrase': PASSPHRASE})}'"))["token"]
     query = json.dumps({"limit": 100})
     newest = f"{post}/log -H 'Authorization: Bearer {token}' -d '{query}'"
@@ -259,7 +260,7 @@ def log(rig: Rig) -> Figures:
 
 
 BENCHMARKS: list[Callable[[Rig], Figures]] = [
-    commands, launch, callers, sessions, stalled, rules, bodies, streams, cards, clients, ssh, search, log,
+    commands, launch, callers, sessions, stalled, rules, bodies, streams, cards, page, clients, ssh, search, log,
 ]
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

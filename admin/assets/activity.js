@@ -78,9 +78,8 @@ function noRows() {
 }
 
 /** @param {Row} row */
-async function proposeAllowing({ parts, credential, result }) {
-  const warnings = result === "wrong_host" ? ["That host would get the real secret."] : [];
-  confirmProposal(await call("propose", { parts, credential }), warnings);
+async function proposeAllowing({ parts, credential }) {
+  confirmProposal(await call("propose", { parts, credential }));
 }
 
 /** @param {Row} row */
@@ -97,7 +96,7 @@ function tableRow(row) {
     tightCell(aside(when(row.time))),
     tightCell(tag(row.verdict, row.label)),
     cell(
-      action ? h("div", { class: "mono" }, action) : h("div", null, prose(row.detail ?? "")),
+      action ? h("div", { class: "mono" }, action) : h("div", null, row.detail),
       summary && h("div", { class: "small" }, summary),
       row.message && h("div", { class: "small" }, prose(row.message)),
       row.could_be_forged && h("div", { class: "small error" }, "Written while the vault was locked, so it could have been forged."),

@@ -3,9 +3,8 @@
 import { call } from "./api.js";
 import { announce, warn } from "./notices.js";
 import { ProofDialog, change, openDialog } from "./proof.js";
-import { isDeliberate, unsettle } from "./steady.js";
+import { isDeliberate, isInView, scrollToShow, unsettle } from "./steady.js";
 import { state, update, whileBusy } from "./store.js";
-import { prose } from "./ui.js";
 import { h } from "./vendor/preact.mjs";
 
 /** @import { Card, Choice, Proof } from "./types.js" */
@@ -13,8 +12,6 @@ import { h } from "./vendor/preact.mjs";
 /** Past these a card is cut short, and must be opened before it can be approved. */
 const SHOWN_DETAILS = 12;
 const SHOWN_CHARACTERS = 2000;
-/** How much of a card, or of the window for a taller card, must be in view for a key to answer it. */
-const SHARE_IN_VIEW = 0.9;
 /** The height of a card's title and first line, in pixels. */
 const HEAD_HEIGHT = 100;
 
@@ -43,7 +40,7 @@ export function isCutShort(card) {
  */
 function selectionAmong(cards) {
   const before = (state.cards ?? []).map((card) => card.id);
-  if (!before.length) return cards[0]?.id ?? "";
+  if (!before.length) return state.selectsNewCard ? (cards[0]?.id ?? "") : "";
   if (cards.some((card) => card.id === state.selected)) return state.selected;
   if (!state.busy.includes(state.selected)) return "";
   const skipped = before.slice(0, before.indexOf(state.selected));
@@ -55,7 +52,8 @@ export function setCards(cards) {
   const previous = state.selected;
   const hadFocus = elementOf(previous)?.contains(document.activeElement);
   const opened = state.opened.filter((id) => cards.some((card) => card.id === id));
-  update({ cards, opened, selected: selectionAmong(cards) });
+  const selectsNewCard = state.cards?.length ? state.busy.includes(previous) : state.selectsNewCard;
+  update({ cards, opened, selected: selectionAmong(cards), selectsNewCard });
 
   const element = elementOf(state.selected);
   if (state.selected === previous || !element) return;
@@ -75,16 +73,22 @@ export function select(id) {
 function reveal(id) {
   const element = elementOf(id);
   if (!element) return;
-  const { top, height } = element.getBoundingClientRect();
+  const { top } = element.getBoundingClientRect();
   if (top < 0 || top + HEAD_HEIGHT > innerHeight) unsettle(element);
   element.focus({ preventScroll: true });
-  element.scrollIntoView({ block: height > innerHeight * SHARE_IN_VIEW ? "start" : "nearest" });
+  scrollToShow(element);
 }
 
-/** @param {Element} element */
-function isInView(element) {
-  const { top, bottom, height } = element.getBoundingClientRect();
-  return Math.min(bottom, innerHeight) - Math.max(top, 0) >= Math.min(height, innerHeight) * SHARE_IN_VIEW;
+/**
+ * A click on a card's text brings the rest of it into view, ready for a key.
+ * @param {Card} card
+ * @param {MouseEvent} event
+ */
+export function revealClicked(card, event) {
+  const element = elementOf(card.id);
+  const isOnControl = event.target instanceof Element && event.target.closest("button, .scrolls");
+  const isSelectingText = !getSelection()?.isCollapsed;
+  if (element && !isOnControl && !isSelectingText && !isInView(element)) scrollToShow(element);
 }
 
 /** @param {Card} card */
@@ -116,7 +120,7 @@ export async function answer(card, choice, event) {
   if (!isDeliberate(event, elementOf(card.id))) return;
   if (!choice) return carryOut(card, () => call("deny", card.id), `Denied: ${subjectOf(card)}`);
   if (isCutShort(card)) return warn("This card is cut short. Press O to open it in full first.");
-  if (choice.changes_policy) return confirmRule(card, choice);
+  if (choice.approval === "always") return confirmRule(card, choice);
 
   const isPlain = choice === card.choices[0];
   const approved = card.client_left ? "Approved, for when the client tries again" : "Approved";
@@ -132,15 +136,15 @@ function confirmRule(card, choice) {
   /** @param {Proof} proof */
   const submit = (proof) =>
     carryOut(card, () => change({ approve_always: card.id }, proof), `Changed the policy. It ${choice.covers}`);
-  const content = [h("p", { class: "mono" }, subjectOf(card)), h("p", null, prose(`This ${choice.covers}.`))];
+  const content = [h("p", { class: "mono" }, subjectOf(card)), h("p", null, `This ${choice.covers}.`)];
   openDialog(h(ProofDialog, { title: choice.label, verb: "Change the policy", submit }, content));
 }
 
 /**
- * The choice that has a button and a key of its own, beside the plain approval.
+ * The one lasting choice that has a key. The card's own line says what it covers, which does not hold for wider ones.
  * @param {Card} card
  */
-export const lastingChoiceOf = (card) => (card.choices[1]?.changes_policy ? undefined : card.choices[1]);
+export const lastingChoiceOf = (card) => card.choices.find(({ approval }) => typeof approval === "object" && "these" in approval);
 
 /** @param {number} step */
 function moveSelection(step) {
@@ -159,14 +163,8 @@ export async function pressOnCards(event) {
   if (event.repeat || !["a", "d", "l", "o"].includes(key) || !state.cards?.length) return;
 
   const card = state.cards.find((own) => own.id === state.selected);
-  const element = elementOf(state.selected);
-  if (!card || !element) return warn("No card is selected. Press J to select one.");
+  if (!card) return warn("No card is selected. Press J to select one.");
   if (key === "o") return openInFull(card);
-  if (!isInView(element)) {
-    reveal(card.id);
-    unsettle(element);
-    return warn("Ignored, because the selected card was out of view. Here it is.");
-  }
   const choice = { a: card.choices[0], l: lastingChoiceOf(card), d: null }[key];
   if (choice === undefined) return warn("This card has no lasting approval.");
   await answer(card, choice, event);

@@ -6,11 +6,11 @@ import { call } from "./api.js";
 import { signIn } from "./connection.js";
 import { Credentials } from "./credentials.js";
 import { setFilter, verify } from "./log.js";
-import { attempt } from "./notices.js";
+import { attempt, dismiss } from "./notices.js";
 import { ProofForm } from "./proof.js";
 import { Sessions, loadReports } from "./sessions.js";
 import { loadSettings } from "./settings.js";
-import { noteMovement, unsettleAll } from "./steady.js";
+import { guardedElementOf, noteMovement, unsettleAll } from "./steady.js";
 import { drawWith, state, update } from "./store.js";
 import { button, icon, prose } from "./ui.js";
 import { Fragment, h, render } from "./vendor/preact.mjs";
@@ -89,7 +89,10 @@ const banner = (text) => h("p", { class: "banner", role: "alert" }, prose(text))
 
 function SignedIn() {
   const newest = state.cards?.at(-1);
-  const notices = state.notices.map(({ id, text, isProblem }) => h("p", { key: id, class: isProblem ? "problem" : "" }, prose(text)));
+  // A confirmation quotes an agent's request, in which a backtick means something.
+  const notices = state.notices.map(({ id, text, isProblem }) =>
+    h("p", { key: id, class: isProblem ? "problem" : "", onClick: () => dismiss(id) }, isProblem ? prose(text) : text),
+  );
   return h(
     Fragment,
     null,
@@ -116,6 +119,8 @@ function switchTheme() {
 
 /** @param {KeyboardEvent} event */
 function press(event) {
+  // An Enter that is held down would click again and again, until the card had stood still for long enough.
+  if (event.repeat && event.key === "Enter" && guardedElementOf(event)) event.preventDefault();
   const isTyping = event.target instanceof Element && event.target.closest("input, textarea, select");
   if (!state.token || state.dialog || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   const view = VIEWS[Number(event.key) - 1];

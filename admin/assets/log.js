@@ -3,7 +3,7 @@
 import { call, send } from "./api.js";
 import { announce, warn } from "./notices.js";
 import { state, update } from "./store.js";
-import { periodStart } from "./ui.js";
+import { periodName, periodStart } from "./ui.js";
 
 /** @import { Log, LogFilter, Minutes, Row } from "./types.js" */
 
@@ -137,7 +137,7 @@ export async function exportLog(format) {
   link.download = isWhole ? `${name}.${format}` : `${name}-incomplete.${format}`;
   link.click();
   URL.revokeObjectURL(link.href);
-  if (isWhole) announce(`Exported ${link.download}.`);
+  if (isWhole) announce(`Exported ${periodName(state.log.filter.period).toLowerCase()} as ${link.download}.`);
   else warn(`The log is damaged, so ${link.download} lacks some records. Its last row says so.`);
   await verify();
 }

@@ -3,8 +3,8 @@
 import { SignedOut, messageOf } from "./api.js";
 import { state, update } from "./store.js";
 
-const SHOWN_MS = 6000;
-const MAX_SHOWN = 3;
+const SHOWN_MS = 5000;
+const MAX_SHOWN = 2;
 const MAX_CHARACTERS = 240;
 
 let lastId = 0;
@@ -19,7 +19,12 @@ function show(whole, isProblem) {
   const id = lastId;
   const others = state.notices.filter((notice) => notice.text !== text);
   update({ notices: [...others, { id, text, isProblem }].slice(-MAX_SHOWN) });
-  setTimeout(() => update({ notices: state.notices.filter((notice) => notice.id !== id) }), SHOWN_MS);
+  setTimeout(() => dismiss(id), SHOWN_MS);
+}
+
+/** @param {number} id */
+export function dismiss(id) {
+  update({ notices: state.notices.filter((notice) => notice.id !== id) });
 }
 
 /** @param {string} text */

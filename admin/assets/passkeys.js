@@ -3,14 +3,14 @@
 import { Problem } from "./api.js";
 import { ProofDialog, openDialog } from "./proof.js";
 import { changeSettings } from "./settings.js";
-import { whileBusy } from "./store.js";
+import { state, whileBusy } from "./store.js";
 import { aside, button, checkbox, field, prose, subheading, tag } from "./ui.js";
 import { Component, h } from "./vendor/preact.mjs";
-import { hasPrfInput, newPasskey, prfOutputFor } from "./webauthn.js";
+import { choosePrfInput, hasPrfInput, keepPrfInput, newPasskey, prfOutputFor } from "./webauthn.js";
 
 /**
  * @import { Passkey, Proof } from "./types.js"
- * @typedef {{made: Awaited<ReturnType<typeof newPasskey>>}} AddProps
+ * @typedef {{made: Awaited<ReturnType<typeof newPasskey>>, input: string}} AddProps
  * @typedef {{unlocks: boolean}} AddState
  */
 
@@ -23,11 +23,13 @@ class AddDialog extends Component {
    * @param {FormData} fields
    */
   submit = async (proof, fields) => {
-    const { id, registration, prfOutput } = this.props.made;
+    const { made, input } = this.props;
+    const { id, registration, prfOutput } = made;
     const name = String(fields.get("name")).trim();
-    const output = this.state.unlocks ? (prfOutput ?? (await requirePrfOutput(id))) : null;
+    const output = this.state.unlocks ? (prfOutput ?? (await requirePrfOutput(id, input))) : null;
     const edit = { add_passkey: { registration: { ...registration, name }, prf_output: output } };
     await changeSettings(edit, proof, `Added the passkey ${name}.`);
+    if (output) keepPrfInput(input);
   };
 
   render() {
@@ -43,24 +45,38 @@ class AddDialog extends Component {
   }
 }
 
-/** @param {string} id */
-async function requirePrfOutput(id) {
-  const output = await prfOutputFor(id);
+/**
+ * @param {string} id
+ * @param {string} input
+ */
+async function requirePrfOutput(id, input) {
+  const output = await prfOutputFor(id, input);
   if (!output) throw new Problem("This passkey cannot unlock the vault, since it or this browser lacks WebAuthn's PRF extension.");
   return output;
 }
 
+/** @param {string} [id] The passkey that the input is for, if it exists already. */
+function inputFor(id) {
+  const passkeys = state.settings?.passkeys ?? [];
+  return choosePrfInput(passkeys.some((other) => other.unlocks && other.id !== id));
+}
+
 function add() {
-  return whileBusy("passkey", async () => openDialog(h(AddDialog, { made: await newPasskey() })));
+  return whileBusy("passkey", async () => {
+    const input = inputFor();
+    openDialog(h(AddDialog, { made: await newPasskey(input), input }));
+  });
 }
 
 /** @param {Passkey} passkey */
 function letUnlock({ id, name }) {
   return whileBusy("passkey", async () => {
-    const edit = { let_passkey_unlock: { id, prf_output: await requirePrfOutput(id) } };
+    const input = inputFor(id);
+    const edit = { let_passkey_unlock: { id, prf_output: await requirePrfOutput(id, input) } };
     /** @param {Proof} proof */
     const submit = async (proof) => {
       await changeSettings(edit, proof, `The passkey ${name} now unlocks the vault from this browser.`);
+      keepPrfInput(input);
     };
     const note = h("p", null, "It will unlock the vault from this browser, and from no other.");
     openDialog(h(ProofDialog, { title: `Let ${name} unlock the vault`, verb: "Allow", submit, passkey: "refused" }, note));

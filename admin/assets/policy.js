@@ -20,10 +20,9 @@ function setDraft(draft) {
 
 /**
  * @param {Proposal} proposal
- * @param {string[]} warnings
  * @param {() => void} [applied]
  */
-export function confirmProposal({ text, based_on, difference }, warnings, applied) {
+export function confirmProposal({ text, based_on, difference, warnings }, applied) {
   const added = difference.filter((line) => line.startsWith("+")).length;
   const removed = difference.filter((line) => line.startsWith("-")).length;
   /** @param {Proof} proof */
@@ -38,15 +37,14 @@ export function confirmProposal({ text, based_on, difference }, warnings, applie
 
 /** @param {Draft} draft */
 async function review(draft) {
-  /** @type {Mistake | Proposal & {conflicts: string[]}} */
+  /** @type {Mistake | Proposal} */
   const answer = await call("difference", draft);
   if ("mistake" in answer) return showMistake(answer, draft);
   if (!answer.difference.length) {
     setDraft(null);
     return announce("The draft says what the policy says already.");
   }
-  const warnings = answer.conflicts.map((key) => `\`${key}\` has changed since you began. Your draft replaces that change.`);
-  confirmProposal(answer, warnings, () => setDraft(null));
+  confirmProposal(answer, () => setDraft(null));
 }
 
 /**
@@ -100,7 +98,7 @@ export function policyPanel(settings) {
       button("Review changes", () => draft && review(draft), { disabled: !draft }),
     ),
     draft && draft.base !== settings.text && aside("The policy has changed since you began. Applying the draft keeps both changes."),
-    alert(mistake?.mistake ?? ""),
+    alert(mistake?.line ? `Line ${mistake.line}: ${mistake.mistake}` : (mistake?.mistake ?? "")),
     h(
       "div",
       { class: "editor" },

@@ -17,7 +17,7 @@ export function Sessions() {
   return h(
     "section",
     null,
-    heading("Sessions", button("Revoke all", revokeAll, { class: "danger", disabled: !sessions.length })),
+    heading("Sessions", button("Revoke all", revokeAll, { class: "danger" })),
     sessions.length ? table(["Who", "Trust", "Has used"], sessions.map(sessionRow)) : none,
     grants.length > 0 && [subheading("Lasting approvals"), table(["Covers", "Used", "Ends"], grants.map(grantRow))],
     unansweredReviews(),
@@ -26,6 +26,7 @@ export function Sessions() {
   );
 }
 
+/** It is of use with no session listed too, since those of another machine return when their link does. */
 function revokeAll() {
   return whileBusy("all sessions", async () => {
     /** @type {number} */
@@ -123,7 +124,7 @@ function unansweredReviews() {
 
 /** @param {Report} report */
 function reportPanel({ session, title, from, to, lines }) {
-  const facts = lines.map(([label, text]) => [label && h("dt", null, label), h("dd", null, prose(text))]);
+  const facts = lines.map(([label, text]) => [label && h("dt", null, label), h("dd", null, text)]);
   const toActivity = session && button("Activity", () => showSessionsActivity(session), { "aria-label": `Activity of ${title}` });
   return h(
     "div",

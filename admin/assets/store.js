@@ -15,6 +15,7 @@ export function signedOutState() {
     notices: [],
     cards: null,
     selected: "",
+    selectsNewCard: true,
     opened: [],
     expanded: "",
     busy: [],

@@ -6,10 +6,9 @@ export type Children = ComponentChildren;
 export type Proof = { passphrase: string } | { passkey: unknown } | { unlocking_passkey: unknown };
 
 export interface Choice {
-  approval: unknown;
+  approval: "once" | "always" | { these: unknown } | { all: unknown };
   label: string;
   covers: string;
-  changes_policy: boolean;
 }
 
 export interface Card {
@@ -162,6 +161,7 @@ export interface Proposal {
   text: string;
   based_on: string;
   difference: string[];
+  warnings: string[];
 }
 
 export interface Mistake {
@@ -189,6 +189,8 @@ export interface State {
   cards: Card[] | null;
   /** The id of the card that the keys act on, or else empty. */
   selected: string;
+  /** Whether a card that comes to an empty list is selected. It is not if the last one left unanswered. */
+  selectsNewCard: boolean;
   /** The ids of the long cards that are shown in full. */
   opened: string[];
   /** The id of the card whose further choices are shown. */

@@ -57,7 +57,7 @@ export const empty = (title, ...advice) =>
 export const aside = (...content) => h("div", { class: "muted small" }, ...content);
 
 /**
- * One of Garita's messages, with what stands in backticks set as code.
+ * One of Garita's own messages, with what stands in backticks set as code. It drops them, so it is not for a request.
  * @param {string} text
  */
 export const prose = (text) => text.split(/`([^`]*)`/).map((part, index) => (index % 2 ? h("code", null, part) : part));

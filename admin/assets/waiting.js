@@ -1,6 +1,6 @@
 // The view of the cards.
 
-import { answer, isCutShort, lastingChoiceOf, openInFull, select } from "./answers.js";
+import { answer, isCutShort, lastingChoiceOf, openInFull, revealClicked, select } from "./answers.js";
 import { state, update } from "./store.js";
 import { aside, button, counted, empty, heading, prose, tag, textRuns } from "./ui.js";
 import { Component, h } from "./vendor/preact.mjs";
@@ -18,7 +18,7 @@ const DETAILS_BEFORE_SCROLLING = 200;
 
 export function Waiting() {
   const cards = state.cards ?? [];
-  const keys = cards.length > 1 && aside("J and K move between cards");
+  const keys = cards.length > 0 && aside("J and K select a card");
   const list = cards.map((card) =>
     h(CardView, {
       key: card.id,
@@ -77,6 +77,7 @@ class CardView extends Memoized {
       "data-steady": card.version,
       // A click on the text gives the card the focus too, so the keys always act where the person is.
       onFocusIn: () => select(card.id),
+      onClick: (/** @type {MouseEvent} */ event) => revealClicked(card, event),
     };
     const tags = [
       isCut && tag("refused", "Cut short"),
@@ -171,7 +172,7 @@ function answerRow({ card, isCut, isExpanded }) {
 }
 
 /** @param {Card} card */
-const furtherChoicesOf = (card) => card.choices.slice(lastingChoiceOf(card) ? 2 : 1);
+const furtherChoicesOf = (card) => card.choices.slice(1).filter((choice) => choice !== lastingChoiceOf(card));
 
 /** @param {Card} card */
 function furtherChoices(card) {
@@ -180,7 +181,7 @@ function furtherChoices(card) {
     h(
       "div",
       { class: "row" },
-      h("span", { class: "small grow" }, prose(choice.covers)),
+      h("span", { class: "small grow" }, choice.covers),
       button(choice.label, (event) => answer(card, choice, event)),
     );
   return h("div", { class: "choices" }, furtherChoicesOf(card).map(row));

@@ -20,10 +20,19 @@ function prfExtension(input) {
 
 export const hasPrfInput = () => localStorage.getItem(PRF_INPUT) !== null;
 
-function prfInput() {
-  const input = localStorage.getItem(PRF_INPUT) ?? toBase64(crypto.getRandomValues(new Uint8Array(32)));
+/**
+ * The input for a passkey that is to unlock. It is a new one unless another passkey depends on the present one, so that
+ * an output that has leaked is worthless after `garita passwd`.
+ * @param {boolean} isInUse
+ */
+export function choosePrfInput(isInUse) {
+  const present = isInUse ? localStorage.getItem(PRF_INPUT) : null;
+  return present ?? toBase64(crypto.getRandomValues(new Uint8Array(32)));
+}
+
+/** @param {string} input One whose output the daemon has accepted. */
+export function keepPrfInput(input) {
   localStorage.setItem(PRF_INPUT, input);
-  return input;
 }
 
 /** @param {PublicKeyCredential} passkey */
@@ -33,7 +42,7 @@ function prfOutputOf(passkey) {
 }
 
 /**
- * The passkey's answer without its PRF output, which goes to the daemon only where that needs it.
+ * The passkey's answer without its PRF output, which the daemon takes apart from it, and wipes.
  * @param {PublicKeyCredential} passkey
  */
 const publicPartOf = (passkey) => ({ ...passkey.toJSON(), clientExtensionResults: {} });
@@ -65,7 +74,8 @@ function sign(options) {
  * @returns {Promise<Proof>}
  */
 export async function passkeyProof(mayUnlock) {
-  const passkey = await sign(mayUnlock && hasPrfInput() ? { extensions: prfExtension(prfInput()) } : {});
+  const input = mayUnlock ? localStorage.getItem(PRF_INPUT) : null;
+  const passkey = await sign(input ? { extensions: prfExtension(input) } : {});
   const assertion = publicPartOf(passkey);
   const output = prfOutputOf(passkey);
   return output ? { unlocking_passkey: { assertion, prf_output: output } } : { passkey: assertion };
@@ -74,18 +84,22 @@ export async function passkeyProof(mayUnlock) {
 /**
  * Null if the passkey or the browser has no PRF.
  * @param {string} id In base64url.
+ * @param {string} input
  */
-export async function prfOutputFor(id) {
+export async function prfOutputFor(id, input) {
   const named = { challenge: "", allowCredentials: [{ type: "public-key", id }] };
   const { allowCredentials } = PublicKeyCredential.parseRequestOptionsFromJSON(named);
-  return prfOutputOf(await sign({ allowCredentials, extensions: prfExtension(prfInput()) }));
+  return prfOutputOf(await sign({ allowCredentials, extensions: prfExtension(input) }));
 }
 
-/** Has the browser make a passkey, and gives what the daemon needs to check and store it. */
-export async function newPasskey() {
+/**
+ * Has the browser make a passkey, and gives what the daemon needs to check and store it.
+ * @param {string} input For its PRF.
+ */
+export async function newPasskey(input) {
   const passkey = await askBrowser(async () => {
     const publicKey = PublicKeyCredential.parseCreationOptionsFromJSON(await call("passkey_creation"));
-    return navigator.credentials.create({ publicKey: { ...publicKey, extensions: prfExtension(prfInput()) } });
+    return navigator.credentials.create({ publicKey: { ...publicKey, extensions: prfExtension(input) } });
   });
   const credential = publicPartOf(passkey);
   const { publicKey } = /** @type {{publicKey?: string}} */ (credential.response);

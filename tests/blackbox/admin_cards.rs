@@ -60,14 +60,10 @@ fn a_click_answers_only_the_card_that_the_person_chose() {
     assert_sent(&rig, &mut browser, &[8], 6);
 
     browser.run(
-        "await card('card-2').locator('.what').click(); await card('card-2').evaluate((card) => card.scrollIntoView())",
+        "await page.evaluate(() => scrollTo(0, 0)); await card('card-2').locator('.what').click(); await press('a')",
     );
-    browser.run("await press('a')");
     assert_sent(&rig, &mut browser, &[8, 2], 5);
-    browser.run(
-        "await tabTo('Approve once', card('card-4')); await card('card-4').evaluate((card) => card.scrollIntoView())",
-    );
-    browser.run("await press('a')");
+    browser.run("await tabTo('Approve once', card('card-4')); await press('a')");
     assert_sent(&rig, &mut browser, &[8, 2, 4], 4);
 
     // A dropped poll and a dropped answer leave the page and the card usable.
@@ -120,6 +116,12 @@ fn a_key_answers_only_a_selected_card_that_is_in_view_and_has_stood_still() {
     assert_sent(&rig, &mut browser, &[3, 4], 18);
 
     browser.run("await page.evaluate(() => scrollTo(0, 1e6)); await press('a'); await sees('was out of view')");
+    assert_sent(&rig, &mut browser, &[3, 4], 18);
+    browser.run(
+        "await page.getByText('was out of view').waitFor({state: 'detached'});
+         await tabTo('Approve once', card('card-5')); await page.evaluate(() => scrollTo(0, 1e6));
+         await press('Space'); await sees('was out of view')",
+    );
     assert_sent(&rig, &mut browser, &[3, 4], 18);
     browser.run("await press('d'); await sees('Denied: POST https://api.example/card-5')");
 
@@ -175,7 +177,17 @@ fn a_lasting_approval_is_given_listed_and_revoked_and_a_double_click_revokes_one
     );
     assert_eq!(agent.ask(&comment(5)), "revoked");
     assert_eq!(other.ask(&comment(6)), "200");
-    browser.run("await click('Revoke all'); await sees('Revoked 1 session.'); await sees('No agent is running')");
+
+    // A card that takes the place of one that has left unanswered is not selected.
+    other.send("call https://api.example/first -d x; call https://api.example/second -d x\n");
+    browser.run("await press('1'); await sees('api.example/first')");
+    rig.deny();
+    browser
+        .run("await sees('api.example/second'); await settle(); await press('a'); await sees('No card is selected')");
+    rig.deny();
+    assert_eq!([other.line(), other.line()], ["denied", "denied"]);
+
+    browser.run("await press('2'); await click('Revoke all'); await sees('Revoked 1 session.'); await sees('No agent is running')");
     assert_eq!(other.ask(&comment(7)), "revoked");
     assert_eq!(browser.run("return problems"), json!([]));
 }

@@ -46,7 +46,10 @@ fn the_log_is_filtered_and_a_refusal_leads_to_the_smallest_change() {
     }
     browser.run("await page.getByLabel('Only writes').check()");
     wait_for_rows(&mut browser, "a");
-    browser.run("await page.getByLabel('Only writes').uncheck(); await fill('Search', 'admin/')");
+    browser.run("await page.getByLabel('Only writes').uncheck(); await fill('Search', 'wrong host')");
+    wait_for_rows(&mut browser, "c");
+    browser.run("await click('Allow…'); await sees('would get the real secret'); await press('Escape')");
+    browser.run("await fill('Search', 'admin/')");
     wait_for_rows(&mut browser, "b");
 
     browser.run("await click('Allow…'); await sees('deny_except')");
@@ -109,8 +112,12 @@ fn a_damaged_or_cut_log_is_never_called_whole_and_its_export_says_so() {
     let url = rig.sh("garita admin").ok().to_owned();
     browser.run(&format!("await page.goto('{url}/#activity')"));
     browser.prove("Sign in");
-    let shown = browser.run("await sees('Chain broken'); await sees('cut or rewritten'); return text()");
-    assert!(!text(&shown).contains("is whole"));
+    // For a second after the unlock the end is reported as missing, and from then on the daemon's note of the loss is.
+    wait_until("the page tells of the loss", || {
+        let shown = browser.run("await go('Waiting'); await go('Activity'); await sees('Chain broken'); return text()");
+        assert!(!text(&shown).contains("is whole"));
+        text(&shown).contains("were cut or rewritten")
+    });
 }
 
 #[test]

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use crate::rig::page::{Api, Browser};
 use crate::rig::*;
 
+const STORED_INPUT: &str = "localStorage.getItem('prf-input')";
+
 fn policy(rig: &Rig) -> String {
     rig.sh("garita policy show").ok().to_owned()
 }
@@ -82,7 +84,10 @@ fn a_draft_outlasts_a_lock_and_a_reload_and_keeps_what_was_added_meanwhile() {
     let mut browser = Browser::signed_in(&rig);
     browser.run("await go('Credentials'); globalThis.old = await page.getByLabel('Policy').inputValue()");
     browser.run("await fill('Policy', old.replace('env: TOKEN', 'service: githib')); await click('Review changes')");
-    assert_eq!(browser.run("await sees('at line 3'); return page.locator('.editor mark').innerText()"), "3\n");
+    assert_eq!(
+        browser.run("await sees('Line 3: credentials.deploy'); return page.locator('.editor mark').innerText()"),
+        "3\n"
+    );
     browser.screenshot("mistake");
     browser.run("await fill('Policy', 'lock_after: 1h'); await click('Review changes'); await sees('drops deploy'); await click('Cancel')");
     let restored = browser.run(
@@ -125,7 +130,6 @@ fn browser_with_passkey(rig: &Rig) -> Browser {
 
 #[test]
 fn a_page_on_another_port_neither_signs_in_with_the_passkey_nor_learns_its_key() {
-    const STORED_INPUT: &str = "localStorage.getItem('prf-input')";
     let rig = Rig::new(DEPLOY);
     let mut browser = browser_with_passkey(&rig);
     let api = Api::of(&rig);
@@ -167,14 +171,16 @@ fn a_passkey_unlocks_until_the_passphrase_changes_or_it_is_removed() {
     let unlock = "await click('Lock'); await sees('the vault was locked'); await click('Use a passkey')";
     browser.run(&format!("{unlock}; await sees('Laptop unlocks')"));
     assert_eq!(rig.status()["state"], "unlocked");
-    rig.sh("garita $KEY backup $ROOT/backup").ok();
 
     rig.sh("garita $KEY passwd --new-passphrase-file $ROOT/passphrase").ok();
     browser.run("await sees('the passphrase was changed'); await click('Use a passkey'); await sees('signs in only')");
     browser.run(&format!("{unlock}; await sees('does not unlock it')"));
     browser.prove("Sign in");
+    let old_input = browser.run(&format!("return page.evaluate(() => {STORED_INPUT})"));
     browser.run("await click('Let it unlock… Laptop')");
     browser.prove("Allow");
+    assert_ne!(browser.run(&format!("return page.evaluate(() => {STORED_INPUT})")), old_input);
+    rig.sh("garita $KEY backup $ROOT/backup").ok();
 
     browser.run(&format!("{unlock}; await click('Remove the passkey Laptop'); await click('Use a passkey')"));
     browser.run("await sees('your passkey was removed')");
@@ -188,4 +194,12 @@ fn a_passkey_unlocks_until_the_passphrase_changes_or_it_is_removed() {
     wait_until("the daemon is up", || rig.status()["state"] == "locked");
     browser.run("await click('Use a passkey'); await sees('Laptop unlocks')");
     assert_eq!(rig.agent("call https://api.example/").ok(), "200");
+
+    browser.run(
+        "await useAuthenticator({hasPrf: false}); await click('Add a passkey'); await sees('It cannot unlock');
+         await fill('Name', 'Old key')",
+    );
+    browser.prove("Add");
+    browser.run("await page.reload(); await click('Use a passkey'); await sees('Old key signs in only')");
+    browser.run(&format!("{unlock}; await sees('does not unlock it')"));
 }

@@ -6,12 +6,16 @@ const { chromium } = require("playwright-core");
 /** Longer than the page waits before a card that has moved takes an answer. */
 const SETTLING_MS = 900;
 
-async function addAuthenticator(page) {
+/** Returns a function that puts a new authenticator in the place of the last. */
+async function enableAuthenticators(page) {
   const devtools = await page.context().newCDPSession(page);
-  await devtools.send("WebAuthn.enable");
-  const abilities = { hasResidentKey: true, hasUserVerification: true, isUserVerified: true, hasPrf: true };
-  const options = { protocol: "ctap2", ctap2Version: "ctap2_1", transport: "internal", ...abilities };
-  await devtools.send("WebAuthn.addVirtualAuthenticator", { options });
+  return async ({ hasPrf }) => {
+    await devtools.send("WebAuthn.disable");
+    await devtools.send("WebAuthn.enable");
+    const abilities = { hasResidentKey: true, hasUserVerification: true, isUserVerified: true, hasPrf };
+    const options = { protocol: "ctap2", ctap2Version: "ctap2_1", transport: "internal", ...abilities };
+    await devtools.send("WebAuthn.addVirtualAuthenticator", { options });
+  };
 }
 
 /** What axe finds, and each control that a narrow window cuts off. */
@@ -54,12 +58,14 @@ async function main() {
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.message));
   page.on("request", (request) => new URL(request.url()).hostname === "localhost" || problems.push(request.url()));
-  await addAuthenticator(page);
+  const useAuthenticator = await enableAuthenticators(page);
+  await useAuthenticator({ hasPrf: true });
   await page.goto(url);
 
   const helpers = {
     page,
     problems,
+    useAuthenticator,
     click: (name, within = page) => within.getByRole("button", { name, exact: true }).last().click(),
     fill: (label, text) => page.getByLabel(label, { exact: true }).last().fill(text),
     press: (key) => page.keyboard.press(key),

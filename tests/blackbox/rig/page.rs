@@ -39,6 +39,8 @@ impl Browser {
     pub fn screenshot(&mut self, name: &str) {
         if let Ok(folder) = std::env::var("GARITA_SCREENSHOTS") {
             self.run(&format!("await page.screenshot({{path: '{folder}/{name}.png', fullPage: true}})"));
+            // That has resized the window.
+            self.run("await settle()");
         }
     }
 }

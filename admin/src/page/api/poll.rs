@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::State;
-use garita_gate::{Approval, Card, Choice, Gate, GrantInfo, SessionInfo};
+use garita_gate::{Card, Gate, GrantInfo, SessionInfo};
 use garita_policy::text;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -114,14 +114,6 @@ fn version_of(card: &Card) -> String {
 }
 
 fn card_json(version: &str, card: &Card) -> Value {
-    let choice_json = |choice: &Choice| {
-        json!({
-            "approval": choice.approval,
-            "label": choice.label,
-            "covers": choice.covers,
-            "changes_policy": choice.approval == Approval::Always,
-        })
-    };
     json!({
         "id": card.id,
         "version": version,
@@ -130,7 +122,7 @@ fn card_json(version: &str, card: &Card) -> Value {
         "lines": card.lines(),
         "footer": card.footer(),
         "deny_label": card.deny_label(),
-        "choices": card.choices().iter().map(choice_json).collect::<Vec<_>>(),
+        "choices": card.choices(),
         "is_partly_unseen": card.unseen.is_some(),
         "is_reported": card.machine.is_some(),
         "client_left": card.client_left,

@@ -6,7 +6,7 @@ use axum::Extension;
 use axum::extract::State;
 use garita_gate::{Authority, CredentialInfo, Gate, Snapshot};
 use garita_policy::presets::{SERVICES, Service};
-use garita_policy::{ActionParts, Claim, HttpAction, Name, Policy, PolicyError, edit, text};
+use garita_policy::{ActionParts, Claim, HostClass, HttpAction, Name, Policy, edit, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -56,14 +56,15 @@ pub(super) async fn difference(State(state): State<Arc<PageState>>, Json(draft):
     let snapshot = snapshot(&state.gate)?;
     spawn_blocking(move || {
         if let Err(mistake) = Policy::parse(&draft.text, &Default::default()) {
-            return Ok(Json(json!({"mistake": text::visible(&mistake.to_string()), "line": mistake.line()})));
+            let line = mistake.line();
+            return Ok(Json(json!({"mistake": text::visible(&mistake.without_location().to_string()), "line": line})));
         }
         let merged = edit::merge(&draft.base, &draft.text, &snapshot.policy.text)?;
-        let mut proposal = describe(&snapshot, &merged.text).map_err(|clash| {
+        let policy = Policy::parse(&merged.text, &Default::default()).map_err(|clash| {
             ApiError::failed(format!("The draft clashes with what was applied since: {}", clash.without_location()))
         })?;
-        proposal["conflicts"] = merged.conflicts.into();
-        Ok(Json(proposal))
+        let warning = |key: &String| format!("`{key}` has changed since you began. Your draft replaces that change.");
+        Ok(Json(describe(&snapshot, &policy, merged.conflicts.iter().map(warning).collect())))
     })
     .await?
 }
@@ -83,17 +84,35 @@ pub(super) async fn propose(State(state): State<Arc<PageState>>, Json(refused): 
     let snapshot = snapshot(&state.gate)?;
     spawn_blocking(move || {
         let draft = garita_policy::propose(&snapshot.policy, &action).map_err(ApiError::failed)?;
-        Ok(Json(describe(&snapshot, &draft)?))
+        let policy = Policy::parse(&draft, &Default::default())?;
+        Ok(Json(describe(&snapshot, &policy, warnings(&snapshot.policy, &policy, &action))))
     })
     .await?
 }
 
-fn describe(snapshot: &Snapshot, draft: &str) -> Result<Value, PolicyError> {
-    let policy = Policy::parse(draft, &Default::default())?;
+/// What a proposal allows beyond its one request.
+fn warnings(before: &Policy, after: &Policy, action: &HttpAction) -> Vec<String> {
+    let target = &action.target;
+    let is_bound = |policy: &Policy| {
+        let credential = action.claim.name().and_then(|name| policy.credential(name.as_str()));
+        credential.and_then(|credential| credential.http()).is_some_and(|http| http.is_bound_to(target))
+    };
+    let is_tunnelled = |policy: &Policy| policy.host_class(target) == HostClass::Allowed;
+    let mut warnings = Vec::new();
+    if is_bound(after) && !is_bound(before) {
+        warnings.push(format!("{target} would get the real secret."));
+    }
+    if is_tunnelled(after) && !is_tunnelled(before) {
+        warnings.push(format!("Every request to {target} would pass, unread and with no card."));
+    }
+    warnings
+}
+
+fn describe(snapshot: &Snapshot, policy: &Policy, warnings: Vec<String>) -> Value {
     let difference = edit::difference(&snapshot.policy.text, &policy.text);
     let mut lines: Vec<String> = difference.lines().map(|line| text::visible(line).into_owned()).collect();
-    lines.extend(CredentialInfo::all(snapshot).iter().filter_map(|credential| credential.dropped_by(&policy)));
-    Ok(json!({"text": draft, "based_on": snapshot.policy.version, "difference": lines}))
+    lines.extend(CredentialInfo::all(snapshot).iter().filter_map(|credential| credential.dropped_by(policy)));
+    json!({"text": policy.text, "based_on": snapshot.policy.version, "difference": lines, "warnings": warnings})
 }
 
 /// The options for `navigator.credentials.create`.
