@@ -308,7 +308,7 @@ pub struct Add {
     /// Where the secret goes: bearer (default), basic:USER, header:NAME, query:NAME, path or aws
     #[arg(long, value_name = "PLACE")]
     pub inject: Option<String>,
-    /// The variable that carries the placeholder [default: NAME_TOKEN]
+    /// The variable that carries the placeholder [default: NAME_TOKEN, or DATABASE_URL for a database]
     #[arg(long, value_name = "VAR")]
     pub env: Option<String>,
     /// What needs a card: writes (default), call for every use, or session for nothing further
@@ -323,6 +323,9 @@ pub struct Add {
     /// Store an SSH key that signs git commits and tags, and nothing else
     #[arg(long)]
     pub sign: bool,
+    /// A database that the password logs in to, as postgres://USER@HOST:PORT/DATABASE
+    #[arg(long, value_name = "URL")]
+    pub postgres: Vec<String>,
     #[command(flatten)]
     pub key: KeyOptions,
 }

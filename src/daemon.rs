@@ -14,7 +14,8 @@ use garita_admin::Page;
 use garita_admin::protocol::{Exports, ReviewScope};
 use garita_gate::{BootClock, Entrypoint, Gate, Home, Machine, SessionHandle, Snapshot};
 use garita_policy::{Name, Secret};
-use garita_proxy::Proxy;
+use garita_postgres::Postgres;
+use garita_proxy::{PostgresChannel, Proxy};
 use rustix::process::{Resource, Rlimit};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -124,7 +125,10 @@ impl Daemon {
     fn start(home: Home, gate: Arc<Gate>, ports: Ports, control: UnixListener) -> Result<Arc<Self>> {
         let ssh_gate = gate.clone();
         let serve_ssh = move |client, target, stream| garita_ssh::serve(ssh_gate.clone(), client, target, stream);
-        let proxy = Proxy::new(gate.clone(), home.path().into(), Box::new(serve_ssh));
+        let postgres = Postgres::new(gate.clone());
+        let serve_postgres: Box<PostgresChannel> =
+            Box::new(move |client, dialled, stream| Box::pin(postgres.clone().serve(client, dialled, stream)));
+        let proxy = Proxy::new(gate.clone(), home.path().into(), Box::new(serve_ssh), serve_postgres);
         for listener in ports.proxy.listeners {
             tokio::spawn(proxy.clone().serve(listener, Arc::new(Entrypoint::shared()?)));
         }

@@ -3,14 +3,14 @@
 //! The daemon, which has the policy, works out [`from_policy`]. The launcher turns that into [`variables`].
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use garita_admin::protocol::{Exports, SigningKey};
+use garita_admin::protocol::{DatabaseExport, Exports, SigningKey};
 use garita_gate::Snapshot;
 use garita_policy::presets::Git;
 use garita_policy::variables::{CA_VARIABLES, PROXY_VARIABLES};
-use garita_policy::{Credential, CredentialKind, HttpCredential, Inject, Name};
+use garita_policy::{Credential, CredentialKind, DatabaseAccount, HttpCredential, Inject, Name};
 
 /// Files in the public folder.
 pub const BUNDLE: &str = "ca.pem";
@@ -52,6 +52,13 @@ pub fn from_policy(snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {
                 exports.signing_keys.push(SigningKey { name: credential.name.clone(), public_key });
             }
             CredentialKind::Signing => {}
+            CredentialKind::Postgres(postgres) => {
+                exports.databases.extend(postgres.env.iter().map(|variable| DatabaseExport {
+                    variable: variable.0.clone(),
+                    account: postgres.accounts[0].for_policy(),
+                    placeholder: credential.placeholder.to_string(),
+                }));
+            }
         }
     }
     exports.git = git_settings(&credentials);
@@ -158,6 +165,15 @@ pub fn variables(
     for (name, (file, _)) in &exports.files {
         set(name, &format!("{public}/{file}"));
     }
+    for database in &exports.databases {
+        if let Ok(account) = database.account.parse() {
+            set(&database.variable, &database_url(&account, &database.placeholder, proxy, network));
+        }
+    }
+    // libpq reads none of the other variables, nor the system's store.
+    if network == Network::Own && !exports.databases.is_empty() {
+        set("PGSSLROOTCERT", &format!("{public}/{BUNDLE}"));
+    }
     let is_proxied = |name: &str| exports.proxied_loopback.iter().any(|proxied| proxied == name);
     let direct: Vec<&str> = LOOPBACK.into_iter().filter(|name| !is_proxied(name)).collect();
     set("NO_PROXY", &direct.join(","));
@@ -178,6 +194,17 @@ pub fn variables(
         set("GIT_CONFIG_COUNT", &(index + 1).to_string());
     }
     variables
+}
+
+/// It has the real host where the session's network leads that to Garita, and otherwise the proxy's address.
+fn database_url(account: &DatabaseAccount, placeholder: &str, proxy: SocketAddr, network: Network) -> String {
+    let is_caught = match account.target.host.ip() {
+        None => true,
+        Some(IpAddr::V4(ip)) => !ip.is_loopback() || ip == Ipv4Addr::LOCALHOST,
+        Some(IpAddr::V6(_)) => false,
+    };
+    let authority = if network == Network::Own && is_caught { account.target.to_string() } else { proxy.to_string() };
+    account.url(placeholder, &authority)
 }
 
 /// The JVM reads neither the proxy variables nor the CA variables.

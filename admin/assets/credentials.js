@@ -35,6 +35,8 @@ export function Credentials() {
 function newKeyPanel() {
   if (!state.newKey) return null;
   const { name, kind, line } = state.newKey;
+  // For a database, the daemon's answer is a warning about its role.
+  if (kind === "postgres") return h("p", { class: "panel padded", role: "alert" }, `${name}: ${line}`);
   const step = kind === "ssh" ? "Put it into the account's authorized_keys:" : "Give it to whoever verifies your commits:";
   return h(
     "div",

@@ -86,6 +86,8 @@ pub enum Request {
     /// The credential that has this secret, if any.
     OwnerOf(Private),
     CopyVault,
+    /// Logs in to a credential's databases, and gives a sentence for each role with a dangerous right.
+    CheckRoles(Name),
     Cards,
     /// This and the next give what came of the answer, if the card was a review's.
     Approve {
@@ -182,11 +184,21 @@ pub struct Exports {
     /// By the variable that names it: the name and text of a file in the public folder.
     pub files: BTreeMap<String, (String, String)>,
     pub has_ssh: bool,
+    pub databases: Vec<DatabaseExport>,
     pub signing_keys: Vec<SigningKey>,
     /// Settings for git, in order.
     pub git: Vec<(String, String)>,
     /// The policy names a loopback host, so clients must not bypass the proxy for it.
     pub proxied_loopback: Vec<String>,
+}
+
+/// A variable for a database's URL, whose host depends on the session's network.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct DatabaseExport {
+    pub variable: String,
+    /// As a policy writes it.
+    pub account: String,
+    pub placeholder: String,
 }
 
 #[derive(Serialize, Deserialize)]

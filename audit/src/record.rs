@@ -112,6 +112,10 @@ impl Outcome {
     pub const UNKNOWN: Self = Self::Word(Cow::Borrowed("unknown"));
     pub const SIGNED: Self = Self::Word(Cow::Borrowed("signed"));
     pub const PINNED: Self = Self::Word(Cow::Borrowed("pinned"));
+    /// A statement that the server carried out, that it did not, and that it passed over after an earlier failure.
+    pub const DONE: Self = Self::Word(Cow::Borrowed("done"));
+    pub const FAILED: Self = Self::Word(Cow::Borrowed("failed"));
+    pub const SKIPPED: Self = Self::Word(Cow::Borrowed("skipped"));
     /// The client left before anything was sent.
     pub const ABANDONED: Self = Self::Word(Cow::Borrowed("abandoned"));
     /// A tunnel or a forward, which ends with no status.
@@ -121,7 +125,7 @@ impl Outcome {
         match self {
             Self::Number(code) if is_exit_code => *code == 0,
             Self::Number(status) => *status < 400,
-            Self::Word(_) => [Self::SIGNED, Self::PINNED, Self::CLOSED].contains(self),
+            Self::Word(_) => [Self::SIGNED, Self::PINNED, Self::CLOSED, Self::DONE].contains(self),
         }
     }
 }

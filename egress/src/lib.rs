@@ -16,10 +16,13 @@ mod corporate_proxy;
 
 mod open;
 
+mod postgres;
+
 pub use corporate_proxy::authorization_for_plain_http;
 pub use error::root_cause;
 pub use open::{PlainHttp, open, open_plain_http, open_tls};
 pub use pool::{Lease, Pool, Poolable, Pooled};
+pub use postgres::{Encryption, PostgresStream, cancel_postgres_query, open_postgres};
 pub use read_ahead::ReadAhead;
 pub use stream::Stream;
 pub use tls::{Protocols, TlsStream};

@@ -32,7 +32,7 @@ pub async fn open_plain_http(route: Route<'_>) -> Result<PlainHttp, Refusal> {
     Ok(PlainHttp { stream: while_allowed(route, corporate_proxy::connect(route, proxy)).await?, is_to_proxy: true })
 }
 
-async fn connect(route: Route<'_>) -> Result<Stream, Refusal> {
+pub(crate) async fn connect(route: Route<'_>) -> Result<Stream, Refusal> {
     match corporate_proxy::for_route(route)? {
         Some(proxy) => corporate_proxy::tunnel(route, proxy).await,
         None => Ok(Box::new(tcp::connect_directly(route).await?)),
@@ -40,7 +40,10 @@ async fn connect(route: Route<'_>) -> Result<Stream, Refusal> {
 }
 
 /// Connecting can take long, and a revocation meanwhile must leave the caller with nothing to send on.
-async fn while_allowed<T>(route: Route<'_>, step: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+pub(crate) async fn while_allowed<T>(
+    route: Route<'_>,
+    step: impl Future<Output = Result<T, Refusal>>,
+) -> Result<T, Refusal> {
     let connection = tokio::select! {
         biased;
         refusal = route.cancellation() => return Err(refusal),

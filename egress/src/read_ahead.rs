@@ -27,6 +27,11 @@ impl<S> ReadAhead<S> {
     pub fn resuming(unread: BytesMut, io: S) -> Self {
         Self { unread, is_busy: false, io }
     }
+
+    /// What has been read ahead, and the connection.
+    pub fn into_parts(self) -> (BytesMut, S) {
+        (self.unread, self.io)
+    }
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for ReadAhead<S> {

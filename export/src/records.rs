@@ -149,7 +149,12 @@ fn describe_parts(attributes: &mut Attributes, parts: &ActionParts, sentence: &s
             attributes.optional_text("user.name", parts.account.as_deref());
             attributes.optional_text("process.command_line", parts.command.as_deref());
         }
-        ActionKind::Tunnel | ActionKind::HostKey | ActionKind::Sign | ActionKind::Clipboard => {}
+        ActionKind::Tunnel
+        | ActionKind::DatabaseLogin
+        | ActionKind::Sql
+        | ActionKind::HostKey
+        | ActionKind::Sign
+        | ActionKind::Clipboard => {}
     }
     if let Some(push) = &parts.push {
         attributes.text("vcs.repository.name", &push.repository);

@@ -34,6 +34,7 @@ impl Access {
             Action::Tunnel(_) => return Self::Tunnel,
             Action::Http(action) => action.effect != Effect::Read,
             Action::Ssh(action) => !matches!(action.purpose, SshPurpose::Read | SshPurpose::Preparation),
+            Action::Sql(action) => action.is_write(),
             Action::Desktop(action) => matches!(action, DesktopAction::OpenLink(_)),
             Action::PinHostKey(_) | Action::Sign(_) => true,
         };

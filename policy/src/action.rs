@@ -11,6 +11,7 @@ use crate::keys::{KeyFingerprint, Keys};
 use crate::path::readings;
 use crate::push::GitPush;
 use crate::sensitive;
+use crate::sql::{DatabaseAccount, SqlAction, SqlStatement};
 use crate::values::Name;
 
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub enum Action {
     /// TLS that passes through unread.
     Tunnel(Target),
     Ssh(SshAction),
+    Sql(SqlAction),
     /// Trusting an SSH host key that nobody has pinned.
     PinHostKey(HostKeyAction),
     Sign(SignAction),
@@ -148,6 +150,11 @@ pub struct ActionParts<'a> {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subject: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub database: Option<Cow<'a, str>>,
+    /// Of the values that are bound to a statement, whose text is in `command`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub values_sha256: Option<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub push: Option<Cow<'a, GitPush>>,
 }
 
@@ -158,6 +165,8 @@ pub enum ActionKind {
     Https,
     Tunnel,
     Ssh,
+    DatabaseLogin,
+    Sql,
     HostKey,
     Sign,
     Link,
@@ -171,6 +180,7 @@ impl Action {
             Self::Http(HttpAction { target, .. }) | Self::Tunnel(target) | Self::Ssh(SshAction { target, .. }) => {
                 Some(target)
             }
+            Self::Sql(action) => Some(&action.account.target),
             Self::PinHostKey(_) | Self::Sign(_) | Self::Desktop(_) => None,
         }
     }
@@ -181,6 +191,7 @@ impl Action {
             Self::Http(action) => action.claim.name(),
             Self::Tunnel(_) | Self::Desktop(_) => None,
             Self::Ssh(action) => action.credential.as_ref(),
+            Self::Sql(action) => Some(&action.credential),
             Self::PinHostKey(action) => Some(&action.credential),
             Self::Sign(action) => Some(&action.credential),
         }
@@ -215,6 +226,9 @@ impl Action {
             }
             Self::Tunnel(target) => target.to_string(),
             Self::Ssh(action) => action.target.ssh_authority(),
+            Self::Sql(SqlAction { account, .. }) => {
+                format!("{}/{}", account.target.authority(DatabaseAccount::DEFAULT_PORT), account.database)
+            }
             Self::PinHostKey(action) => action.host.ssh_authority(),
             Self::Sign(action) => format!("git {}", action.object_kind),
         }
@@ -247,6 +261,16 @@ impl Action {
                 push: self.push().map(Cow::Borrowed),
                 ..ActionParts::at(ActionKind::Ssh, &action.target)
             },
+            Self::Sql(SqlAction { account, statement, .. }) => {
+                let kind = if statement.is_some() { ActionKind::Sql } else { ActionKind::DatabaseLogin };
+                ActionParts {
+                    account: Some(account.user.as_str().into()),
+                    database: Some(account.database.as_str().into()),
+                    command: statement.as_ref().map(SqlStatement::shown_text),
+                    values_sha256: statement.as_ref().and_then(|it| it.values_sha256.as_deref()).map(Into::into),
+                    ..ActionParts::at(kind, &account.target)
+                }
+            }
             Self::PinHostKey(action) => ActionParts::at(ActionKind::HostKey, &action.host),
             Self::Sign(action) => {
                 ActionParts { subject: Some(action.subject.as_str().into()), ..ActionParts::new(ActionKind::Sign) }
@@ -343,6 +367,8 @@ impl<'a> ActionParts<'a> {
             account: None,
             command: None,
             subject: None,
+            database: None,
+            values_sha256: None,
             push: None,
         }
     }
@@ -373,6 +399,8 @@ impl<'a> ActionParts<'a> {
             account: owned(self.account),
             command: owned(self.command),
             subject: owned(self.subject),
+            database: owned(self.database),
+            values_sha256: owned(self.values_sha256),
             push: self.push.map(|push| Cow::Owned(push.into_owned())),
         }
     }
@@ -394,6 +422,7 @@ impl fmt::Display for Action {
             Self::Desktop(DesktopAction::ListClipboard) => f.write_str("look for an image on the clipboard"),
             Self::Desktop(DesktopAction::ReadClipboard) => f.write_str("read an image from the clipboard"),
             Self::Sign(action) => write!(f, "sign the {} \"{}\"", action.object_kind, action.subject),
+            Self::Sql(action) => action.fmt(f),
             Self::Tunnel(target) => write!(f, "CONNECT {target}"),
             Self::Ssh(action) => write!(f, "ssh {}@{} {}", action.account, self.destination(), action.command),
             Self::PinHostKey(action) => {

@@ -12,6 +12,7 @@ use crate::host::HostPattern;
 pub use crate::keywords::MintKind;
 use crate::keywords::{AgentLogins, Approve, Click, Other, Sign, Unsigned};
 pub use crate::rules::Rule;
+use crate::sql::DatabaseAccount;
 use crate::text;
 pub use crate::values::{Address, Span, SpanOrZero};
 use crate::values::{EnvName, Inject, Name, ProxyUrl, Rate, Sha256Hex, SignerKey, SshAccount};
@@ -58,33 +59,28 @@ pub struct CredentialEntry {
     /// How the placeholder begins, where that is not the preset's usual way.
     pub prefix: Option<String>,
     pub approve: Option<Approve>,
-    pub only: Option<List<Rule>>,
-    pub ask: List<Rule>,
-    /// Each kind of credential has its own form for these.
+    /// Each kind of credential has its own form for the rules in these four lists.
+    pub only: Option<List<String>>,
+    pub ask: List<String>,
     pub allow: List<String>,
-    pub deny: List<Rule>,
+    pub deny: List<String>,
     pub deny_except: List<Rule>,
     pub rate: Option<Rate>,
     pub mint: Option<Mint>,
     pub from: Option<Vec<String>>,
     pub ssh: List<SshAccount>,
     pub sign: Option<Sign>,
+    pub postgres: List<DatabaseAccount>,
 }
 
 impl CredentialEntry {
-    /// Each list of rules for HTTP requests, with its key.
-    pub(crate) fn rule_lists(&self) -> [(&'static str, &[Rule]); 4] {
-        let only = self.only.as_deref().unwrap_or_default();
-        [("only", only), ("ask", &self.ask), ("deny", &self.deny), ("deny_except", &self.deny_except)]
-    }
-
-    /// Each kind of credential has `allow` rules of its own form.
-    pub(crate) fn parse_allow<R: FromStr<Err = String>>(&self) -> Result<Vec<R>, Problem> {
-        let mut rules = Vec::new();
-        for (index, rule) in self.allow.iter().enumerate() {
-            rules.push(rule.trim().parse().map_err(|problem| Problem::at(&["allow", &index.to_string()], problem))?);
-        }
-        Ok(rules)
+    pub(crate) fn parse_rules<R: FromStr<Err = String>>(&self) -> Result<RuleLists<R>, Problem> {
+        Ok(RuleLists {
+            only: self.only.as_ref().map(|rules| parse_list("only", rules)).transpose()?,
+            ask: parse_list("ask", &self.ask)?,
+            allow: parse_list("allow", &self.allow)?,
+            deny: parse_list("deny", &self.deny)?,
+        })
     }
 
     /// Whether it has a key that makes sense only for an HTTP credential.
@@ -96,8 +92,26 @@ impl CredentialEntry {
             || self.prefix.is_some()
             || self.mint.is_some()
             || self.only.is_some()
-            || self.rule_lists().iter().any(|(_, rules)| !rules.is_empty())
+            || !self.ask.is_empty()
+            || !self.deny.is_empty()
+            || !self.deny_except.is_empty()
     }
+}
+
+/// An entry's rules, read as those of one kind of credential.
+pub(crate) struct RuleLists<R> {
+    pub only: Option<Vec<R>>,
+    pub ask: Vec<R>,
+    pub allow: Vec<R>,
+    pub deny: Vec<R>,
+}
+
+fn parse_list<R: FromStr<Err = String>>(key: &str, texts: &[String]) -> Result<Vec<R>, Problem> {
+    let mut rules = Vec::new();
+    for (index, text) in texts.iter().enumerate() {
+        rules.push(text.trim().parse().map_err(|problem| Problem::at(&[key, &index.to_string()], problem))?);
+    }
+    Ok(rules)
 }
 
 /// How a stored secret is traded for short-lived tokens.

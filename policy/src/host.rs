@@ -139,6 +139,12 @@ impl HostPattern {
     }
 }
 
+impl From<&Target> for HostPattern {
+    fn from(target: &Target) -> Self {
+        Self { name: target.host.as_str().into(), port: Some(target.port) }
+    }
+}
+
 read_from_text!(HostPattern);
 
 impl FromStr for HostPattern {

@@ -24,6 +24,7 @@ mod rules;
 mod values;
 
 mod export;
+mod sql;
 
 pub mod file;
 pub mod presets;
@@ -58,7 +59,9 @@ pub use action::{
 pub use addition::Addition;
 pub use caller::{Caller, CodeFile, Program, Signature};
 pub use command_rule::CommandRule;
-pub use credential::{AwsKeys, Credential, CredentialKind, HttpCredential, LoginPart, LoginSource, SecretProblem};
+pub use credential::{
+    AwsKeys, Credential, CredentialKind, HttpCredential, LoginPart, LoginSource, PostgresCredential, SecretProblem,
+};
 pub use error::PolicyError;
 pub use export::{CollectorUrl, Export};
 pub use host::{Host, HostPattern, Target};
@@ -72,5 +75,6 @@ pub use push::{GitPush, RefChange, RefUpdate};
 pub use refusal::{Code, Refusal};
 pub use reported::{ReportedId, ReportedOpener, ReportedProcess, ReportedSession};
 pub use secret::Secret;
+pub use sql::{DatabaseAccount, ObjectName, SqlAction, SqlClass, SqlConcern, SqlEffect, SqlOperation, SqlStatement};
 pub use values::{EnvName, Inject, Name, ProxyUrl, Rate, SshAccount};
 pub use verdict::{ApprovalKind, GraphQl, Requester, Requirements};

@@ -1,6 +1,6 @@
 //! A whole policy, checked and indexed for lookups.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,11 +11,12 @@ use crate::credential::{Credential, CredentialKind};
 use crate::error::{PolicyError, Problem};
 use crate::export::Export;
 use crate::file::{Approvals, Audit, Callers, Hosts, PolicyFile, Sandbox, Upstream};
-use crate::host::{Host, Target};
+use crate::host::{Host, HostPattern, Target};
 use crate::host_map::HostMap;
 use crate::keywords::{AgentLogins, Other};
 use crate::placeholder::{self, Salt};
 use crate::presets::{BUILT_IN_HOSTS, HostGroup};
+use crate::sql::DatabaseAccount;
 use crate::text;
 use crate::values::{Inject, Name};
 
@@ -52,6 +53,7 @@ enum Listing {
     Denied,
     Http(Arc<Credential>),
     Ssh(Arc<Credential>),
+    Postgres(Arc<Credential>),
     Allowed,
     Read,
     BuiltIn(&'static HostGroup),
@@ -91,6 +93,9 @@ impl Policy {
         let logins: Credentials =
             Credential::of_agents_logins(salt).into_iter().map(|login| (login.name.clone(), Arc::new(login))).collect();
         let all = credentials.values().chain(logins.values());
+        let mut sandbox = file.sandbox;
+        let database_ports = database_ports(&credentials);
+        sandbox.host_ports.retain(|port| !database_ports.contains(port));
         let text = text::clean(text);
         Ok(Self {
             version: hex::encode(&Sha256::digest(&text)[..6]),
@@ -101,7 +106,7 @@ impl Policy {
             has_tunnels: !file.hosts.allow.is_empty(),
             callers: file.callers,
             approvals: file.approvals,
-            sandbox: file.sandbox,
+            sandbox,
             upstream: file.upstream,
             audit: file.audit,
             lock_after: file.lock_after.map_or(DEFAULT_LOCK_AFTER, |span| span.0),
@@ -163,7 +168,16 @@ impl Policy {
 
     /// The credentials of every kind whose secrets this target may know.
     pub fn credentials_at<'a>(&'a self, target: &Target) -> impl Iterator<Item = &'a Arc<Credential>> {
-        self.http_credentials_of(&target.host).chain(self.ssh_credentials_at(target))
+        let of_databases = self.listings(target).filter_map(|listing| match listing {
+            Listing::Postgres(credential) => Some(credential),
+            _ => None,
+        });
+        self.http_credentials_of(&target.host).chain(self.ssh_credentials_at(target)).chain(of_databases)
+    }
+
+    /// The loopback ports at which a credential has a database. A session reaches these only through the gate.
+    pub fn database_ports(&self) -> BTreeSet<u16> {
+        database_ports(&self.credentials)
     }
 
     pub fn host_class(&self, target: &Target) -> HostClass {
@@ -172,13 +186,13 @@ impl Policy {
             Listing::Http(_) => HostClass::Credentialed,
             Listing::Allowed => HostClass::Allowed,
             Listing::Read | Listing::BuiltIn(_) | Listing::Storage(_) => HostClass::Readable,
-            Listing::Ssh(_) => HostClass::Unlisted,
+            Listing::Ssh(_) | Listing::Postgres(_) => HostClass::Unlisted,
         });
         classes.min().unwrap_or(HostClass::Unlisted)
     }
 
     /// Every pattern of the policy and the presets, in no order.
-    pub fn host_patterns(&self) -> impl Iterator<Item = crate::host::HostPattern> {
+    pub fn host_patterns(&self) -> impl Iterator<Item = HostPattern> {
         self.hosts.patterns()
     }
 
@@ -205,9 +219,12 @@ impl Policy {
     /// Whether the person's own text names the target, and not only a built-in list.
     pub(crate) fn names(&self, target: &Target) -> bool {
         let token_urls = self.credentials().filter_map(|credential| credential.mint()?.token_url.as_deref());
-        self.listings(target)
-            .any(|listing| matches!(listing, Listing::Http(_) | Listing::Ssh(_) | Listing::Allowed | Listing::Read))
-            || token_urls.filter_map(Target::of_https_url).any(|endpoint| endpoint == *target)
+        self.listings(target).any(|listing| {
+            matches!(
+                listing,
+                Listing::Http(_) | Listing::Ssh(_) | Listing::Postgres(_) | Listing::Allowed | Listing::Read
+            )
+        }) || token_urls.filter_map(Target::of_https_url).any(|endpoint| endpoint == *target)
     }
 
     /// Whether a list lets every session read from the target, even if a credential is bound there too.
@@ -238,6 +255,7 @@ impl Policy {
             (Some(given), _) => port == given,
             (None, Listing::Denied) => true,
             (None, Listing::Ssh(_)) => port == 22,
+            (None, Listing::Postgres(_)) => port == DatabaseAccount::DEFAULT_PORT,
             (None, Listing::Http(_)) => port == 443,
             (None, Listing::Allowed | Listing::Read | Listing::BuiltIn(_) | Listing::Storage(_)) => {
                 matches!(port, 443 | 80)
@@ -258,6 +276,11 @@ fn index_hosts(credentials: &Credentials, hosts: &Hosts) -> HostMap<Listing> {
             CredentialKind::Ssh(accounts) => {
                 index.insert_all(accounts.iter().map(|account| &account.host), || Listing::Ssh(credential.clone()));
             }
+            CredentialKind::Postgres(postgres) => {
+                let hosts: Vec<_> =
+                    postgres.accounts.iter().map(|account| HostPattern::from(&account.target)).collect();
+                index.insert_all(&hosts, || Listing::Postgres(credential.clone()));
+            }
             CredentialKind::Signing => {}
         }
     }
@@ -271,9 +294,14 @@ fn index_hosts(credentials: &Credentials, hosts: &Hosts) -> HostMap<Listing> {
 }
 
 /// `owners` has the variables of the credentials that stand before this one.
+fn database_ports(credentials: &Credentials) -> BTreeSet<u16> {
+    let accounts = credentials.values().flat_map(|credential| credential.database_accounts());
+    accounts.filter(|account| account.is_on_loopback()).map(|account| account.target.port).collect()
+}
+
 fn check_variables(credential: &Credential, owners: &mut HashMap<String, Name>) -> Result<(), Problem> {
     let name = &credential.name;
-    for variable in credential.http().iter().flat_map(|http| &http.env) {
+    for variable in credential.variables() {
         if let Some(other) = owners.insert(variable.0.clone(), name.clone()).filter(|other| other != name) {
             let problem = format!("`{other}` and `{name}` both use {}; give one of them another `env`", variable.0);
             return Err(Problem::at(&["env"], problem));

@@ -1,6 +1,7 @@
 //! The state that outlives a request: the proxy's, and that of one client connection.
 
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use garita_certs::Leaves;
@@ -17,16 +18,21 @@ pub struct Proxy {
     pub(crate) gate: Arc<Gate>,
     pub(crate) leaves: Leaves,
     pub(crate) ssh: Box<SshChannel>,
+    pub(crate) postgres: Box<PostgresChannel>,
     spool: Spool,
 }
 
 /// Takes over a connection whose CONNECT had the header `Garita-Channel: ssh`.
 pub type SshChannel = dyn Fn(Arc<Client>, Target, Stream) + Send + Sync;
 
+/// Serves a client that speaks Postgres's protocol, given the target that it dialled, if it did not come to a proxy port.
+pub type PostgresChannel =
+    dyn Fn(Arc<Client>, Option<Target>, Stream) -> Pin<Box<dyn Future<Output = ()> + Send>> + Send + Sync;
+
 impl Proxy {
     /// Large bodies that wait for an approval are kept in `spool_dir`, encrypted and with no name.
-    pub fn new(gate: Arc<Gate>, spool_dir: PathBuf, ssh: Box<SshChannel>) -> Arc<Self> {
-        Arc::new(Self { gate, leaves: Leaves::default(), ssh, spool: Spool::new(spool_dir) })
+    pub fn new(gate: Arc<Gate>, spool_dir: PathBuf, ssh: Box<SshChannel>, postgres: Box<PostgresChannel>) -> Arc<Self> {
+        Arc::new(Self { gate, leaves: Leaves::default(), ssh, postgres, spool: Spool::new(spool_dir) })
     }
 }
 

@@ -19,4 +19,4 @@ mod reply;
 mod send;
 
 pub use accept::{UnknownProtocol, own};
-pub use context::{Proxy, SshChannel};
+pub use context::{PostgresChannel, Proxy, SshChannel};

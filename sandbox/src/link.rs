@@ -35,6 +35,8 @@ pub enum NetworkOrder {
     ListedPorts(BTreeSet<u16>),
     /// The host's ports that the person has opened for this session.
     ApprovedPorts(BTreeSet<u16>),
+    /// The loopback ports whose connections go to the daemon, since the host has a database there.
+    GatedPorts(BTreeSet<u16>),
 }
 
 /// The daemon's end. It never blocks.

@@ -21,6 +21,7 @@ pub enum News {
     Unlocked {
         named_hosts: Vec<String>,
         host_ports: BTreeSet<u16>,
+        database_ports: BTreeSet<u16>,
     },
 }
 
@@ -39,7 +40,7 @@ impl News {
         let host_ports = snapshot.policy.sandbox.host_ports.iter().copied().collect();
         let mut named_hosts = named_hosts(&snapshot.policy);
         named_hosts.sort();
-        Self::Unlocked { named_hosts, host_ports }
+        Self::Unlocked { named_hosts, host_ports, database_ports: snapshot.policy.database_ports() }
     }
 }
 

@@ -20,8 +20,9 @@ use crate::run::Layout;
 use crate::signing::UserSettings;
 
 pub fn add(client: &Client, options: Add) -> Result<()> {
-    let Add { name, host: hosts, inject, env, approve, service, ssh, sign, key } = options;
-    let credential = NewCredential { service, hosts, ssh, sign: sign.then(|| "git".into()), inject, env, approve };
+    let Add { name, host: hosts, inject, env, approve, service, ssh, sign, postgres, key } = options;
+    let sign = sign.then(|| "git".into());
+    let credential = NewCredential { service, hosts, ssh, sign, postgres, inject, env, approve };
     let names_its_service = credential.service.is_some();
     let credential = credential.with_preset_named(&name);
     if !names_its_service && credential.service.is_some() && !credential.hosts.is_empty() {
@@ -49,7 +50,20 @@ pub fn add(client: &Client, options: Add) -> Result<()> {
     }
     report(&done, public_key)?;
     if let Some(variable) = added.env.first() {
-        say!("Under `garita run -- COMMAND`, ${variable} holds its placeholder.")?;
+        let value =
+            if added.kind == KindOfCredential::Postgres { "its URL, with a placeholder" } else { "its placeholder" };
+        say!("Under `garita run -- COMMAND`, ${variable} holds {value}.")?;
+    }
+    check_roles(&mut control, &added)
+}
+
+/// Tries a database's login, and names the rights of its role that Garita cannot fully guard.
+pub fn check_roles(control: &mut Control, credential: &CredentialInfo) -> Result<()> {
+    if credential.kind == KindOfCredential::Postgres {
+        let warnings: Vec<String> = control.call(&Request::CheckRoles(credential.name.clone()))?;
+        for warning in warnings {
+            console::tell(text::visible(&warning));
+        }
     }
     Ok(())
 }
@@ -63,14 +77,19 @@ pub fn remove(client: &Client, name: Name) -> Result<()> {
 pub fn set_secret(client: &Client, name: Name, key: &KeyOptions) -> Result<()> {
     let mut control = client.authenticate()?;
     let kind = if name == ProxyUrl::password_name() { KindOfCredential::Http } else { find(&mut control, &name)?.kind };
-    let secret = read_secret(&name, kind != KindOfCredential::Http, key)?;
+    let secret = read_secret(&name, matches!(kind, KindOfCredential::Ssh | KindOfCredential::Signing), key)?;
     let public_key =
         store_secret(&mut control, secret, key, |secret| CredentialEdit::SetSecret { name: name.clone(), secret })?;
     let done = format!("Set the secret of {name}.");
     if kind == KindOfCredential::Signing {
         return report_signing_key(client, &mut control, &done, public_key);
     }
-    report(&done, public_key)
+    report(&done, public_key)?;
+    if kind == KindOfCredential::Postgres {
+        let credential = find(&mut control, &name)?;
+        check_roles(&mut control, &credential)?;
+    }
+    Ok(())
 }
 
 fn read_secret(name: &Name, is_private_key: bool, options: &KeyOptions) -> Result<NewSecret> {

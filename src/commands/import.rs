@@ -10,7 +10,7 @@ use garita_admin::client::Control;
 use garita_admin::protocol::{CredentialInfo, PolicyChange, PolicyText, Private, Request};
 use garita_policy::edit::{self, NewCredential};
 use garita_policy::presets::SERVICES;
-use garita_policy::{Name, Policy, text};
+use garita_policy::{DatabaseAccount, Name, Policy, text};
 use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
 
@@ -38,7 +38,7 @@ pub fn import(client: &Client, file: &Path, yes: bool) -> Result<()> {
     let content = Zeroizing::new(console::read_text(file, FILE_BYTES)?);
     ensure!(yes || console::terminal().is_some(), "with no terminal, give --yes to take what is recognised");
     let shown = file.display();
-    let tokens = findings::tokens(&content);
+    let tokens = findings::tokens_to_import(&content);
     ensure!(tokens.len() <= MOST_TOKENS, "{shown} holds more than the limit of {MOST_TOKENS} tokens; split it");
     let imports = choose(tokens, yes)?;
     if imports.is_empty() {
@@ -65,6 +65,7 @@ pub fn import(client: &Client, file: &Path, yes: bool) -> Result<()> {
             }
             _ => say!("{label} is now the credential {name}.")?,
         }
+        super::credentials::check_roles(&mut control, &credential)?;
     }
     rewrite(real_path, &content, replacements)?;
     Ok(say!(
@@ -83,6 +84,7 @@ pub(super) fn replacements(control: &mut Control, imports: &[Import], names: &[N
                 Replacement::Placeholder => credential.placeholder.as_str(),
                 Replacement::AwsStandIn => exports::AWS_STAND_IN,
                 Replacement::Nothing => "",
+                Replacement::Prefer => "prefer",
             };
             edits.push(Edit { label: token.label.clone(), span: place.span.clone(), text: text.into() });
         }
@@ -105,6 +107,7 @@ pub(super) fn choose_one(token: Token, yes: bool) -> Result<Option<Import>> {
     let known = NewCredential {
         service: token.service.map(Into::into),
         hosts: token.target().map(|target| target.authority(443)).into_iter().collect(),
+        postgres: token.databases.iter().map(DatabaseAccount::for_policy).collect(),
         ..NewCredential::default()
     };
     let Some(obstacle) = token.obstacle else { return Ok(Some(Import { token, credential: known })) };
@@ -118,7 +121,7 @@ pub(super) fn choose_one(token: Token, yes: bool) -> Result<Option<Import>> {
 
 fn explain(obstacle: Obstacle) -> &'static str {
     match obstacle {
-        Obstacle::NotPlain => "it is no plain token for HTTPS",
+        Obstacle::NotPlain => "it is no plain token for HTTPS, and no password for Postgres that could be masked",
         Obstacle::Renewed => "it belongs to a login that its program renews",
         Obstacle::UnknownHost => "its host is not known",
         Obstacle::UnknownPlace => "its place in a request is not known",
@@ -149,6 +152,10 @@ fn ask_about(label: &str, known: &NewCredential) -> Result<Option<NewCredential>
 
 pub(super) fn hosts_of(credential: &NewCredential) -> Vec<String> {
     match &credential.service {
+        None if !credential.postgres.is_empty() => {
+            let accounts = credential.postgres.iter().filter_map(|account| account.parse::<DatabaseAccount>().ok());
+            accounts.map(|account| account.to_string()).collect()
+        }
         Some(service) if credential.hosts.is_empty() => {
             SERVICES[service].hosts.iter().map(ToString::to_string).collect()
         }
@@ -195,6 +202,8 @@ impl Import {
         let words = label.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let host =
             self.token.target().map(|target| target.host.to_string()).filter(|host| host.parse::<Name>().is_ok());
+        let database = self.token.databases.first().map(|account| account.database.clone());
+        let host = host.or(database.filter(|database| database.parse::<Name>().is_ok()));
         // The preset's own name stays free for the public service.
         let stem = host.or(self.credential.service.clone()).unwrap_or(words.take(4).collect::<Vec<_>>().join("-"));
         free_name(policy, &stem).with_context(|| format!("{label} gives no name"))
@@ -212,9 +221,8 @@ impl Import {
         {
             return Ok(text);
         }
-        let stem = name.as_str().to_ascii_uppercase().replace(['-', '.'], "_");
-        let lead = if stem.starts_with(|first: char| first.is_ascii_digit()) { "_" } else { "" };
-        Ok(with(Some(format!("{lead}{stem}_TOKEN")))?)
+        // A database gets its usual variable, if that is free.
+        Ok(with(self.token.databases.is_empty().then(|| edit::variable_for(name, "TOKEN")))?)
     }
 }
 

@@ -8,6 +8,8 @@ pub enum NamedHost {
     /// One of the hosts of the token's own preset.
     Usual,
     Tls(Target),
+    /// A Postgres server.
+    Database,
     /// A URL of any other scheme than `https`.
     WithoutTls,
     /// The file names several, or one that may or may not be meant for this token.

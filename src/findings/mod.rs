@@ -1,6 +1,7 @@
 //! Finds credentials in the files that people keep them in: `.env`, shell profiles, INI, YAML, JSON and the like.
 
 mod addresses;
+mod databases;
 mod filter;
 mod hosts;
 mod scopes;
@@ -12,4 +13,4 @@ mod tokens;
 pub use filter::without_credentials;
 pub use hosts::MOST_TOKENS;
 pub use settings::{service_of, settings};
-pub use tokens::{Obstacle, Replacement, Token, tokens};
+pub use tokens::{Obstacle, Replacement, Token, tokens, tokens_to_import};

@@ -5,11 +5,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
 use garita_policy::presets::SERVICES;
-use garita_policy::{EnvName, Secret, Target, sensitive};
+use garita_policy::{DatabaseAccount, EnvName, Secret, Target, sensitive};
 use percent_encoding::percent_decode_str;
 use zeroize::Zeroizing;
 
 use super::addresses::NamedHost;
+use super::databases;
 use super::hosts::HostFinder;
 use super::settings::{Setting, service_of, settings};
 
@@ -21,6 +22,8 @@ pub struct Token {
     pub host: NamedHost,
     /// The environment variable under which the file has it.
     pub variable: Option<String>,
+    /// The accounts that it logs in to, if it is a database's password.
+    pub databases: Vec<DatabaseAccount>,
     pub places: Vec<Place>,
     pub obstacle: Option<Obstacle>,
 }
@@ -37,6 +40,8 @@ pub enum Replacement {
     /// AWS's clients will not sign without some secret key.
     AwsStandIn,
     Nothing,
+    /// For `channel_binding=require` in a database's URL.
+    Prefer,
 }
 
 /// Why a token cannot be imported as it stands.
@@ -57,8 +62,17 @@ const SENT_AS_AUTHORIZATION: [&str; 3] = ["authtoken", "authorization", "oauth_t
 const ENCODED: [&str; 4] = ["auth", "_auth", "_password", "npmAuthIdent"];
 
 pub fn tokens(content: &str) -> Vec<Token> {
+    tokens_among(content, |setting| setting.is_credential())
+}
+
+/// The passwords of databases on this machine too, which are not worth a warning.
+pub fn tokens_to_import(content: &str) -> Vec<Token> {
+    tokens_among(content, |setting| setting.is_credential() || databases::account_of(setting).is_some())
+}
+
+fn tokens_among(content: &str, is_wanted: impl Fn(&Setting) -> bool) -> Vec<Token> {
     let settings = settings(content);
-    let credentials: Vec<&Setting> = settings.iter().filter(|setting| setting.is_credential()).collect();
+    let credentials: Vec<&Setting> = settings.iter().filter(|setting| is_wanted(setting)).collect();
     if credentials.is_empty() {
         return Vec::new();
     }
@@ -71,6 +85,7 @@ pub fn tokens(content: &str) -> Vec<Token> {
         let token = match aws_keys.remove(&setting.span.start) {
             Some(AwsPart::Other) => continue,
             Some(AwsPart::KeyId(parts)) => aws_token(&parts, finder.host_of(setting, number, Some("aws"))),
+            None if let Some(account) = databases::account_of(setting) => database_token(setting, account),
             None => {
                 let service = service_of_setting(setting);
                 single_token(setting, service, finder.host_of(setting, number, service), is_login)
@@ -110,22 +125,36 @@ fn single_token(setting: &Setting, service: Option<&'static str>, host: NamedHos
     };
     // The word before a token may be part of another.
     let has_name = !setting.name.is_empty() && !sensitive::looks_random(setting.name) && !setting.name.contains('@');
-    let is_variable = setting.name.parse::<EnvName>().is_ok() && setting.name == setting.name.to_ascii_uppercase();
     Token {
         label: if has_name { setting.name } else { "A token" }.into(),
         secret: Zeroizing::new(secret),
         service,
         host,
-        variable: (has_name && is_variable && !is_in_url).then(|| setting.name.into()),
+        variable: (has_name && is_variable(setting.name) && !is_in_url).then(|| setting.name.into()),
+        databases: Vec::new(),
         places: vec![Place { span: setting.token_span(), replacement: Replacement::Placeholder }],
         obstacle,
     }
 }
 
+fn database_token(setting: &Setting, account: DatabaseAccount) -> Token {
+    let mut token = single_token(setting, None, NamedHost::Database, false);
+    token.databases.push(account);
+    token.variable = Some(setting.name.to_owned()).filter(|_| is_variable(setting.name));
+    if let Some(span) = databases::required_binding(setting) {
+        token.places.push(Place { span, replacement: Replacement::Prefer });
+    }
+    token
+}
+
+fn is_variable(name: &str) -> bool {
+    name.parse::<EnvName>().is_ok() && name == name.to_ascii_uppercase()
+}
+
 fn obstacle_of_host(host: &NamedHost, service: Option<&str>) -> Option<Obstacle> {
     let has_usual_hosts = service.is_some_and(|service| !SERVICES[service].hosts.is_empty());
     match host {
-        NamedHost::Tls(_) | NamedHost::Usual => None,
+        NamedHost::Tls(_) | NamedHost::Usual | NamedHost::Database => None,
         NamedHost::None if has_usual_hosts => None,
         NamedHost::None | NamedHost::Unclear => Some(Obstacle::UnknownHost),
         NamedHost::WithoutTls => Some(Obstacle::NotPlain),
@@ -181,6 +210,7 @@ fn aws_token(parts: &[&Setting], host: NamedHost) -> Token {
         obstacle: obstacle_of_host(&host, Some("aws")),
         host,
         variable: Some("AWS_ACCESS_KEY_ID".into()),
+        databases: Vec::new(),
         places: parts.iter().zip(replacements).map(place).collect(),
     }
 }
@@ -201,7 +231,7 @@ fn merge_repeats(mut tokens: Vec<Token>) -> Vec<Token> {
             other.secret == token.secret && (other.host == token.host || !token.has_named_host())
         };
         match earlier.iter().find(fits) {
-            Some(at) if can_join => merged[*at].places.extend(token.places),
+            Some(at) if can_join => merged[*at].absorb(token),
             _ => {
                 earlier.push(merged.len());
                 merged.push(token);
@@ -213,8 +243,17 @@ fn merge_repeats(mut tokens: Vec<Token>) -> Vec<Token> {
 }
 
 impl Token {
+    fn absorb(&mut self, repeat: Self) {
+        self.places.extend(repeat.places);
+        for account in repeat.databases {
+            if !self.databases.contains(&account) {
+                self.databases.push(account);
+            }
+        }
+    }
+
     pub fn has_named_host(&self) -> bool {
-        matches!(self.host, NamedHost::Tls(_) | NamedHost::Usual)
+        matches!(self.host, NamedHost::Tls(_) | NamedHost::Usual | NamedHost::Database)
     }
 
     /// The host that the file names, where that is not one of the preset's own.

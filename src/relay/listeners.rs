@@ -71,8 +71,9 @@ impl Listener {
 
     /// While the vault is locked, the last policy's ports stay as they are.
     pub fn send_orders(&self, link: &NetworkLink) {
-        if let News::Unlocked { named_hosts, host_ports } = &*self.relay.news.borrow() {
+        if let News::Unlocked { named_hosts, host_ports, database_ports } = &*self.relay.news.borrow() {
             let own_port = BTreeSet::from([self.relay.proxy_address.port()]);
+            let _ = link.send(&NetworkOrder::GatedPorts(database_ports - &own_port));
             let _ = link.send(&NetworkOrder::ListedPorts(host_ports - &own_port));
             let _ = link.send(&NetworkOrder::NamedHosts(named_hosts.clone()));
         }

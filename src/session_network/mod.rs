@@ -37,6 +37,7 @@ pub struct SessionNetwork {
     sent_policy: Option<String>,
     sent_listed: Option<BTreeSet<u16>>,
     sent_approved: Option<BTreeSet<u16>>,
+    sent_gated: Option<BTreeSet<u16>>,
 }
 
 impl SessionNetwork {
@@ -57,6 +58,7 @@ impl SessionNetwork {
             sent_policy: None,
             sent_listed: None,
             sent_approved: None,
+            sent_gated: None,
         };
         network.send_orders();
         tokio::spawn(network.run(changes));
@@ -135,6 +137,7 @@ impl SessionNetwork {
         let Ok(snapshot) = self.gate.secrets.snapshot() else { return };
         let policy = &snapshot.policy;
         let listed = &BTreeSet::from_iter(policy.sandbox.host_ports.iter().copied()) - &own_ports;
+        send_if_new(link, &mut self.sent_gated, &policy.database_ports() - &own_ports, NetworkOrder::GatedPorts);
         send_if_new(link, &mut self.sent_listed, listed, NetworkOrder::ListedPorts);
         send_if_new(link, &mut self.sent_policy, policy.version.clone(), |_| {
             NetworkOrder::NamedHosts(named_hosts(policy))

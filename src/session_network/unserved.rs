@@ -72,7 +72,7 @@ impl Cause {
         match self {
             Self::Udp => "UDP cannot leave a session.",
             Self::UnknownProtocol => {
-                "Garita carries only TLS, HTTP and SSH. For another protocol, forward a local port to the host, \
+                "Garita carries only TLS, HTTP, SSH and Postgres. For another protocol, forward a local port to the host, \
                  and list that port in `sandbox.host_ports`."
             }
             Self::PortNotRedirected => {

@@ -167,7 +167,7 @@ fn udp_and_unknown_protocols_fail_and_the_log_says_why() {
         let talk = format!("(exec 3<>/dev/tcp/other.example/{port}; printf '{greeting}' >&3; cat <&3); echo closed");
         assert_eq!(shell.ask(&talk), "closed");
         let row = logged(&rig, &format!("CONNECT other.example:{port}"));
-        assert_has(text(&row["message"]), &["only TLS, HTTP and SSH"]);
+        assert_has(text(&row["message"]), &["only TLS, HTTP, SSH and Postgres"]);
     }
     assert_eq!(shell.ask("echo metric:1 >/dev/tcp/other.example/2003; echo left"), "left");
     assert!(logged(&rig, "CONNECT other.example:2003")["session"].is_string());

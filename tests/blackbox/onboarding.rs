@@ -83,7 +83,7 @@ fn scan_lists_the_keys_in_the_agents_own_files() {
 fn import_changes_only_the_values_and_they_work_from_the_vault() {
     let rig = Rig::new("");
     let before = format!(
-        "\u{feff}# mine\r\nexport GH_TOKEN = \"{GITHUB}\"  # note\r\n\r\nAGAIN={GITHUB}\r\nMY_SECRET={OTHER}\r\nDB=postgres://u:{OTHER}@db.example/x"
+        "\u{feff}# mine\r\nexport GH_TOKEN = \"{GITHUB}\"  # note\r\n\r\nAGAIN={GITHUB}\r\nMY_SECRET={OTHER}\r\nDB=mysql://u:{OTHER}@db.example/x"
     );
     rig.write("home/project/real.env", &before);
     rig.sh("chmod 640 real.env; ln -s real.env .env").ok();

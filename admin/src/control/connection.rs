@@ -140,6 +140,9 @@ impl<'a> Connection<'a> {
                 done(garita_sshkeys::merge_known_hosts(&known, &lines, None).added)
             }
             Request::OwnerOf(secret) => done(gate.secrets.owner_of(&Secret::new(&secret), self.authority()?)?),
+            Request::CheckRoles(name) => {
+                done(self.runtime.block_on(garita_postgres::warnings_about_roles(&gate, &name, self.authority()?)))
+            }
             Request::CopyVault => self.copy_vault(),
             Request::Cards => done(gate.cards()),
             Request::Approve { id, approval } => {

@@ -222,6 +222,12 @@ impl Permit {
         self.result = result;
     }
 
+    /// Logs the result, with a few words that hold no secret.
+    pub fn finish(mut self, result: Outcome, message: String) {
+        self.result = result;
+        self.message = Some(message);
+    }
+
     /// Notes that the action failed or was cut. Gives the refusal with its operation, and with no secret in it.
     pub fn fail(&mut self, refusal: Refusal) -> Refusal {
         let message = self.masks().current().mask_text(&refusal.message).into_owned();
@@ -275,8 +281,8 @@ impl Drop for Permit {
         let result = std::mem::replace(&mut self.result, Outcome::UNKNOWN);
         let message = self.message.take();
         if let Some(attempt) = &self.single_use {
-            let succeeded =
-                matches!(result, Outcome::Number(0 | 100..400)) || [Outcome::SIGNED, Outcome::PINNED].contains(&result);
+            let succeeded = matches!(result, Outcome::Number(0 | 100..400))
+                || [Outcome::SIGNED, Outcome::PINNED, Outcome::DONE].contains(&result);
             let description = format!("The earlier attempt ended with: {result}. {}", message.as_deref().unwrap_or(""));
             let _ = attempt.set(AttemptResult { failed: !succeeded, description: description.trim_end().into() });
         }

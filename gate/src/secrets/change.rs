@@ -169,6 +169,11 @@ fn check_secret(name: &Name, value: Option<&Secret>, policy: &Policy, unlocked: 
     {
         return Err(Error::Invalid(format!("the secret of `{name}` {problem}")));
     }
+    if let Some((secret, credential)) = value.zip(policy.credential(name.as_str())) {
+        for account in credential.database_accounts() {
+            account.check_password(secret.expose()).map_err(Error::Invalid)?;
+        }
+    }
     let is_listed = policy.credential(name.as_str()).is_some();
     let was_listed = unlocked.policy.credential(name.as_str()).is_some();
     let slot = unlocked.slots.get(name);

@@ -26,6 +26,7 @@ pub enum KindOfCredential {
     Http,
     Ssh,
     Signing,
+    Postgres,
 }
 
 impl CredentialInfo {
@@ -48,11 +49,12 @@ impl CredentialInfo {
                 CredentialKind::Http(_) => KindOfCredential::Http,
                 CredentialKind::Ssh(_) => KindOfCredential::Ssh,
                 CredentialKind::Signing => KindOfCredential::Signing,
+                CredentialKind::Postgres(_) => KindOfCredential::Postgres,
             },
             service: http.and_then(|http| http.service.clone()),
             hosts: credential.destinations(),
             inject: http.iter().flat_map(|http| &http.inject).map(ToString::to_string).collect(),
-            env: http.iter().flat_map(|http| &http.env).map(|name| name.0.clone()).collect(),
+            env: credential.variables().iter().map(|name| name.0.clone()).collect(),
             approve: credential.approve.to_string(),
             placeholder: credential.placeholder.to_string(),
             has_secret: snapshot.has_secret(credential),

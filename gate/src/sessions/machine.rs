@@ -76,6 +76,8 @@ pub(crate) struct Handshake {
 pub struct HeldBytes {
     pub in_memory: AtomicU64,
     pub on_disk: AtomicU64,
+    /// What its database connections keep in memory.
+    pub for_databases: AtomicU64,
 }
 
 impl Machine {

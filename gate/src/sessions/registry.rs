@@ -171,6 +171,14 @@ impl Sessions {
         }
     }
 
+    /// Starts a session that belongs to the daemon's own process.
+    pub(crate) fn start_own(self: &Arc<Self>, name: &str) -> Result<SessionHandle, Error> {
+        let failed = |problem: &str| Error::Launch(problem.into());
+        let own = Process::of(std::process::id()).ok_or_else(|| failed("the daemon cannot find its own process"))?;
+        let options = SessionOptions { name: name.into(), ..SessionOptions::default() };
+        self.get_or_add(own, options).map(SessionHandle).map_err(|error| failed(&error.to_string()))
+    }
+
     pub(super) fn get(&self, root: Process) -> Option<Arc<AgentProcess>> {
         self.agents.lock().get(&Principal::Local(root)).cloned()
     }

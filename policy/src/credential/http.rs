@@ -2,7 +2,7 @@
 
 use crate::action::HttpAction;
 use crate::error::Problem;
-use crate::file::{CredentialEntry, List, Mint};
+use crate::file::{CredentialEntry, List, Mint, RuleLists};
 use crate::host::{HostPattern, Target};
 use crate::keywords::MintKind;
 use crate::path::readings;
@@ -36,8 +36,16 @@ pub struct HttpCredential {
 impl HttpCredential {
     pub(super) fn new(entry: CredentialEntry, preset: &'static Service) -> Result<Self, Problem> {
         let hosts = own_or_preset(&entry.hosts, &preset.hosts);
-        let allow: Vec<Rule> = entry.parse_allow()?;
-        check_hosts(&hosts, &entry, &allow)?;
+        let RuleLists { only, ask, allow, deny } = entry.parse_rules::<Rule>()?;
+        let only_list = only.as_deref().unwrap_or_default();
+        let lists = [
+            ("only", only_list),
+            ("ask", &ask),
+            ("allow", &allow),
+            ("deny", &deny),
+            ("deny_except", &entry.deny_except),
+        ];
+        check_hosts(&hosts, &lists)?;
         if let Some(mint) = &entry.mint {
             check_mint(mint)?;
         }
@@ -56,11 +64,11 @@ impl HttpCredential {
             inject,
             env,
             mint: entry.mint,
-            only: entry.only.map(|rules| Rules::new(rules.iter(), Case::Exact)),
-            ask: Rules::new(entry.ask.iter(), Case::Ignored),
+            only: only.map(|rules| Rules::new(rules.iter(), Case::Exact)),
+            ask: Rules::new(&ask, Case::Ignored),
             preset_ask: Rules::new(preset.ask.iter(), Case::Ignored),
             allow: Rules::new(&allow, Case::Exact),
-            deny: Rules::new(entry.deny.iter(), Case::Ignored),
+            deny: Rules::new(deny.iter(), Case::Ignored),
             deny_except: Rules::new(entry.deny_except.iter(), Case::Exact),
             preset_deny: Rules::new(preset.deny.iter(), Case::Ignored),
             harmless: Rules::new(preset.harmless.iter(), Case::Exact),
@@ -109,12 +117,12 @@ fn own_or_preset<T: Clone>(own: &List<T>, preset: &[T]) -> Vec<T> {
     if own.is_empty() { preset.to_vec() } else { own.to_vec() }
 }
 
-fn check_hosts(hosts: &[HostPattern], entry: &CredentialEntry, allow: &[Rule]) -> Result<(), Problem> {
+fn check_hosts(hosts: &[HostPattern], rule_lists: &[(&str, &[Rule])]) -> Result<(), Problem> {
     if hosts.is_empty() {
-        return Err("it needs `hosts`, `service`, `ssh` or `sign`".into());
+        return Err("it needs `hosts`, `service`, `ssh`, `sign` or `postgres`".into());
     }
     // A typing mistake in a rule's host would otherwise leave a deny that never matches.
-    for (key, rules) in entry.rule_lists().into_iter().chain([("allow", allow)]) {
+    for (key, rules) in rule_lists {
         for (index, rule) in rules.iter().enumerate() {
             if let Some(host) = rule.host().and_then(HostPattern::exact)
                 && !hosts.iter().any(|pattern| pattern.matches_host(&host))

@@ -3,16 +3,18 @@
 mod http;
 mod login;
 mod mint;
+mod postgres;
 mod secret_form;
 #[cfg(test)]
 mod tests;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use sha2::{Digest, Sha256};
 
 pub use http::HttpCredential;
 pub use login::{LoginPart, LoginSource};
+pub use postgres::PostgresCredential;
 pub use secret_form::{AwsKeys, SecretProblem};
 
 use crate::command_rule::CommandRule;
@@ -22,7 +24,8 @@ use crate::host::Target;
 use crate::keywords::Approve;
 use crate::placeholder::{Placeholder, Salt};
 use crate::presets::{SERVICES, Service};
-use crate::values::{Name, Rate, SshAccount};
+use crate::sql::DatabaseAccount;
+use crate::values::{EnvName, Name, Rate, SshAccount};
 
 pub struct Credential {
     pub name: Name,
@@ -47,6 +50,8 @@ pub enum CredentialKind {
     Ssh(Vec<SshAccount>),
     /// A private key that signs git commits and tags.
     Signing,
+    /// The password of a database's role.
+    Postgres(Box<PostgresCredential>),
 }
 
 impl Credential {
@@ -59,7 +64,9 @@ impl Credential {
         let approve = entry.approve;
         let rate = entry.rate;
         let from = entry.from.take();
-        let (kind, usual_approve) = if entry.sign.is_some() {
+        let (kind, usual_approve) = if !entry.postgres.is_empty() {
+            (CredentialKind::Postgres(Box::new(PostgresCredential::new(entry)?)), Approve::Writes)
+        } else if entry.sign.is_some() {
             if entry.has_http_keys() || !entry.ssh.is_empty() || !entry.allow.is_empty() {
                 return Err("a `sign` credential takes only `approve`, `rate` and `from` besides".into());
             }
@@ -70,7 +77,7 @@ impl Credential {
         } else if entry.has_http_keys() {
             return Err("an `ssh` credential takes only `allow`, `approve`, `rate` and `from` besides".into());
         } else {
-            allowed_commands = entry.parse_allow()?;
+            allowed_commands = entry.parse_rules()?.allow;
             (CredentialKind::Ssh(entry.ssh.0), Approve::Writes)
         };
         let approve = approve.unwrap_or(usual_approve);
@@ -92,6 +99,34 @@ impl Credential {
         }
     }
 
+    pub fn postgres(&self) -> Option<&PostgresCredential> {
+        match &self.kind {
+            CredentialKind::Postgres(postgres) => Some(postgres),
+            _ => None,
+        }
+    }
+
+    /// Empty for any other kind of credential.
+    pub fn database_accounts(&self) -> &[Arc<DatabaseAccount>] {
+        self.postgres().map_or(&[], |postgres| &postgres.accounts)
+    }
+
+    /// Whether some reads of a database pass only by a rule, which may name their tables' schema.
+    pub fn limits_sql_reads(&self) -> bool {
+        let allows_some =
+            |postgres: &PostgresCredential| self.approve == Approve::Call && !postgres.rules.allow.is_empty();
+        self.postgres().is_some_and(|postgres| postgres.rules.only.is_some() || allows_some(postgres))
+    }
+
+    /// The variables that carry its placeholder.
+    pub fn variables(&self) -> &[EnvName] {
+        match &self.kind {
+            CredentialKind::Http(http) => &http.env,
+            CredentialKind::Postgres(postgres) => &postgres.env,
+            CredentialKind::Ssh(_) | CredentialKind::Signing => &[],
+        }
+    }
+
     /// Whether its secret is an SSH private key, and not a token.
     pub fn is_private_key(&self) -> bool {
         matches!(self.kind, CredentialKind::Ssh(_) | CredentialKind::Signing)
@@ -105,12 +140,13 @@ impl Credential {
         self.ssh_accounts().iter().any(|account| account.user == user && account.host.matches(target, 22))
     }
 
-    /// Its hosts, its SSH accounts or what it signs, for a person to read.
+    /// Its hosts, its accounts or what it signs, for a person to read.
     pub fn destinations(&self) -> Vec<String> {
         match &self.kind {
             CredentialKind::Http(http) => http.hosts.iter().map(ToString::to_string).collect(),
             CredentialKind::Ssh(accounts) => accounts.iter().map(ToString::to_string).collect(),
             CredentialKind::Signing => vec!["git commits and tags".into()],
+            CredentialKind::Postgres(postgres) => postgres.accounts.iter().map(ToString::to_string).collect(),
         }
     }
 }

@@ -11,10 +11,12 @@ use serde_yaml::{Mapping, Value};
 
 pub use merge::{Merged, merge};
 
+use crate::credential::PostgresCredential;
 use crate::error::PolicyError;
 use crate::placeholder::Salt;
 use crate::policy::Policy;
 use crate::presets::SERVICES;
+use crate::sql::DatabaseAccount;
 use crate::text::clean;
 use crate::values::Name;
 
@@ -30,6 +32,8 @@ pub struct NewCredential {
     pub ssh: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sign: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub postgres: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inject: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,9 +47,13 @@ impl NewCredential {
         !self.ssh.is_empty() || self.sign.is_some()
     }
 
+    fn is_token_without_preset(&self) -> bool {
+        self.service.is_none() && !self.is_private_key() && self.postgres.is_empty()
+    }
+
     /// On the command line, a credential that is named after a preset is of that service.
     pub fn with_preset_named(mut self, name: &Name) -> Self {
-        if self.service.is_none() && !self.is_private_key() && SERVICES.contains_key(name.as_str()) {
+        if self.is_token_without_preset() && SERVICES.contains_key(name.as_str()) {
             self.service = Some(name.to_string());
         }
         self
@@ -59,21 +67,35 @@ pub fn add_credential(text: &str, name: &Name, mut new: NewCredential) -> Result
             "`{name}` exists already; `garita secret set {name}` gives it a new secret"
         )));
     }
-    if new.service.is_none() && !new.is_private_key() {
+    if new.is_token_without_preset() {
         if new.hosts.is_empty() {
             return Err(PolicyError::new(format!(
                 "`{name}` is no preset, so give its host with --host; `garita presets` lists those there are"
             )));
         }
-        let variable = name.as_str().to_ascii_uppercase().replace(['-', '.'], "_");
-        let lead = if variable.starts_with(|first: char| first.is_ascii_digit()) { "_" } else { "" };
         if !new.inject.as_ref().is_some_and(|place| place.eq_ignore_ascii_case("aws")) {
-            new.env.get_or_insert(format!("{lead}{variable}_TOKEN"));
+            new.env.get_or_insert(variable_for(name, "TOKEN"));
         }
+    }
+    for url in &mut new.postgres {
+        *url = url.trim().parse::<DatabaseAccount>().map_err(PolicyError::new)?.for_policy();
+    }
+    if !new.postgres.is_empty() && new.env.is_none() {
+        let usual = PostgresCredential::USUAL_VARIABLE;
+        let policy = Policy::parse(text, &Salt::default())?;
+        let is_taken = policy.credentials().flat_map(|credential| credential.variables()).any(|taken| taken.0 == usual);
+        new.env = Some(if is_taken { variable_for(name, usual) } else { usual.into() });
     }
     let text = set(text, "credentials", name.as_str(), Some(serde_yaml::to_value(new)?))?;
     Policy::parse(&text, &Salt::default()).map_err(PolicyError::without_location)?;
     Ok(text)
+}
+
+/// Such as `MY_API_TOKEN` for `my-api`.
+pub fn variable_for(name: &Name, ending: &str) -> String {
+    let stem = name.as_str().to_ascii_uppercase().replace(['-', '.'], "_");
+    let lead = if stem.starts_with(|first: char| first.is_ascii_digit()) { "_" } else { "" };
+    format!("{lead}{stem}_{ending}")
 }
 
 /// The policy's text, changed so that the credential's placeholder begins as its new token does. It is `None` where

@@ -3,6 +3,7 @@
 mod desktop;
 mod http;
 mod requirements;
+mod sql;
 mod ssh;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,7 @@ impl Policy {
             Action::Http(action) => self.judge_http(action, requester)?,
             Action::Tunnel(target) => self.judge_tunnel(target)?,
             Action::Ssh(action) => self.judge_ssh(action, requester)?,
+            Action::Sql(action) => self.judge_sql(action, requester)?,
             Action::PinHostKey(action) => self.judge_host_key(action, requester)?,
             Action::Sign(action) => self.judge_signature(action, requester)?,
             Action::Desktop(action) => self.judge_desktop(action)?,

@@ -82,8 +82,11 @@ pub(super) async fn serve_target(
 
 /// The socket, and what hyper had already read from it. That is copied, so that hyper's large buffer is freed.
 async fn into_socket(upgrade: OnUpgrade) -> Option<(BytesMut, ClientStream)> {
-    let parts = upgrade.await.ok()?.downcast::<TokioIo<WatchedIo<ClientStream>>>().ok()?;
-    Some((BytesMut::from(&parts.read_buf[..]), parts.io.into_inner().into_inner()))
+    let parts = upgrade.await.ok()?.downcast::<TokioIo<WatchedIo<ReadAhead<ClientStream>>>>().ok()?;
+    let (unread, tcp) = parts.io.into_inner().into_inner().into_parts();
+    let mut received = BytesMut::from(&parts.read_buf[..]);
+    received.extend_from_slice(&unread);
+    Some((received, tcp))
 }
 
 async fn serve(

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use garita_egress::ReadAhead;
 use garita_gate::{Client, Entrypoint};
 use garita_policy::{HostClass, Policy, Target};
 use tokio::io::AsyncReadExt;
@@ -22,13 +23,14 @@ const SERVER_FIRST_PORTS: [u16; 8] = [21, 23, 25, 110, 143, 587, 3306, 5900];
 /// The longest method in IANA's registry has 17 letters.
 const MAX_METHOD_BYTES: usize = 20;
 
-/// This client spoke neither TLS, HTTP nor SSH. Its connection is closed, and nothing is logged yet.
+/// This client spoke no protocol that Garita carries. Its connection is closed, and nothing is logged yet.
 pub struct UnknownProtocol(pub Arc<Client>);
 
 #[derive(Debug, PartialEq)]
 enum Protocol {
     TlsOrHttp,
     Ssh,
+    Postgres,
     Unknown,
 }
 
@@ -66,6 +68,17 @@ impl Proxy {
         let is_ssh = match protocol {
             Some(Protocol::TlsOrHttp) => false,
             Some(Protocol::Ssh) => true,
+            Some(Protocol::Postgres) => {
+                let is_identified = client.is_identified();
+                let serving =
+                    (self.postgres)(client, Some(target.clone()), Box::new(ReadAhead::resuming(received, tcp)));
+                if is_identified {
+                    serving.await;
+                } else {
+                    server::limit_unidentified(Box::pin(serving)).await;
+                }
+                return Ok(());
+            }
             Some(Protocol::Unknown) => return Err(UnknownProtocol(client)),
             None => return Ok(()),
         };
@@ -116,6 +129,12 @@ fn recognize(first_bytes: &[u8]) -> Option<Protocol> {
     if first_bytes.starts_with(b"SSH-") {
         return Some(Protocol::Ssh);
     }
+    // The first message has a short length, and then version 3 or the 1234 of a special request.
+    match first_bytes {
+        [0, 0, _, _, 0, 3, ..] | [0, 0, _, _, 4, 210, ..] => return Some(Protocol::Postgres),
+        [0, ..] if first_bytes.len() < 6 => return None,
+        _ => {}
+    }
     let method_bytes = first_bytes.iter().take_while(|byte| byte.is_ascii_uppercase() || **byte == b'-').count();
     match (method_bytes, first_bytes.get(method_bytes)) {
         (0, Some(&TLS_HANDSHAKE_RECORD)) | (1..=MAX_METHOD_BYTES, Some(b' ')) => Some(Protocol::TlsOrHttp),
@@ -134,8 +153,9 @@ mod tests {
         assert_eq!(recognize(b"GET / HTTP/1.1"), Some(Protocol::TlsOrHttp));
         assert_eq!(recognize(b"SSH-2.0-x"), Some(Protocol::Ssh));
         assert_eq!(recognize(b"SS"), None);
-        // Postgres, Redis in both of its forms, and git
-        for other in [&b"\0\0\0\x08"[..], b"*1\r\n", b"PING\r\n", b"0032git-upload-pack "] {
+        assert_eq!(recognize(b"\0\0\0\x08\x04\xd2\x16\x2f"), Some(Protocol::Postgres));
+        // Kafka, Redis in both of its forms, and git
+        for other in [&b"\0\0\0\x20\0\x12"[..], b"*1\r\n", b"PING\r\n", b"0032git-upload-pack "] {
             assert_eq!(recognize(other), Some(Protocol::Unknown));
         }
     }

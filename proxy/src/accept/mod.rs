@@ -14,17 +14,24 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::BytesMut;
+use garita_egress::ReadAhead;
 use garita_gate::{Client, Entrypoint};
 use http::{Method, Request};
 use hyper::body::Incoming;
+use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 
 use crate::context::{ClientConnection, ClientStream, Destination, Proxy};
+use crate::message::HEAD_TIMEOUT;
 use crate::pipeline;
 use crate::reply::RefusalFormat;
 pub use direct::UnknownProtocol;
 
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
+/// Room for a CONNECT.
+const FIRST_READ_BYTES: usize = 1024;
 
 impl Proxy {
     /// Serves one listener until its session ends, if it has one.
@@ -66,11 +73,24 @@ async fn serve_client(proxy: Arc<Proxy>, entrypoint: Arc<Entrypoint>, tcp: TcpSt
 }
 
 async fn serve_proxy_port(proxy: Arc<Proxy>, client: Arc<Client>, tcp: ClientStream) {
-    let connection = ClientConnection { proxy, client, destination: Destination::PerRequest };
-    if connection.client.is_identified() {
-        server::serve_http1(tcp, connection, route).await;
+    if client.is_identified() {
+        serve_by_first_byte(proxy, client, tcp).await;
     } else {
-        server::limit_unidentified(Box::pin(server::serve_http1(tcp, connection, route))).await;
+        server::limit_unidentified(Box::pin(serve_by_first_byte(proxy, client, tcp))).await;
+    }
+}
+
+/// A session with no network of its own finds its databases at the proxy's port too.
+async fn serve_by_first_byte(proxy: Arc<Proxy>, client: Arc<Client>, mut tcp: ClientStream) {
+    let mut received = BytesMut::with_capacity(FIRST_READ_BYTES);
+    let Ok(Ok(1..)) = timeout(HEAD_TIMEOUT, tcp.read_buf(&mut received)).await else { return };
+    // Postgres begins with a length, and HTTP with a letter.
+    let is_postgres = received[0] == 0;
+    let tcp = ReadAhead::resuming(received, tcp);
+    if is_postgres {
+        (proxy.postgres)(client, None, Box::new(tcp)).await;
+    } else {
+        server::serve_http1(tcp, ClientConnection { proxy, client, destination: Destination::PerRequest }, route).await;
     }
 }
 

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use super::{current, github_cli};
+use crate::commands::credentials;
 use crate::commands::import::{self, Import};
 use crate::commands::scan::{self, Visibility};
 use crate::console::{self, BOLD, say};
@@ -90,6 +91,8 @@ impl Offers<'_> {
             }
         };
         say!("{label} is the credential {}.", names[0])?;
+        let credential = credentials::find(self.control, &names[0])?;
+        credentials::check_roles(self.control, &credential)?;
         Ok(Some((import, names[0].clone())))
     }
 

@@ -9,6 +9,7 @@ pub mod git;
 pub mod model;
 mod origin;
 pub mod page;
+pub mod postgres;
 mod process;
 pub mod project;
 pub mod registries;

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use garita_gate::{Approval, Authority, Change, Error, PasskeyChange, PolicyChange};
+use garita_gate::{Approval, Authority, Change, Error, Gate, PasskeyChange, PolicyChange};
 use garita_policy::edit::NewCredential;
 use garita_policy::{Name, text};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 use zeroize::Zeroizing;
 
@@ -69,7 +70,8 @@ impl From<TypedSecret> for NewSecret {
     }
 }
 
-/// Makes a change. Where that generates an SSH key, it returns the public half.
+/// Makes a change. Where that generates an SSH key, it returns the public half, and for a database any
+/// warnings about its role.
 pub(super) async fn change(State(state): State<Arc<PageState>>, Json(request): Json<ProvenEdit>) -> ApiResult {
     let ProvenEdit { edit, proof } = request;
     // Otherwise a passkey could give itself back what a new passphrase has taken from it.
@@ -90,10 +92,12 @@ fn apply(state: &PageState, edit: Edit, authority: &Authority) -> Result<Option<
     match edit {
         Edit::Add { name, credential, secret } => {
             let name = name.parse::<Name>().map_err(Failure::other)?;
-            return edit_credential(gate, CredentialEdit::Add { name, credential, secret: secret.into() }, authority);
+            let edit = CredentialEdit::Add { name: name.clone(), credential, secret: secret.into() };
+            return Ok(edit_credential(gate, edit, authority)?.or_else(|| role_warnings(gate, &name, authority)));
         }
         Edit::Rotate { name, secret } => {
-            return edit_credential(gate, CredentialEdit::SetSecret { name, secret: secret.into() }, authority);
+            let edit = CredentialEdit::SetSecret { name: name.clone(), secret: secret.into() };
+            return Ok(edit_credential(gate, edit, authority)?.or_else(|| role_warnings(gate, &name, authority)));
         }
         Edit::Remove(name) => return edit_credential(gate, CredentialEdit::Remove { name }, authority),
         Edit::Policy(policy) => gate.secrets.change(Change { policy: Some(policy), ..Change::default() }, authority)?,
@@ -118,6 +122,11 @@ fn apply(state: &PageState, edit: Edit, authority: &Authority) -> Result<Option<
         }
     }
     Ok(None)
+}
+
+fn role_warnings(gate: &Arc<Gate>, name: &Name, authority: &Authority) -> Option<String> {
+    let warnings = Handle::current().block_on(garita_postgres::warnings_about_roles(gate, name, authority));
+    (!warnings.is_empty()).then(|| text::visible(&warnings.join(" ")).into())
 }
 
 fn add_passkey(

@@ -7,6 +7,7 @@
 mod catch;
 mod dns;
 mod firewall;
+mod gated;
 mod listeners;
 mod names;
 mod netlink;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use std::thread;
 
 use catch::Catcher;
+use gated::GatedPorts;
 pub(super) use listeners::socket_lister;
 use names::Names;
 pub(super) use ports::Forwarding;
@@ -72,6 +74,7 @@ impl Network {
             dns: self.dns,
             names: Names::new(),
             catcher: self.catcher,
+            gated: GatedPorts::default(),
             refusals: self.refusals,
             ports: forwarding.orders(),
         };

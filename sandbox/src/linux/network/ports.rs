@@ -22,6 +22,7 @@ const MAX_SHOWN_PORTS: usize = 256;
 pub(super) enum PortOrder {
     Listed(BTreeSet<u16>),
     Approved(BTreeSet<u16>),
+    Gated(BTreeSet<u16>),
     /// A client inside has found nothing at this loopback port.
     Refused(u16),
     Stop,
@@ -39,6 +40,8 @@ struct Ports {
     link: Arc<WardenLink>,
     /// Garita's own ports, which are carried in neither direction.
     reserved: BTreeSet<u16>,
+    /// Nor are these, at which the warden itself listens inside.
+    gated: BTreeSet<u16>,
     listed: BTreeSet<u16>,
     approved: BTreeSet<u16>,
     /// The session's ports that appear on the host.
@@ -64,6 +67,7 @@ impl Forwarding {
             reserved: plan.reserved_ports.iter().copied().chain([plan.proxy_port]).collect(),
             listed: plan.host_ports.iter().copied().collect(),
             approved: BTreeSet::new(),
+            gated: BTreeSet::new(),
             shown: HashMap::new(),
             opened: HashMap::new(),
             wanted: BTreeSet::new(),
@@ -97,6 +101,7 @@ impl Ports {
                 match order {
                     PortOrder::Listed(ports) => self.listed = ports,
                     PortOrder::Approved(ports) => self.approved = ports,
+                    PortOrder::Gated(ports) => self.gated = ports,
                     PortOrder::Refused(port) => {
                         refused.insert(port);
                     }
@@ -113,7 +118,9 @@ impl Ports {
     }
 
     fn close_host_ports(&mut self) {
-        let is_closed = |port: &u16, _: &mut Relay| !self.listed.contains(port) && !self.approved.contains(port);
+        let is_closed = |port: &u16, _: &mut Relay| {
+            self.gated.contains(port) || !(self.listed.contains(port) || self.approved.contains(port))
+        };
         for (_, relay) in self.opened.extract_if(is_closed) {
             relay.cut_connections();
         }
@@ -121,9 +128,9 @@ impl Ports {
 
     /// Listens on the host at each port where the session listens.
     fn show_on_host(&mut self, inside: &HashMap<u16, Vec<SocketAddr>>) {
-        self.shown.retain(|port, _| inside.contains_key(port));
+        self.shown.retain(|port, _| inside.contains_key(port) && !self.gated.contains(port));
         for (port, addresses) in inside {
-            let is_taken = self.reserved.contains(port) || self.opened.contains_key(port);
+            let is_taken = self.reserved.contains(port) || self.gated.contains(port) || self.opened.contains_key(port);
             let is_due = !is_taken && !self.shown.contains_key(port) && self.shown.len() < MAX_SHOWN_PORTS;
             if is_due && let Ok(listeners) = listen(*port) {
                 self.shown.insert(*port, Relay::start(listeners, addresses.clone(), Some(self.namespace.clone())));
@@ -133,7 +140,7 @@ impl Ports {
 
     /// A port that one of the session's own servers has is opened once that server has gone.
     fn open_host_ports(&mut self, inside: &HashMap<u16, Vec<SocketAddr>>) {
-        for port in &self.listed | &self.approved {
+        for port in &(&self.listed | &self.approved) - &self.gated {
             if !self.reserved.contains(&port) && !self.opened.contains_key(&port) && !inside.contains_key(&port) {
                 // It is tried again in the next round.
                 let _ = self.open(port);

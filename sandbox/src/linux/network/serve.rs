@@ -11,6 +11,7 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::catch::Catcher;
 use super::dns::Query;
+use super::gated::GatedPorts;
 use super::names::Names;
 use super::ports::PortOrder;
 use super::refusals::{Refusals, Refused};
@@ -25,6 +26,7 @@ pub(super) struct Server {
     pub dns: UdpSocket,
     pub names: Names,
     pub catcher: Catcher,
+    pub gated: GatedPorts,
     pub refusals: Refusals,
     pub ports: Sender<PortOrder>,
 }
@@ -52,7 +54,7 @@ impl Server {
                     Source::Dns => self.answer_lookup(),
                     Source::Refusals(index) => self.report_refusal(index),
                     Source::Listener(index) => {
-                        if let Some(listener) = self.catcher.listeners().nth(index) {
+                        if let Some(listener) = self.listeners().nth(index) {
                             self.hand_over(listener);
                         }
                     }
@@ -66,7 +68,7 @@ impl Server {
         for (index, raw) in self.refusals.0.iter().enumerate() {
             sources.push((Source::Refusals(index), raw.socket.as_fd()));
         }
-        for (index, listener) in self.catcher.listeners().enumerate() {
+        for (index, listener) in self.listeners().enumerate() {
             sources.push((Source::Listener(index), listener.as_fd()));
         }
         // It comes last, since a lookup can change the listeners' order.
@@ -78,6 +80,10 @@ impl Server {
         Ok(ready.map(|((source, _), _)| *source).collect())
     }
 
+    fn listeners(&self) -> impl Iterator<Item = &TcpListener> {
+        self.catcher.listeners().chain(self.gated.listeners())
+    }
+
     fn obey(&mut self) {
         match self.link.receive() {
             Ok(NetworkOrder::NamedHosts(patterns)) => {
@@ -85,6 +91,10 @@ impl Server {
             }
             Ok(NetworkOrder::ListedPorts(ports)) => self.tell_ports(PortOrder::Listed(ports)),
             Ok(NetworkOrder::ApprovedPorts(ports)) => self.tell_ports(PortOrder::Approved(ports)),
+            Ok(NetworkOrder::GatedPorts(ports)) => {
+                self.tell_ports(PortOrder::Gated(ports.clone()));
+                self.gated.set(&ports);
+            }
             Err(_) => {}
         }
     }
@@ -104,12 +114,14 @@ impl Server {
     fn hand_over(&self, listener: &TcpListener) {
         match listener.accept() {
             Ok((connection, _)) => {
-                if let Ok(SocketAddr::V4(dialled)) = connection.local_addr()
-                    && !dialled.ip().is_loopback()
-                {
-                    let target = self.names.target_at(dialled).to_string();
-                    self.link.send(&NetworkEvent::Connection(target), &[connection.as_fd()]);
-                }
+                let target = match connection.local_addr() {
+                    Ok(SocketAddr::V4(dialled)) if !dialled.ip().is_loopback() => {
+                        self.names.target_at(dialled).to_string()
+                    }
+                    Ok(dialled) if self.gated.contains(dialled.port()) => format!("localhost:{}", dialled.port()),
+                    _ => return,
+                };
+                self.link.send(&NetworkEvent::Connection(target), &[connection.as_fd()]);
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             // Most likely no descriptor is left. The connection stays queued until one is.
@@ -117,11 +129,15 @@ impl Server {
         }
     }
 
-    fn report_refusal(&self, index: usize) {
+    fn report_refusal(&mut self, index: usize) {
         let target = |dialled| self.names.target_at(dialled).to_string();
         match self.refusals.0[index].read() {
             Some(Refused::Tcp(dialled)) if dialled.ip().is_loopback() => {
-                self.tell_ports(PortOrder::Refused(dialled.port()));
+                // A gated port may have been taken when its order came.
+                let is_gated = self.gated.listen_if_gated(dialled.port());
+                if !is_gated {
+                    self.tell_ports(PortOrder::Refused(dialled.port()));
+                }
             }
             Some(Refused::Tcp(dialled)) if !self.catcher.redirects_every_port() => {
                 self.link.send(&NetworkEvent::PortNotRedirected(target(dialled)), &[]);

@@ -1,0 +1,114 @@
+//! How a database becomes a credential, how sessions reach it, and how Garita logs in.
+
+use crate::rig::far::Far;
+use crate::rig::postgres::{PSQL, Postgres};
+use crate::rig::*;
+
+/// Prints the number of orders, and whether the server's connection has TLS.
+const PROBE: &str = "-c 'SELECT count(*) FROM orders' -c 'SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()'";
+
+#[test]
+fn a_session_has_the_real_host_and_a_placeholder_and_the_password_is_masked() {
+    let rig = Rig::idle();
+    let server = Postgres::start(&rig);
+    server.sql(&format!("INSERT INTO events VALUES ('{SECRET}')"));
+    server.apply_policy("");
+    let placeholder = text(&rig.rows("garita list --json")[0]["placeholder"]).to_owned();
+    assert_eq!(rig.agent("echo $DATABASE_URL").ok(), format!("postgresql://app:{placeholder}@db.example:5432/shop"));
+    for mode in ["disable", "verify-full"] {
+        assert_eq!(rig.agent(&format!("PGSSLMODE={mode} {PSQL} $DATABASE_URL {PROBE}")).words(), ["3", "t"]);
+    }
+    let unconfined = rig.session("$KEY --unconfined", &format!("{PSQL} $DATABASE_URL {PROBE}")).finish();
+    assert_eq!(unconfined.words(), ["3", "t"]);
+
+    let echoes = "-c 'TABLE events' -c 'SELECT what::int FROM events' -c 'COPY events TO STDOUT' \
+                  -c \"SELECT repeat('x', 65530) || what || repeat('x', 99999) FROM events\"";
+    let echoed = rig.agent(&format!("{PSQL} $DATABASE_URL {echoes} 2>&1"));
+    assert_eq!((echoed.stdout.matches(&mask()).count(), echoed.stdout.contains(SECRET)), (4, false));
+
+    for (url, code) in [
+        (format!("postgresql://app:{placeholder}@other.example/shop"), "wrong_host"),
+        (format!("postgresql://postgres:{placeholder}@db.example/shop"), "wrong_host"),
+        (format!("postgresql://app:{placeholder}@db.example/postgres"), "wrong_host"),
+        ("postgresql://app:a-guess@db.example/shop".into(), "policy"),
+    ] {
+        assert_has(rig.agent(&format!("{PSQL} {url} -c ''")).failed(), &[&format!("FATAL:  garita: {code}")]);
+    }
+
+    let far = Far::new(&rig);
+    let _attach = far.attach("--with shop");
+    for mode in ["", "--unconfined"] {
+        let (output, _) = rig.approve_all(far.session(mode, &format!("{PSQL} $DATABASE_URL {PROBE}")).start());
+        assert_eq!(output.words(), ["3", "t"]);
+    }
+}
+
+#[test]
+fn the_password_goes_only_by_scram_and_only_over_verified_tls() {
+    let rig = Rig::idle();
+    let server = Postgres::start(&rig);
+    server.apply_policy("");
+    let connect = || rig.agent(&format!("{PSQL} $DATABASE_URL -c 'SELECT 1'"));
+    let fails_with = |problem: &str| wait_until(problem, || connect().stderr.contains(problem));
+    assert_eq!(connect().ok(), "1");
+
+    // Even one who has a trusted certificate for the name cannot stand between Garita and the server.
+    let port = free_port();
+    rig.add_client("postgres_interceptor.py");
+    rig.sh("cd $ROOT; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-384 -sha384 -nodes -subj /CN=db \
+            -addext subjectAltName=DNS:db.example -addext basicConstraints=CA:false -keyout other.key -out other.pem")
+        .ok();
+    let mut interceptor = rig.shell(&format!("exec python postgres_interceptor.py {port} {}", server.port)).start();
+    interceptor.line();
+    server.apply_policy_at(port, "");
+    fails_with("TLS with db.example failed");
+    rig.sh("cat $ROOT/other.pem >>$ROOT/origin-ca.pem").ok();
+    server.apply_policy_at(port, "");
+    fails_with("channel binding check failed");
+
+    server.apply_policy("");
+    rig.write("pg/pg_hba.conf", "local all all trust\nhost all all all password\n");
+    server.sql("SELECT pg_reload_conf()");
+    fails_with("Garita logs in only by SCRAM");
+    server.sql("ALTER SYSTEM SET ssl = off; SELECT pg_reload_conf()");
+    fails_with("the server does not offer TLS");
+}
+
+#[test]
+fn import_and_add_take_a_database_on_loopback_which_is_then_reached_only_through_the_gate() {
+    let rig = Rig::idle();
+    let server = Postgres::start(&rig);
+    let port = server.port;
+    let rig_policy = format!("sandbox: {{host_ports: [{port}]}}");
+    rig.start_daemon();
+    rig.apply(&rig_policy);
+    let password = SECRET.replace('/', "%2F").replace('+', "%2B");
+    let with_real_password = format!("{PSQL} postgres://app:{password}@127.0.0.1:{port}/shop -c 'SELECT 1'");
+    assert_eq!(rig.agent(&with_real_password).ok(), "1");
+
+    let line = |password: &str, binding: &str| {
+        format!(
+            "DATABASE_URL=\"postgres://app:{password}@localhost:{port}/shop?sslmode=require&channel_binding={binding}\"\n"
+        )
+    };
+    rig.write("home/project/.env", line(&password, "require"));
+    let imported = rig.sh("garita $KEY import --yes .env");
+    assert_has(imported.ok(), &["DATABASE_URL is now the credential shop"]);
+    assert!(!imported.stderr.contains("role"), "{}", imported.stderr);
+    let placeholder = text(&rig.rows("garita list --json")[0]["placeholder"]).to_owned();
+    assert_eq!(rig.read("home/project/.env"), line(&placeholder, "prefer"));
+    let both_urls = format!("{PSQL} $DATABASE_URL {PROBE}; . ./.env; {PSQL} \"$DATABASE_URL\" {PROBE}");
+    assert_eq!(rig.agent(&both_urls).words(), ["3", "f", "3", "f"]);
+    assert_has(rig.agent(&with_real_password).failed(), &["The password is no placeholder"]);
+
+    // The server normalizes this password, so Garita must too.
+    server.sql("ALTER ROLE postgres PASSWORD 'contraseña\u{a0}ﬁna'");
+    let add = format!("garita $KEY add root --postgres postgres://postgres@127.0.0.1:{port}/shop");
+    assert_has(rig.shell(&add).input("postgres").failed(), &["turns up in ordinary results"]);
+    let with_password = rig.sh("garita $KEY add root --postgres postgres://u:hunter22@db.example/shop");
+    assert!(with_password.failed().contains("leave the password out") && !with_password.stderr.contains("hunter22"));
+    let added = rig.shell(&add).input("contraseña\u{a0}ﬁna");
+    assert_has(added.ok(), &["$ROOT_DATABASE_URL"]);
+    assert_has(&added.stderr, &["The role postgres is a superuser."]);
+    assert_has(&rig.shell("garita $KEY secret set root").input("a wrong one").stderr, &["authentication failed"]);
+}
