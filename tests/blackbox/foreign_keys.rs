@@ -230,11 +230,14 @@ fn slacks_token_field_takes_the_secret_and_no_other_part_of_a_body_does() {
 }
 
 #[test]
-fn supabases_placeholder_is_all_hex() {
-    let rig = rig("credentials:\n  supabase: {service: supabase, hosts: [api.example]}\n");
-    // The Supabase CLI's own pattern.
-    let script = r#"TOKEN=$SUPABASE_ACCESS_TOKEN
-        [[ $TOKEN =~ ^sbp_(oauth_)?[a-f0-9]{40}$ ]] && call https://api.example/"#;
-    assert_eq!(rig.agent(script).ok(), "200");
-    assert_eq!(rig.origin.seen()[0].header("authorization"), format!("Bearer {SECRET}"));
+fn the_supabase_cli_accepts_its_placeholder() {
+    let policy = "credentials:\n  supabase: {service: supabase}\nhosts: {other: deny}\n";
+    let rig = Rig::serving(policy, |_| reply(200, &[("content-type", "application/json")], "[]"));
+    let list = "DO_NOT_TRACK=1 supabase projects list </dev/null";
+    let wrongly_shaped = rig.agent(&format!("SUPABASE_ACCESS_TOKEN=sbp_not-hex {list} 2>&1; true"));
+    assert_has(wrongly_shaped.ok(), &["Invalid access token format"]);
+    rig.agent(list).ok();
+    let seen = rig.origin.seen();
+    let listing = seen.iter().find(|seen| seen.path == "/v1/projects").unwrap();
+    assert_eq!(listing.header("authorization"), format!("Bearer {SECRET}"));
 }

@@ -182,7 +182,10 @@ impl SessionFolder {
         let is_told = notices.iter().all(|notice| tell(notice).is_ok());
         if handed_back.is_ok() && is_told {
             // If this fails, a later command finds nothing left to hand back and tries again.
-            let _ = fs::rename(self.path.join(RULES), self.path.join(DONE));
+            if fs::rename(self.path.join(RULES), self.path.join(DONE)).is_ok() {
+                // They are next to empty by now. The warden removes the rest, which can be large.
+                let _ = files::remove(&self.path.join(LAYERS));
+            }
         }
     }
 
