@@ -54,6 +54,10 @@ def callers(rig: Rig) -> Figures:
     alone = median_ms(under_env, call)
     yield "first request of a 200 MB program, against curl's", versus(
         median_ms(under_env, "setsid -w " + call.replace("curl", "./large"), 1), alone)
+    rig.sh("mkdir -p ~/.local/bin; mv large ~/.local/bin; sleep 2")
+    launch_large = "garita $KEY run -- ~/.local/bin/large -fsS -o /dev/null -w '%{time_total}\\n' $URL/small"
+    first, *later = (1000 * float(rig.sh(launch_large)) for _ in range(6))
+    yield "the same in a later session, against the first", versus(statistics.median(later), first)
     for _ in range(1000):
         rig.start("sleep 600")
     yield "a call under env, 1,000 other processes against none", versus(median_ms(under_env, call), alone)

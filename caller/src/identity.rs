@@ -1,7 +1,7 @@
 //! Hashes the code that a process runs, and reads any signature that lies beside it.
 
 use std::collections::HashMap;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -31,21 +31,25 @@ pub struct Inspector {
 /// It differs once a file has been written to, since no user can set a change time back.
 #[derive(PartialEq, Eq, Hash)]
 struct FileState {
-    device: u64,
+    place: Place,
     inode: u64,
     size: u64,
     changed: SystemTime,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+enum Place {
+    Device(u64),
+    /// Each session has its own overlay of home, where agents are installed, and so its own device for the same file.
+    Overlay(PathBuf),
+}
+
 impl FileState {
-    fn of(metadata: &Metadata) -> Self {
+    fn of(file: &File, path: &Path) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        let place = if os::is_on_overlay(file) { Place::Overlay(path.into()) } else { Place::Device(metadata.dev()) };
         let since_1970 = Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
-        Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            size: metadata.size(),
-            changed: SystemTime::UNIX_EPOCH + since_1970,
-        }
+        Ok(Self { place, inode: metadata.ino(), size: metadata.size(), changed: SystemTime::UNIX_EPOCH + since_1970 })
     }
 }
 
@@ -61,13 +65,13 @@ impl Inspector {
 
     fn code_file(&self, path: PathBuf, location: &Path) -> CodeFile {
         let file = open_regular(location).ok();
-        let sha256 = file.as_ref().and_then(|file| self.sha256(file).ok());
+        let sha256 = file.as_ref().and_then(|file| self.sha256(file, &path).ok());
         let signer = file.and_then(|file| signer(&file, &path));
         CodeFile { path, sha256, signer }
     }
 
-    fn sha256(&self, file: &File) -> io::Result<String> {
-        let state = FileState::of(&file.metadata()?);
+    fn sha256(&self, file: &File, path: &Path) -> io::Result<String> {
+        let state = FileState::of(file, path)?;
         if let Some(digest) = self.digests.lock().get(&state) {
             return Ok(digest.clone());
         }

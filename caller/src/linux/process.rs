@@ -12,6 +12,8 @@ use rustix::process::{Pid, PidfdFlags};
 
 use crate::types::{Process, Script, Status};
 
+const OVERLAYFS_MAGIC: rustix::fs::FsWord = 0x794c_7630;
+
 /// A descriptor that becomes readable when the process ends.
 pub(crate) fn exit_watch(pid: u32) -> io::Result<OwnedFd> {
     let pid = Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidInput)?;
@@ -35,6 +37,10 @@ pub(crate) fn status(pid: u32) -> Option<Status> {
 
 pub(crate) fn is_own(pid: u32) -> bool {
     rustix::fs::stat(format!("/proc/{pid}")).is_ok_and(|stat| stat.st_uid == rustix::process::geteuid().as_raw())
+}
+
+pub(crate) fn is_on_overlay(file: &File) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|about| about.f_type == OVERLAYFS_MAGIC)
 }
 
 pub(crate) fn executable_path(pid: u32) -> Option<PathBuf> {

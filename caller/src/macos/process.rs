@@ -46,6 +46,10 @@ pub(crate) fn is_own(pid: u32) -> bool {
     bsd_info(pid).is_some_and(|info| info.pbi_uid == rustix::process::geteuid().as_raw())
 }
 
+pub(crate) fn is_on_overlay(_: &std::fs::File) -> bool {
+    false
+}
+
 pub(crate) fn executable_path(pid: u32) -> Option<PathBuf> {
     let mut path = [0_u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
     // SAFETY: the pointer and the length are those of `path`.
