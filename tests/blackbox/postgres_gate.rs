@@ -148,6 +148,13 @@ for item in ['plums', 'plums', 'pears']:
 
     psql.send("SELECT pg_terminate_backend(0);\n");
     assert_has(text(&rig.deny()["detail"]), &["NO ROLLBACK UNDOES THIS"]);
+
+    // A client can cancel a statement that waits for its card.
+    let script = format!("{PSQL} $DATABASE_URL -c 'TRUNCATE events' 2>&1 & read -r; kill -INT $!; wait");
+    let mut waiting = rig.start_agent(&script);
+    rig.card();
+    waiting.send("\n");
+    assert_has(waiting.finish().stdout, &["canceling statement due to user request"]);
 }
 
 #[test]

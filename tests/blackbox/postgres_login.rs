@@ -1,7 +1,9 @@
 //! How a database becomes a credential, how sessions reach it, and how Garita logs in.
 
 use crate::rig::far::Far;
+use crate::rig::page::Browser;
 use crate::rig::postgres::{PSQL, Postgres};
+use crate::rig::terminal::Terminal;
 use crate::rig::*;
 
 /// Prints the number of orders, and whether the server's connection has TLS.
@@ -111,4 +113,33 @@ fn import_and_add_take_a_database_on_loopback_which_is_then_reached_only_through
     assert_has(added.ok(), &["$ROOT_DATABASE_URL"]);
     assert_has(&added.stderr, &["The role postgres is a superuser."]);
     assert_has(&rig.shell("garita $KEY secret set root").input("a wrong one").stderr, &["authentication failed"]);
+}
+
+#[test]
+fn setup_and_the_page_add_a_database_and_name_what_its_role_can_do() {
+    let rig = Rig::new("");
+    let server = Postgres::start(&rig);
+    let port = server.port;
+    server.sql(
+        "CREATE ROLE admin LOGIN PASSWORD 'Zq81hT5vLw0Kd93m' IN ROLE pg_signal_backend; ALTER ROLE app CREATEROLE",
+    );
+    rig.write("home/project/.env", format!("DATABASE_URL=postgres://admin:Zq81hT5vLw0Kd93m@localhost:{port}/shop\n"));
+    let terminal = Terminal::open(&rig);
+    terminal.type_line("garita $KEY setup");
+    terminal.shows(&format!("Store DATABASE_URL, for admin@localhost:{port}/shop?"));
+    terminal.type_line("y");
+    assert_has(terminal.shows("Change .env?"), &["The role admin is a member of pg_signal_backend."]);
+    terminal.type_line("y");
+    wait_until("the file has the placeholder", || !rig.read("home/project/.env").contains("Zq81"));
+    assert_eq!(rig.agent(&format!(". ./.env; {PSQL} $DATABASE_URL -c 'SELECT user'")).ok(), "admin");
+
+    let mut browser = Browser::signed_in(&rig);
+    browser.run(&format!(
+        "await press('4'); await click('Add a credential');
+         await page.getByLabel('Service').selectOption('A Postgres database'); await fill('Name', 'second');
+         await fill('Database', 'postgres://app@127.0.0.1:{port}/shop'); await fill('Secret', '{SECRET}')"
+    ));
+    browser.prove("Add");
+    browser.run("await sees('The role app can create roles.')");
+    assert_eq!(rig.agent(&format!("{PSQL} $SECOND_URL -c 'SELECT user'")).ok(), "app");
 }

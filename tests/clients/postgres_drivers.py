@@ -6,7 +6,7 @@ import os
 import pathlib
 import sys
 import tempfile
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import alembic.command
 import alembic.config
@@ -90,13 +90,13 @@ def sessions():
                 pass
             connection.cancel_safe()
 
-        canceller = threading.Thread(target=cancel_once_it_runs)
-        canceller.start()
-        try:
-            connection.execute("SELECT pg_sleep(600)")
-        except psycopg.Error as error:
-            print(error.sqlstate)
-        canceller.join()
+        with ThreadPoolExecutor() as threads:
+            cancelling = threads.submit(cancel_once_it_runs)
+            try:
+                connection.execute("SELECT pg_sleep(600)")
+            except psycopg.Error as error:
+                print(error.sqlstate)
+            cancelling.result()
         print(connection.execute("SELECT 'still usable'").fetchone())
 
 

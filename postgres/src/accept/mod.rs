@@ -38,7 +38,10 @@ impl Postgres {
         let opening = opening::read(&self.gate, &self.leaves, dialled.as_ref(), stream);
         let Ok(Ok((socket, opened))) = timeout(OPENING_TIMEOUT, Box::pin(opening)).await else { return };
         let refusal = match opened {
-            Opened::Cancel(key) => return self.cancellers.cancel(key).await,
+            Opened::Cancel(key) => {
+                self.cancellers.cancel(key).await;
+                return socket.close().await;
+            }
             Opened::Login { startup, password } => {
                 match self.find_login(&client, dialled.as_ref(), &startup, &password) {
                     Ok(login) => return self.serve_login(client, login, &startup, socket).await,

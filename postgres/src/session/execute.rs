@@ -100,7 +100,10 @@ impl Session {
             return Ok(None);
         }
         match &statement.handling {
-            Handling::Refused(why) => self.refuse(&statement.text, Code::Policy.because(*why)).await.map(|()| None),
+            Handling::Refused(why) => {
+                self.refuse(&statement.text, Code::Policy.because(*why)).await?;
+                Ok(None)
+            }
             Handling::Execute { name } => {
                 let prepared = self.find_statement(&name.clone().into()).await?;
                 let prepared = prepared.filter(|prepared| prepared.is_from_sql || prepared.is_kept_by_server());

@@ -200,7 +200,10 @@ impl Session {
     async fn take_room(&mut self, bytes: usize) -> Result<Option<Room>, Ended> {
         match Room::take(&self.client, bytes) {
             Ok(room) => Ok(Some(room)),
-            Err(refusal) => self.refuse("a statement", refusal).await.map(|()| None),
+            Err(refusal) => {
+                self.refuse("a statement", refusal).await?;
+                Ok(None)
+            }
         }
     }
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use garita_policy::SqlConcern;
 
+use super::control::{control, session_query};
 use super::findings::Findings;
 use super::lexer::{Kind, Lexer, Token};
 use super::reader::Reader;
-use super::settings::{self, LEXER_REFUSAL, SettingChange};
 use super::statement::{Handling, Statement};
 use super::{definitions, functions, query};
 
@@ -15,11 +15,6 @@ use super::{definitions, functions, query};
 const MAX_TOKENS: usize = 2_000_000;
 /// With this comment before it, a statement counts as a write whatever it looks like.
 const WRITE_MARK: &str = "/* garita: write */";
-/// pg_dump sets this through a query, which does nothing on a server that lacks the setting.
-const PG_DUMP_SETTING: &str = "SELECT set_config(name, 'view, foreign-table', false) FROM pg_settings \
-                               WHERE name = 'restrict_nonsystem_relation_kind'";
-const PG_DUMP_SETTING_QUALIFIED: &str = "SELECT pg_catalog.set_config(name, 'view, foreign-table', false) \
-    FROM pg_catalog.pg_settings WHERE name OPERATOR(pg_catalog.=) 'restrict_nonsystem_relation_kind'";
 
 /// Whether the text holds more than blanks, comments and semicolons.
 pub fn has_statement(sql: &str) -> bool {
@@ -82,7 +77,11 @@ fn classify(text: &str, tokens: &[Token]) -> Statement {
     if let Some(statement) = session_query(text, reader) {
         return statement;
     }
-    if let Some(handling) = control(&verb, text, reader, &mut findings) {
+    let handling = match verb.as_str() {
+        "PREPARE" => prepare(text, Reader::new(&tokens[1..])),
+        _ => control(&verb, reader, &mut findings),
+    };
+    if let Some(handling) = handling {
         return Statement::new(text, &verb, handling, findings);
     }
     let handling = match verb.as_str() {
@@ -136,99 +135,6 @@ fn access(mut reader: Reader, findings: &mut Findings) -> Option<()> {
         _ => return None,
     }
     Some(())
-}
-
-/// The statements that steer the connection or its transaction. It gives `None` for any other.
-fn control(verb: &str, text: &str, mut reader: Reader, findings: &mut Findings) -> Option<Handling> {
-    if reader.rest.iter().any(|token| token.kind == Kind::EscapedName) {
-        return None;
-    }
-    reader.advance();
-    let chains = reader.has("chain") && !reader.has("no");
-    Some(match verb {
-        "COMMIT" | "ROLLBACK" if reader.sees(&["prepared"]) => return None,
-        "BEGIN" | "START" => Handling::Begin,
-        "COMMIT" | "END" => Handling::Commit { chains },
-        "ROLLBACK" if reader.has("to") => Handling::RollbackToSavepoint,
-        "ROLLBACK" | "ABORT" => Handling::Rollback { chains },
-        "DISCARD" if reader.sees(&["all"]) => Handling::Deallocate { name: None },
-        "SAVEPOINT" | "RELEASE" | "RESET" | "SHOW" | "UNLISTEN" | "CLOSE" | "DISCARD" => Handling::Session,
-        "LISTEN" => {
-            findings.add("LISTEN", None);
-            Handling::Session
-        }
-        "DEALLOCATE" => {
-            let last = reader.rest.last()?;
-            Handling::Deallocate { name: if last.is("all") { None } else { Some(last.name()?) } }
-        }
-        "SET" => set(reader, findings)?,
-        "LOCK" => lock(reader, findings)?,
-        "PREPARE" => prepare(text, reader)?,
-        _ => return None,
-    })
-}
-
-fn set(mut reader: Reader, findings: &mut Findings) -> Option<Handling> {
-    reader.skip_any(&["session", "local"]);
-    let name = match reader.name()?.as_str() {
-        "authorization" => "session_authorization".into(),
-        "names" => "client_encoding".into(),
-        prefix if reader.accept(&["."]) => format!("{prefix}.{}", reader.name()?),
-        name => name.to_owned(),
-    };
-    reader.skip_any(&["to", "="]);
-    let value = match reader.rest {
-        [value] if value.kind == Kind::String => value.plain_string(),
-        [value] => Some(value.text),
-        _ => None,
-    };
-    Some(change_setting(&name, value, findings))
-}
-
-fn change_setting(name: &str, value: Option<&str>, findings: &mut Findings) -> Handling {
-    let change = settings::judge(name, value);
-    findings.add(if change == SettingChange::Role { "SET ROLE" } else { "SET" }, None);
-    match change {
-        SettingChange::Harmless => Handling::Session,
-        SettingChange::Lexer => Handling::Refused(LEXER_REFUSAL),
-        SettingChange::Role => Handling::Write,
-        SettingChange::Safeguard => {
-            findings.drastic(format!("a change of {name}, which is one of the server's safeguards"));
-            Handling::Write
-        }
-    }
-}
-
-/// A `SELECT` that does what a `SET` or a `LOCK` does, and so must not be rolled back.
-fn session_query(text: &str, mut reader: Reader) -> Option<Statement> {
-    if text.trim_end_matches(';') == PG_DUMP_SETTING {
-        return Some(Statement::new(PG_DUMP_SETTING_QUALIFIED, "SELECT", Handling::Session, Findings::default()));
-    }
-    let calls = if reader.accept(&["select"]) { functions::session_calls(reader)? } else { return None };
-    let mut findings = Findings::default();
-    let mut handling = Handling::Session;
-    for (name, value) in calls.settings {
-        let needed = change_setting(name, value, &mut findings);
-        if matches!(handling, Handling::Session) || matches!(needed, Handling::Refused(_)) {
-            handling = needed;
-        }
-    }
-    let mut qualified = String::new();
-    let mut copied = 0;
-    for start in calls.unqualified {
-        qualified.extend([&text[copied..start], "pg_catalog."]);
-        copied = start;
-    }
-    Some(Statement::new(&(qualified + &text[copied..]), "SELECT", handling, findings))
-}
-
-/// The lock that any read takes is as harmless as a read, and pg_dump begins with it.
-fn lock(mut reader: Reader, findings: &mut Findings) -> Option<Handling> {
-    reader.accept(&["table"]);
-    let tables = reader.tables()?;
-    let is_shared = reader.sees(&["in", "access", "share", "mode"]);
-    findings.add_all(if is_shared { "SELECT" } else { "LOCK" }, tables);
-    Some(if is_shared { Handling::Session } else { Handling::Write })
 }
 
 fn prepare(text: &str, mut reader: Reader) -> Option<Handling> {
@@ -295,16 +201,19 @@ fn explain(mut reader: Reader, findings: &mut Findings) -> Option<()> {
     Some(())
 }
 
-/// For code and for SQL inside strings, where only the plainest spelling can be found.
+/// For code and for SQL inside strings, where only the plainest spelling can be found. The words must stand where a
+/// statement could begin, since a comment or a message may well say "create user".
 fn mentions_role_change(text: &str) -> bool {
-    let mut previous = "";
-    for word in text.split(|character: char| !character.is_alphanumeric() && character != '_') {
-        let is_one_of = |word: &str, list: &[&str]| list.iter().any(|listed| word.eq_ignore_ascii_case(listed));
-        if is_one_of(previous, &["create", "alter", "drop"]) && is_one_of(word, &["role", "user", "group"]) {
-            return true;
-        }
-        if !word.is_empty() {
-            previous = word;
+    let is_one_of = |word: &str, list: &[&str]| list.iter().any(|listed| word.eq_ignore_ascii_case(listed));
+    let mut follows_verb = false;
+    for part in text.split([';', '\'', '$', '\n']) {
+        let mut may_begin = true;
+        for word in part.split_whitespace() {
+            if follows_verb && is_one_of(word, &["role", "user", "group"]) {
+                return true;
+            }
+            follows_verb = may_begin && is_one_of(word, &["create", "alter", "drop"]);
+            may_begin = is_one_of(word, &["begin", "then", "else", "loop"]);
         }
     }
     false

@@ -17,6 +17,8 @@ mod definitions;
 
 mod statement;
 
+mod control;
+
 mod classify;
 #[cfg(test)]
 mod tests;

@@ -108,6 +108,8 @@ fn roles_and_settings_are_told_apart() {
         ("alter user mapping password 'x'", "role"),
         ("grant admin to app", "role"),
         ("do $$ begin ALTER  ROLE app PASSWORD 'x'; end $$", "role"),
+        ("do $$ begin execute 'create\nuser x'; end $$", "role"),
+        ("do $$ begin -- create user profile\nraise 'cannot drop user'; end $$", "not understood"),
         ("update pg_catalog.pg_authid set rolsuper = true where true", "role"),
         ("grant select on a to app", "write: GRANT a"),
         ("set local \"ROLE\" = admin", "write: SET ROLE"),

@@ -48,7 +48,7 @@ impl Offers<'_> {
     /// Gives the tokens of this text that are in the vault afterwards, with their credentials' names.
     fn offer_all(&mut self, place: &str, content: &str, is_exposed: bool) -> Result<Vec<(Import, Name)>> {
         let mut tokens = Vec::new();
-        for token in findings::tokens(content).into_iter().take(MOST_TOKENS) {
+        for token in findings::tokens_to_import(content).into_iter().take(MOST_TOKENS) {
             let owner: Option<Name> = self.control.call(&Request::OwnerOf(token.secret.as_bytes().to_vec().into()))?;
             let is_settled = owner.is_some() || self.declined.contains(&digest(&token));
             // An agent's own login needs no set-up, and cannot be stored.
