@@ -51,6 +51,8 @@ pub enum Request {
         texts: Vec<String>,
     },
     /// After the reply `Ready` the client passes the listener, and for a confined session a netlink socket and a link.
+    ///
+    /// A session sends this again to the daemon that follows an upgrade, so each new field needs a default.
     Launch {
         pid: u32,
         name: String,

@@ -46,7 +46,7 @@ pub fn find(home: &Home) -> Result<Option<RunningDaemon>> {
     Ok(Some(daemon))
 }
 
-/// For the requests that every version understands: status, lock and stop.
+/// For the requests that every version understands: status, lock, stop, and a running session's return.
 pub fn find_any_version(home: &Home) -> Result<Option<RunningDaemon>> {
     let socket = home.control_socket();
     ensure!(

@@ -14,7 +14,7 @@ use garita_policy::Refusal;
 use garita_sandbox::{NetworkLink, NetworkOrder};
 
 use super::bell::Bell;
-use crate::client::Client;
+use crate::client::{Client, daemon};
 use crate::stand_in;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
@@ -87,9 +87,9 @@ fn register(control: &mut Control, launch: &Request, sockets: &Sockets) -> Resul
     Ok(())
 }
 
-/// The session is new to that daemon, and so unapproved.
+/// The session is new to that daemon, and so unapproved. After an upgrade the daemon has another version.
 fn register_with_next_daemon(client: &Client, launch: &Request, sockets: &Sockets) -> Option<Control> {
-    let mut control = client.find_daemon().ok()??.control;
+    let mut control = daemon::find_any_version(&client.home).ok()??.control;
     register(&mut control, launch, sockets).ok()?;
     Some(control)
 }

@@ -78,3 +78,26 @@ fn a_running_agent_fails_closed_and_carries_on_after_a_restart_and_a_fresh_appro
         assert_eq!(agent.line(), "200");
     }
 }
+
+#[test]
+fn a_running_agent_comes_back_to_a_daemon_of_a_later_version() {
+    let rig = Rig::new(DEPLOY);
+    let mut agent = rig.start_agent(SHELL);
+    assert_eq!(agent.ask("call https://api.example/"), "200");
+    rig.sh("garita stop").ok();
+    rig.write(
+        "home/project/later_daemon.py",
+        r#"
+import json, pathlib, socket, sys
+pathlib.Path(sys.argv[1]).unlink(missing_ok=True)
+server = socket.create_server(sys.argv[1], family=socket.AF_UNIX)
+launcher = server.accept()[0].makefile("rw")
+assert json.loads(launcher.readline()) == "status"
+print(json.dumps({"done": {"state": "locked", "version": "99.0.0"}}), file=launcher, flush=True)
+print(*json.loads(launcher.readline()))
+"#,
+    );
+    let socket = rig.state().join("control.sock");
+    let next_request = rig.sh(&format!("python3 later_daemon.py {}", socket.display()));
+    assert_eq!(next_request.ok().trim(), "launch");
+}
