@@ -187,6 +187,10 @@ pub fn variables(
         set("JAVA_TOOL_OPTIONS", format!("{own_java_options} {}", java_options(proxy, &direct, public)).trim());
     }
 
+    if cfg!(target_os = "macos") {
+        set("GODEBUG", &go_settings(&inherited("GODEBUG").unwrap_or_default()));
+    }
+
     let own_git_settings = inherited("GIT_CONFIG_COUNT").and_then(|count| count.parse::<u16>().ok()).unwrap_or(0);
     for (index, (key, value)) in (usize::from(own_git_settings)..).zip(&exports.git) {
         set(&format!("GIT_CONFIG_KEY_{index}"), key);
@@ -207,6 +211,12 @@ fn database_url(account: &DatabaseAccount, placeholder: &str, proxy: SocketAddr,
     account.url(placeholder, &authority)
 }
 
+/// With this setting, Go 1.27 and later read `SSL_CERT_FILE` on macOS too. The last of two settings wins, so the
+/// person's own come last.
+fn go_settings(own: &str) -> String {
+    format!("x509sslcertoverrideplatform=1,{own}").trim_end_matches(',').into()
+}
+
 /// The JVM reads neither the proxy variables nor the CA variables.
 fn java_options(proxy: SocketAddr, direct: &[&str], public: &str) -> String {
     let mut options = Vec::new();
@@ -217,4 +227,15 @@ fn java_options(proxy: SocketAddr, direct: &[&str], public: &str) -> String {
     options.push(format!("-Dhttp.nonProxyHosts={}", direct.join("|")));
     options.push(format!("\"-Djavax.net.ssl.trustStore={public}/{JAVA_STORE}\""));
     options.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn go_is_told_to_read_the_bundle_and_keeps_the_persons_settings() {
+        assert_eq!(go_settings(""), "x509sslcertoverrideplatform=1");
+        assert_eq!(go_settings("http2client=0"), "x509sslcertoverrideplatform=1,http2client=0");
+    }
 }

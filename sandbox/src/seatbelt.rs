@@ -58,6 +58,18 @@ pub(crate) fn profile(plan: &Plan, session: &Path, terminal: Option<&Path>) -> S
     profile.0 + &format!("(deny file-ioctl (ioctl-command {TYPE_INTO_TERMINAL}))\n")
 }
 
+/// The variables that lead programs to the session's own folders, since the real home and `/tmp` are denied.
+pub(crate) fn variables(session: &Path) -> [(&'static str, PathBuf); 4] {
+    let temporary = session.join("tmp");
+    [
+        ("HOME", session.join("home")),
+        // Claude Code, and zsh for its here-documents, use `/tmp` whatever `TMPDIR` says.
+        ("CLAUDE_CODE_TMPDIR", temporary.clone()),
+        ("TMPPREFIX", temporary.join("zsh")),
+        ("TMPDIR", temporary),
+    ]
+}
+
 struct Profile(String);
 
 impl Profile {
@@ -186,6 +198,18 @@ mod tests {
             );
         }
         assert_eq!(profile.matches("network-outbound").count(), 1);
+    }
+
+    #[test]
+    fn each_variable_leads_to_a_place_that_the_profile_lets_the_session_write() {
+        let root = tempfile::tempdir().unwrap();
+        let plan = plan(root.path());
+        let session = plan.state.join("session");
+        let profile = profile(&plan, &session, None);
+        assert!(!allows(&profile, "file-write", "/private/tmp/claude-501".as_ref()));
+        for (name, path) in variables(&session) {
+            assert!(allows(&profile, "file-write", &path), "{name}");
+        }
     }
 
     #[test]

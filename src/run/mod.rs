@@ -9,6 +9,7 @@ mod home;
 mod layout;
 pub mod lent_logins;
 mod logins;
+mod macos_advice;
 mod own_keys;
 mod plain_options;
 mod plan;
@@ -140,6 +141,12 @@ impl Launch {
         let (mut plan, logins) = plan::make(&self.client, &mut layout, &self.options, &self.prepared, &supplies)?;
         self.login_files = logins.files();
         logins::tell_of_overriding_keys(&plan.command, &layout, &self.prepared.exports);
+        if cfg!(target_os = "macos") {
+            let agents = agents::own_agents(&plan.command);
+            if let Some(advice) = macos_advice::advice(&agents, &plan.command, &self.prepared.exports) {
+                console::tell(advice);
+            }
+        }
         self.own_keys = own_keys::find(&layout, &self.options.command);
         crate::project_secrets::warn_of_project(&plan.workdir, &plan.hidden);
         let worktrees = Worktrees::before_session(&layout);

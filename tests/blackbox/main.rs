@@ -1,5 +1,8 @@
 //! Black-box tests: the built binary, real clients, and servers on loopback. `tests/run` installs what they need.
 
+// They need Linux. Elsewhere `cargo test` runs only the crates' own tests.
+#![cfg(target_os = "linux")]
+
 mod rig;
 
 mod admin_cards;

@@ -64,11 +64,7 @@ fn confine(
     let profile = seatbelt::profile(plan, session, terminal.as_deref().map(Path::new));
     let confined = || {
         let mut command = Command::new(SANDBOX_EXEC);
-        command
-            .args(["-p", &profile])
-            .current_dir(&plan.workdir)
-            .env("HOME", session.join("home"))
-            .env("TMPDIR", session.join("tmp"));
+        command.args(["-p", &profile]).current_dir(&plan.workdir).envs(seatbelt::variables(session));
         command
     };
     prove(confined(), session)?;
