@@ -26,4 +26,5 @@ mod accept;
 pub mod fuzz;
 
 pub use accept::Postgres;
+pub use accept::turn_away::turn_away;
 pub use role::warnings_about_roles;

@@ -35,12 +35,16 @@ pub struct Supplies {
 }
 
 impl News {
-    pub(super) fn of(gate: &Gate) -> Self {
+    pub(super) fn of(gate: &Gate, lending: &Lending) -> Self {
         let Ok(snapshot) = gate.secrets.snapshot() else { return Self::Locked };
         let host_ports = snapshot.policy.sandbox.host_ports.iter().copied().collect();
         let mut named_hosts = named_hosts(&snapshot.policy);
         named_hosts.sort();
-        Self::Unlocked { named_hosts, host_ports, database_ports: snapshot.policy.database_ports() }
+        // At any other port, `localhost` stays the far machine's own.
+        let lent = lending.credentials.iter().filter_map(|name| snapshot.policy.credential(name.as_str()));
+        let accounts = lent.flat_map(|credential| credential.database_accounts());
+        let database_ports = accounts.filter(|account| account.is_on_loopback()).map(|account| account.target.port);
+        Self::Unlocked { named_hosts, host_ports, database_ports: database_ports.collect() }
     }
 }
 

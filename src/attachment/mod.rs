@@ -94,7 +94,7 @@ impl Link {
         let mut changes = self.gate.journal.changes();
         let mut last = None;
         loop {
-            let news = News::of(&self.gate);
+            let news = News::of(&self.gate, &self.machine.lending);
             if last.as_ref() != Some(&news) {
                 send(&mut stream, &news).await?;
                 last = Some(news);

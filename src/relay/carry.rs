@@ -11,11 +11,11 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::state::{Relay, Session};
-use crate::stand_in::http_refusal;
+use crate::stand_in::{http_refusal, link_is_down};
 
 const BUFFER_BYTES: usize = 32 << 10;
 /// Closing with unread input resets a connection, and the client may then lose the refusal.
-const TIME_TO_READ_REFUSAL: Duration = Duration::from_secs(2);
+const TIME_TO_READ_REFUSAL: Duration = Duration::from_secs(10);
 
 /// For a client of a proxy port.
 pub(super) async fn from_proxy_port(
@@ -24,6 +24,11 @@ pub(super) async fn from_proxy_port(
     opener: ReportedOpener,
     mut tcp: TcpStream,
 ) -> io::Result<()> {
+    // A client may connect long before it speaks, and the link may drop in between.
+    tcp.peek(&mut [0]).await?;
+    if relay.link_is_down.is_cancelled() {
+        return refuse(tcp, &link_is_down()).await;
+    }
     let mut first_bytes = Vec::with_capacity(4096);
     if tcp.read_buf(&mut first_bytes).await? == 0 {
         return Ok(());
@@ -33,7 +38,7 @@ pub(super) async fn from_proxy_port(
     let arrival = target.as_ref().map_or(Arrival::ProxyPort, |target| Arrival::Connect(target.to_string()));
     let mut stream = match relay.open(&Opening::Connection { session: session.id, opener, arrival }).await {
         Ok(stream) => stream,
-        Err(refusal) => return refuse(tcp, &refusal).await,
+        Err(refusal) => return refuse_in_http(tcp, &refusal).await,
     };
     if target.is_some() {
         tcp.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
@@ -43,14 +48,34 @@ pub(super) async fn from_proxy_port(
     both_ways(tcp, stream).await
 }
 
-pub(super) async fn refuse(mut tcp: TcpStream, refusal: &Refusal) -> io::Result<()> {
+/// For a confined client that has dialled a host.
+pub(super) async fn from_network(relay: &Relay, opening: &Opening, tcp: TcpStream) -> io::Result<()> {
+    match relay.open(opening).await {
+        Ok(stream) => both_ways(tcp, stream).await,
+        Err(refusal) => refuse(tcp, &refusal).await,
+    }
+}
+
+/// Answers in the client's own protocol. TLS and SSH have no way to say it without a key, so those are only closed.
+pub(super) async fn refuse(tcp: TcpStream, refusal: &Refusal) -> io::Result<()> {
+    let mut first_bytes = [0; 4];
+    let length = timeout(TIME_TO_READ_REFUSAL, tcp.peek(&mut first_bytes)).await??;
+    match &first_bytes[..length] {
+        [0, ..] => timeout(TIME_TO_READ_REFUSAL, garita_postgres::turn_away(Box::new(tcp), refusal)).await?,
+        b"SSH-" => Ok(()),
+        [b'A'..=b'Z', ..] => refuse_in_http(tcp, refusal).await,
+        _ => Ok(()),
+    }
+}
+
+async fn refuse_in_http(mut tcp: TcpStream, refusal: &Refusal) -> io::Result<()> {
     tcp.write_all(http_refusal(refusal).as_bytes()).await?;
     tcp.shutdown().await?;
     timeout(TIME_TO_READ_REFUSAL, tokio::io::copy(&mut tcp, &mut tokio::io::sink())).await??;
     Ok(())
 }
 
-pub(super) async fn both_ways(mut tcp: TcpStream, stream: Stream) -> io::Result<()> {
+async fn both_ways(mut tcp: TcpStream, stream: Stream) -> io::Result<()> {
     let (from_client, mut to_client) = tcp.split();
     let (from_daemon, mut to_daemon) = tokio::io::split(stream);
     let upload = async {

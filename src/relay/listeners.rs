@@ -87,7 +87,6 @@ impl Listener {
         }
     }
 
-    /// A client that meant to reach a host expects no refusal in HTTP, so its connection is only closed.
     async fn handle(self, event: NetworkEvent, connection: Option<TcpStream>) -> Option<()> {
         let session = self.session.as_ref()?.id;
         let (failure, target) = match event {
@@ -96,7 +95,7 @@ impl Listener {
                 tcp.set_nodelay(true).ok()?;
                 let (_, opener) = self.identify(&tcp).await.ok()?;
                 let opening = Opening::Connection { session, opener, arrival: Arrival::Direct(target) };
-                return carry::both_ways(tcp, self.relay.open(&opening).await.ok()?).await.ok();
+                return carry::from_network(&self.relay, &opening, tcp).await.ok();
             }
             NetworkEvent::UdpRefused(target) => (Failure::Udp, target),
             NetworkEvent::PortNotRedirected(target) => (Failure::PortNotRedirected, target),

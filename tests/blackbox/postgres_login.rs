@@ -43,6 +43,12 @@ fn a_session_has_the_real_host_and_a_placeholder_and_the_password_is_masked() {
         let (output, _) = rig.approve_all(far.session(mode, &format!("{PSQL} $DATABASE_URL {PROBE}")).start());
         assert_eq!(output.words(), ["3", "t"]);
     }
+    let mut shells = ["", "--unconfined"].map(|mode| far.session(mode, SHELL).start());
+    wait_until("both are reported", || rig.rows("garita sessions --json").len() == 2);
+    far.cut_link();
+    for shell in &mut shells {
+        assert_has(shell.ask(&format!("{PSQL} $DATABASE_URL -c '' 2>&1")), &["FATAL:  garita: locked", "is down"]);
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod cancel;
 mod opening;
+pub mod turn_away;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -47,7 +47,7 @@ pub async fn read(
 }
 
 /// It reads no further than the message, since a TLS handshake may follow.
-async fn read_message(stream: &mut Stream) -> io::Result<Result<Opening, Refusal>> {
+pub(super) async fn read_message(stream: &mut Stream) -> io::Result<Result<Opening, Refusal>> {
     let length = stream.read_u32().await? as usize;
     if length > Opening::MAX_BYTES {
         let message = format!("The connection's first message is larger than {} bytes.", Opening::MAX_BYTES);
