@@ -81,3 +81,4 @@ mod terminal;
 mod upstream;
 mod upstream_failures;
 mod wiping;
+mod working_day;

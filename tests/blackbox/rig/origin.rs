@@ -30,7 +30,7 @@ pub const HOSTS: &str = "api.example other.example git.example auth.example a.ci
     api.openai.com auth.openai.com chatgpt.com ab.chatgpt.com \
     generativelanguage.googleapis.com play.googleapis.com oauth2.googleapis.com cloudcode-pa.googleapis.com \
     www.googleapis.com mcp-proxy.anthropic.com \
-    slack.com api.supabase.com db.example docs.python.org \
+    slack.com api.supabase.com db.example docs.python.org pkg.go.dev docs.rs developer.mozilla.org \
     bedrock-runtime.eu-west-1.amazonaws.com \
     bucket.s3.eu-west-1.amazonaws.com sts.eu-west-1.amazonaws.com iam.amazonaws.com ec2.eu-west-1.amazonaws.com \
     s3tables.eu-west-1.amazonaws.com s3vectors.eu-west-1.api.aws ebs.eu-west-1.amazonaws.com \
