@@ -30,6 +30,9 @@ impl Admission {
         if let Some((kind, scope)) = kind.zip(scope.as_ref()) {
             offers.these = Some(text::clipped(&shown(&kind.words), KIND_CHARACTERS).into());
             offers.all = Some(shown(&words_for_all(scope)));
+            if let Some(always) = offers.always.as_mut().filter(|_| scope.account.is_none()) {
+                *always += " (a rule takes any query and body, and any segment for a *)";
+            }
         }
         let card = Card { offers, ..self.card(&topic, evaluation) };
         (card, AskingRequest { request: self.request.clone(), topic, scope, addition, waiters: Waiters::default() })
@@ -143,13 +146,15 @@ fn words_for_all(scope: &CallScope) -> String {
         None => format!("every write with {}", scope.credential),
     };
     if let Some(danger) = scope.danger {
-        requests += &format!(", {} TOO", danger.plural().to_uppercase());
+        requests += &format!(", INCLUDING {}", danger.plural());
+    }
+    // Garita does not read what a command does, so there it promises no exception.
+    if scope.account.is_some() {
+        return requests;
     }
     let excluded = Danger::ALL.into_iter().filter(|danger| Some(*danger) != scope.danger);
-    // Garita does not read what a command does, so there it must not promise to stop a deletion.
-    let excluded = excluded.filter(|danger| scope.account.is_none() || *danger != Danger::Delete);
     let excluded: Vec<&str> = excluded.map(Danger::plural).collect();
-    if excluded.is_empty() { requests } else { format!("{requests}, except {}", excluded.join(" and ")) }
+    format!("{requests}, but no {}", excluded.join(", no "))
 }
 
 fn has_one_account(credential: &Credential) -> bool {

@@ -92,7 +92,7 @@ pub struct SshAction {
 pub enum SshPurpose {
     /// A git fetch.
     Read,
-    /// A command with no terminal and no unusual variable, so that its text tells what it runs.
+    /// A command with no terminal, no unusual variable and so far no input, so that its text tells what it does.
     Command,
     /// Any other command, a shell, a subsystem or a forward.
     Write,

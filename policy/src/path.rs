@@ -29,6 +29,10 @@ pub(crate) fn readings(path: &str) -> Vec<Reading> {
     readings
 }
 
+pub(crate) fn may_be_push(reading: &Reading) -> bool {
+    reading.iter().any(|segment| segment.to_ascii_lowercase().starts_with(b"git-receive-pack"))
+}
+
 fn relevant_quirks(path: &str) -> u8 {
     let plain = decode(&decode(path.as_bytes()));
     let has = |needle: &[u8]| memchr::memmem::find(&plain, needle).is_some();

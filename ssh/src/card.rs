@@ -17,16 +17,20 @@ const SHOWN_INPUT_BYTES: usize = 64 << 10;
 
 /// For a command, a shell or a subsystem. It reads the input that comes at once into `request`.
 pub(crate) async fn for_session(request: &mut SessionRequest, channel: &mut ChannelReadHalf) -> ApprovalDetails {
-    let read_input = async {
-        let mut bytes = 0;
-        while !request.input_has_ended && bytes <= SHOWN_INPUT_BYTES {
-            let Some(message) = channel.wait().await else { break };
-            bytes += request.add_input(message);
-        }
-    };
     // Input that is still open after this makes the card open-ended.
-    let _ = tokio::time::timeout(INPUT_WAIT, read_input).await;
+    request.read_input(channel, SHOWN_INPUT_BYTES, INPUT_WAIT).await;
     with_input_so_far(request)
+}
+
+/// For input that comes late to a command which an `allow` rule has let start.
+pub(crate) fn for_late_input(command: &str) -> ApprovalDetails {
+    let line =
+        "OPEN-ENDED: a rule allows this command with no input. It is running, and input has come that is not shown.";
+    ApprovalDetails {
+        title: Some(format!("send input to {command}")),
+        unseen: Some(Unseen::OpenEnded),
+        ..details(format!("input for {command}"), vec![line.into()])
+    }
 }
 
 pub(crate) fn for_forward(description: &str) -> ApprovalDetails {

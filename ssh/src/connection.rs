@@ -40,6 +40,12 @@ impl ClientConnection {
         }
     }
 
+    /// Whether the account's key has an `allow` rule for the command.
+    pub fn has_rule_for(&self, command: &str) -> bool {
+        let Some((name, snapshot)) = self.credential().zip(self.gate.secrets.snapshot().ok()) else { return false };
+        snapshot.policy.credential(name.as_str()).is_some_and(|credential| credential.allows_command(command))
+    }
+
     /// The jump hosts on the way to the target, in words.
     pub fn jump_hosts(&self) -> Option<String> {
         let jump = &self.jump.as_ref()?.connection;

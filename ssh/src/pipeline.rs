@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use garita_gate::{ApprovalDetails, Client, Outcome, Permit};
 use garita_policy::{Action, Code, HostKeyAction, Refusal, RequestKind, SshPurpose, Target, text};
@@ -12,10 +13,12 @@ use russh::keys::HashAlg;
 use crate::card;
 use crate::connection::{ClientConnection, Jump};
 use crate::push::HeldPush;
-use crate::relay::{self, ClientChannel};
+use crate::relay::{self, ClientChannel, Sequel};
 use crate::request::SessionRequest;
 use crate::upstream::{self, ChannelKind, HostChannel, OpenError, UnknownHostKey};
 
+/// Input that comes this soon to a command with an `allow` rule gets an ordinary card, before the command starts.
+const FIRST_INPUT_WAIT: Duration = Duration::from_millis(100);
 const MAX_JUMPS: usize = 16;
 const SHOWN_HOST_CHARACTERS: usize = 300;
 
@@ -42,8 +45,15 @@ pub(crate) async fn open_session(
         Ok(None) => return Ok(None),
         Err(refusal) => return Err(refuse(connection, "unreadable", refusal).await),
     };
-    let action = connection.action(&request.command, request.purpose());
+    if request.purpose() == SshPurpose::Command && connection.has_rule_for(&request.command) {
+        request.read_input(channel, 0, FIRST_INPUT_WAIT).await;
+    }
+    let purpose = request.purpose();
+    let action = connection.action(&request.command, purpose);
     let mut permit = admit(connection, action, card::for_session(&mut request, channel)).await?;
+    // The policy may have changed since the look above, and the permit has the one that counts.
+    let has_rule = permit.credential().is_some_and(|credential| credential.allows_command(&request.command));
+    request.input_needs_approval = purpose == SshPurpose::Command && has_rule;
     let host = connect(connection, &mut permit, ChannelKind::Session).await?;
     Ok(Some(OpenChannel { request, host, permit }))
 }
@@ -78,15 +88,24 @@ pub(crate) async fn open_forward(
     })))
 }
 
-/// Carries the channel until one side ends it. A push comes to the gate once more, when its refs are known.
+/// Carries the channel until one side ends it. A push, or input that no rule covers, comes to the gate once more.
 pub(crate) async fn carry(
     connection: &ClientConnection,
     client: &mut ClientChannel,
     channel: OpenChannel,
 ) -> Result<(), Refusal> {
     let command = channel.request.command.clone();
-    let admit_push = |push| admit_push(connection, &command, push);
-    relay::run(client, channel.request, channel.host, channel.permit, connection.client.held_bytes(), admit_push).await
+    let admit_sequel = |sequel| async {
+        match sequel {
+            Sequel::Push(push) => admit_push(connection, &command, push).await,
+            Sequel::Input => {
+                let action = connection.action(&command, SshPurpose::Write);
+                admit(connection, action, async { card::for_late_input(&command) }).await
+            }
+        }
+    };
+    relay::run(client, channel.request, channel.host, channel.permit, connection.client.held_bytes(), admit_sequel)
+        .await
 }
 
 async fn admit_push(connection: &ClientConnection, command: &str, push: HeldPush) -> Result<Permit, Refusal> {

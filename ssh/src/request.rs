@@ -1,5 +1,7 @@
 //! Reads what a client wants started on a session channel.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use garita_policy::{Code, Refusal, SshPurpose};
 use russh::{ChannelMsg, ChannelReadHalf};
@@ -22,6 +24,8 @@ pub(crate) struct SessionRequest {
     /// What was read before the host was ready.
     pub input: Vec<Bytes>,
     pub input_has_ended: bool,
+    /// An `allow` rule has let the command start. That covers no input, so any must come to the gate first.
+    pub input_needs_approval: bool,
 }
 
 #[derive(PartialEq)]
@@ -50,7 +54,7 @@ impl SessionRequest {
             Some(GitCommand::Fetch) => SshPurpose::Read,
             // The push comes to the gate a second time, once it has said what it changes.
             Some(GitCommand::Push { .. }) => SshPurpose::Preparation,
-            None if self.is_plain_command() => SshPurpose::Command,
+            None if self.is_plain_command() && !self.has_input() => SshPurpose::Command,
             None => SshPurpose::Write,
         }
     }
@@ -76,8 +80,24 @@ impl SessionRequest {
         self.is_exec && !self.has_terminal && has_usual_environment
     }
 
+    pub fn has_input(&self) -> bool {
+        self.input.iter().any(|data| !data.is_empty())
+    }
+
+    /// Reads input until it ends, `limit` bytes are passed, or `wait` is over.
+    pub async fn read_input(&mut self, channel: &mut ChannelReadHalf, limit: usize, wait: Duration) {
+        let read = async {
+            let mut bytes: usize = self.input.iter().map(Bytes::len).sum();
+            while !self.input_has_ended && bytes <= limit {
+                let Some(message) = channel.wait().await else { break };
+                bytes += self.add_input(message);
+            }
+        };
+        let _ = tokio::time::timeout(wait, read).await;
+    }
+
     /// Keeps input and its end, and drops any other message. Gives how many bytes that counts for.
-    pub fn add_input(&mut self, message: ChannelMsg) -> usize {
+    fn add_input(&mut self, message: ChannelMsg) -> usize {
         match message {
             // Nothing may follow the end of what a card has shown as the whole input.
             ChannelMsg::Data { data } if !self.input_has_ended => self.input.push_mut(data).len() + 1,

@@ -160,6 +160,11 @@ fn all_covers_the_credentials_writes_and_a_deletion_only_if_its_card_was_one() {
         (r#"--json '{"query": "mutation { deleteIssue }"}' /graphql"#, ASKS),
         (r#"--json '{"force": true}' -X PATCH /repos/a/b/git/refs/heads/main"#, ASKS),
         ("-d a /app.git/git-receive-pack", ASKS),
+        ("-d a /api/chat.delete", ASKS),
+        (r#"--json '{"jsonrpc": "2.0", "method": "user.delete"} x' /rpc"#, ASKS),
+        (r#"--json '{"query": "mutation { deleteIssue }", "x": 1}' /gql"#, ASKS),
+        ("-T <(head -c 34M </dev/zero) /large", "200"),
+        (r#"--json @<(head -c 34M </dev/zero | tr '\0' ' '; echo '{"method": "delete"}') /rpc"#, ASKS),
         ("-X DELETE /releases/1", ASKS),
     ]);
     scene.approve_newest("--all --for 1m").ok();
@@ -283,6 +288,29 @@ fn an_ssh_rule_lets_a_plain_command_pass_and_a_fetch_needs_none() {
         !scene.passes("ssh -n box uname -a") && scene.approve_newest("--always").status.success()
     });
     scene.rig.agent("ssh -n box uname -a").ok();
+}
+
+#[test]
+fn an_ssh_rule_covers_no_input_however_late_that_comes() {
+    let (rig, server) = Rig::new("").with_sshd("writes");
+    let command = format!("echo begun; cat >>{}/received", rig.root.display());
+    rig.apply(&format!("credentials:\n  box: {{ssh: '{}', allow: ['{command}', uptime]}}", server.account()));
+    // Its input stays open and idle.
+    let mut idle = rig.start_agent("ssh box uptime >/dev/null; echo $?");
+    assert_eq!(idle.line(), "0");
+
+    let early = rig.start_agent(&format!("echo early | ssh box '{command}'"));
+    rig.deny();
+    early.finish().failed();
+    for (input, is_approved) in [("denied\n", false), ("approved\n", true)] {
+        let mut late = rig.start_agent(&format!("ssh box '{command}'"));
+        assert_eq!(late.line(), "begun");
+        late.send(input);
+        let card = if is_approved { rig.approve() } else { rig.deny() };
+        assert_has(text(&card["effect"]), &["send input to echo begun"]);
+        assert_eq!(late.finish().status.success(), is_approved);
+    }
+    assert_eq!(rig.read("received"), "approved\n");
 }
 
 #[test]

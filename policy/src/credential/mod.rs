@@ -136,6 +136,11 @@ impl Credential {
         self.http()?.mint.as_ref()
     }
 
+    /// Whether an `allow` rule is what spares this SSH command its card.
+    pub fn allows_command(&self, command: &str) -> bool {
+        self.approve != Approve::Session && self.allowed_commands.iter().any(|rule| rule.matches(command))
+    }
+
     pub fn logs_in_as(&self, user: &str, target: &Target) -> bool {
         self.ssh_accounts().iter().any(|account| account.user == user && account.host.matches(target, 22))
     }

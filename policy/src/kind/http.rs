@@ -1,15 +1,13 @@
 //! The kind of an HTTP request: its method, its host, its path with ids as `*`, and the operations that it names.
 
 use super::ids::with_stars_for_ids;
-use super::{Danger, RequestKind};
+use super::{Danger, RequestKind, deletion};
 use crate::action::{Effect, HttpAction};
 use crate::credential::HttpCredential;
-use crate::path::{Reading, readings};
+use crate::path::{Reading, may_be_push, readings};
 use crate::policy::Policy;
 use crate::rules::{Case, Match, Rule, Rules};
 use crate::verdict::GraphQl;
-
-const PUSH_ENDPOINT: &[u8] = b"git-receive-pack";
 
 impl Policy {
     /// `operations` are the names that the request has beside those in its effect, such as JSON-RPC's `method`.
@@ -38,19 +36,14 @@ impl Policy {
         let path = with_stars_for_ids(action.path());
         let endpoint = format!("{} {}{path}", action.method, action.target.authority(action.scheme.default_port()));
         let has_operations = !operations.is_empty() || self.is_graphql(action) != GraphQl::No;
-        let is_deletion = action.method == "DELETE" || operations.iter().any(|name| is_named_delete(name));
         Some(RequestKind {
             key: format!("{endpoint} {operations:?}"),
             words: if operations.is_empty() { endpoint } else { format!("{} by {endpoint}", operations.join(", ")) },
             account: None,
-            danger: is_deletion.then_some(Danger::Delete),
+            danger: danger_of(action, &readings, &operations),
             rule: if has_operations { None } else { rule_for(http, action, &path, &readings) },
         })
     }
-}
-
-fn may_be_push(reading: &Reading) -> bool {
-    reading.iter().any(|segment| segment.to_ascii_lowercase().starts_with(PUSH_ENDPOINT))
 }
 
 /// GitHub's API can force a branch to any commit, and nothing there proves a fast-forward.
@@ -61,13 +54,21 @@ fn may_move_ref(action: &HttpAction, readings: &[Reading], operations: &[String]
         || operations.iter().any(|name| name == "updateRef" || name == "updateRefs")
 }
 
-/// Where every call is a POST, a deletion is known by its name: `deleteIssue`, `s3:DeleteObjects`, `user.delete`.
-fn is_named_delete(operation: &str) -> bool {
-    operation.to_ascii_lowercase().contains("delete")
+fn danger_of(action: &HttpAction, readings: &[Reading], operations: &[String]) -> Option<Danger> {
+    if action.method == "DELETE" {
+        return Some(Danger::Delete);
+    }
+    let is_named =
+        operations.iter().any(|name| deletion::is_in_operation(name)) || readings.iter().any(deletion::is_in_path);
+    is_named.then_some(Danger::NamedDeletion)
 }
 
 fn rule_for(http: &HttpCredential, action: &HttpAction, path: &str, readings: &[Reading]) -> Option<String> {
     let target = &action.target;
+    // With no name in it, a rule would match all that the host serves at that depth.
+    if path.split('/').all(|segment| segment.is_empty() || segment == "*") {
+        return None;
+    }
     // A rule does not match ports.
     let is_at_other_port = |port: Option<u16>| port.unwrap_or(443) != target.port;
     if http.hosts.iter().any(|pattern| pattern.matches_host(&target.host) && is_at_other_port(pattern.port)) {
@@ -110,6 +111,7 @@ mod tests {
             ("one", "POST https://one.example/a/../b", None),
             ("one", "POST https://one.example/a%2Fb", None),
             ("one", "POST https://one.example/graphql", None),
+            ("one", "POST https://one.example/17", None),
             ("ports", "POST https://c.example/a", None),
         ] {
             assert_eq!(kind(credential, line, &[]).unwrap().rule.as_deref(), expected, "{line}");
@@ -130,7 +132,22 @@ mod tests {
     fn a_deletion_is_known_by_its_method_or_its_name() {
         let danger = |line, operations| kind("one", line, operations).unwrap().danger;
         assert_eq!(danger("DELETE https://one.example/a", &[]), Some(Danger::Delete));
-        assert_eq!(danger("POST https://one.example/", &["addComment", "deleteIssue"]), Some(Danger::Delete));
-        assert_eq!(danger("POST https://one.example/", &["addComment"]), None);
+        for name in ["deleteIssue", "ec2:TerminateInstances", "sqs:PurgeQueue", "user.remove", "DROP_TABLE"] {
+            let found = kind("one", "POST https://one.example/", &["addComment", name]).unwrap().danger;
+            assert_eq!(found, Some(Danger::NamedDeletion), "{name}");
+        }
+        for (path, is_named) in [
+            ("api/chat.delete", true),
+            ("files/delete_v2", true),
+            ("v1/x:batchDelete", true),
+            ("index/_%64elete_by_query", true),
+            ("users/remove/17", true),
+            ("repos/me/remove-bg/issues", false),
+            ("dropdowns", false),
+            ("cache/purge", false),
+        ] {
+            let found = kind("one", &format!("POST https://one.example/{path}"), &[]).unwrap().danger;
+            assert_eq!(found, is_named.then_some(Danger::NamedDeletion), "{path}");
+        }
     }
 }

@@ -7,7 +7,7 @@ pub fn with_stars_for_ids(path: &str) -> String {
     segments.join("/")
 }
 
-fn is_id(segment: &str) -> bool {
+pub(super) fn is_id(segment: &str) -> bool {
     is_number(segment)
         || is_uuid(segment)
         || is_hash(segment)

@@ -1,5 +1,6 @@
 //! The kind of a request: what other requests must share with it for one approval to cover them too.
 
+mod deletion;
 mod http;
 mod ids;
 mod push;
@@ -23,6 +24,8 @@ pub struct RequestKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Danger {
     Delete,
+    /// A request of another method, whose operation or path is named as a deletion.
+    NamedDeletion,
     ForcedPush,
 }
 
@@ -35,11 +38,12 @@ impl RequestKind {
 }
 
 impl Danger {
-    pub const ALL: [Self; 2] = [Self::Delete, Self::ForcedPush];
+    pub const ALL: [Self; 3] = [Self::Delete, Self::NamedDeletion, Self::ForcedPush];
 
     pub fn plural(self) -> &'static str {
         match self {
-            Self::Delete => "deletions",
+            Self::Delete => "DELETEs",
+            Self::NamedDeletion => "calls named as deletions",
             Self::ForcedPush => "forced pushes",
         }
     }

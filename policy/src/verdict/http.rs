@@ -8,7 +8,7 @@ use crate::credential::{Credential, HttpCredential, LoginPart, LoginSource};
 use crate::host::{HostPattern, Target};
 use crate::keys::KeyFingerprint;
 use crate::keywords::Other;
-use crate::path::{Reading, readings};
+use crate::path::{Reading, may_be_push, readings};
 use crate::policy::{HostClass, Policy};
 use crate::presets::HostGroup;
 use crate::refusal::{Code, Refusal};
@@ -42,13 +42,22 @@ impl Policy {
         if request.must_ask(http)? {
             return Ok(Requirements::card(ApprovalKind::Call));
         }
-        let requirements = if matches!(request.find(&http.allow), Match::Yes(_)) {
+        let requirements = if self.is_allowed_by_rule(&request, http) {
             Requirements::SESSION
         } else {
             Requirements::of_use(credential, self.only_reads(&request) || request.is_harmless(http))
         };
         // A card for this one request shows its keys too.
         Ok(Requirements { approval: requirements.approval.or(key_card), ..requirements })
+    }
+
+    fn is_allowed_by_rule(&self, request: &Request, http: &HttpCredential) -> bool {
+        let Match::Yes(rule) = request.find(&http.allow) else { return false };
+        // A last `*` is meant for an id, and not for an endpoint that takes every push or mutation.
+        let is_general_endpoint = || {
+            readings(request.action.path()).iter().any(may_be_push) || self.is_graphql(request.action) != GraphQl::No
+        };
+        !(rule.trim_end_matches('/').ends_with("/*") && is_general_endpoint())
     }
 
     pub fn is_graphql(&self, action: &HttpAction) -> GraphQl {

@@ -19,10 +19,9 @@ impl Policy {
             return Err(wrong_host(credential, &action.target));
         }
         requester.check_scope(name)?;
-        let is_allowed = || credential.allowed_commands.iter().any(|rule| rule.matches(&action.command));
         Ok(match action.purpose {
             SshPurpose::Read => Requirements::of_use(credential, true),
-            SshPurpose::Command if is_allowed() => Requirements::SESSION,
+            SshPurpose::Command if credential.allows_command(&action.command) => Requirements::SESSION,
             SshPurpose::Command | SshPurpose::Write => Requirements::of_use(credential, false),
             SshPurpose::Preparation => Requirements::SESSION,
         })

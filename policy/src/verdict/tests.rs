@@ -67,6 +67,8 @@ fn deny_beats_only_which_beats_ask_which_beats_allow_which_beats_approve() {
         ("ruled", "POST https://ruled.example/v2/a", "policy"),
         ("ruled", "POST https://ruled.example/v1/admin", "policy"),
         ("few", "POST https://few.example/v1/comments/7", "session"),
+        ("few", "POST https://few.example/v1/comments/graphql", "call"),
+        ("few", "POST https://few.example/v1/comments/git-receive-pack", "call"),
         ("few", "PUT https://few.example/v1/comments/7", "call"),
         ("few", "POST https://few.example/v1/COMMENTS/7", "call"),
         ("few", "POST https://few.example/v1/comments/..%2Fadmin", "call"),

@@ -38,6 +38,14 @@ pub(crate) struct ClientChannel {
     pub output_unread: CancellationToken,
 }
 
+/// What a running command's input holds that its own permit does not cover.
+pub(crate) enum Sequel {
+    /// A git push, once its refs are known.
+    Push(HeldPush),
+    /// Any input to a command that an `allow` rule has let start.
+    Input,
+}
+
 enum EndedBy {
     Host,
     Client,
@@ -54,14 +62,14 @@ impl ClientChannel {
     }
 }
 
-/// `admit_push` is called if the command is a git push, once its refs are known.
+/// The input is held back while `admit_sequel` runs.
 pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
     client: &mut ClientChannel,
     request: SessionRequest,
     host: HostChannel,
     mut permit: Permit,
     held_bytes: Arc<HeldBytes>,
-    admit_push: impl FnOnce(HeldPush) -> F,
+    admit_sequel: impl FnOnce(Sequel) -> F,
 ) -> Result<(), Refusal> {
     let (mut from_host, host_writer) = host.channel.split();
     let mut command = RemoteCommand(None);
@@ -74,14 +82,18 @@ pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
     let expects_status = !request.command.is_empty();
     let mut to_client = ToClient::new(&client.writer, &client.session, &ends, permit.masks(), expects_status);
     let mut to_host = ToHost::new(&mut client.reader, host_writer, &ends, permit.body_digest());
-    let mut push_permit = None;
+    let mut sequel_permit = None;
 
     let upload = async {
+        let input_needs_approval = request.input_needs_approval;
         to_host.start(request).await?;
-        if let Some(push) = push
-            && let Some((push, held)) = to_host.read_push(push).await?
-        {
-            let cancellation = push_permit.insert(admit_push(push).await?).cancellation();
+        let sequel = match push {
+            Some(push) => to_host.read_push(push).await?.map(|(push, held)| (Sequel::Push(push), held)),
+            None if input_needs_approval => to_host.first_input().await.map(|held| (Sequel::Input, held)),
+            None => None,
+        };
+        if let Some((sequel, held)) = sequel {
+            let cancellation = sequel_permit.insert(admit_sequel(sequel).await?).cancellation();
             return tokio::select! {
                 biased;
                 refusal = cancellation => Err(refusal),
@@ -114,8 +126,8 @@ pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
 
     let result = to_client.result.unwrap_or(Outcome::CLOSED);
     permit.set_result(result.clone());
-    if let Some(push_permit) = &mut push_permit {
-        push_permit.set_result(result);
+    if let Some(sequel_permit) = &mut sequel_permit {
+        sequel_permit.set_result(result);
     }
     match ended {
         Ok(EndedBy::Host) => command.ended(&permit),
@@ -124,11 +136,11 @@ pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
             command.close_pipes();
             let _ = client.writer.exit_status(BROKEN_PIPE_STATUS).await;
         }
-        // The gate has refused the push, and has logged that itself.
+        // The gate has refused the sequel, and has logged that itself.
         Err(refusal) if refusal.is_logged() => return Err(refusal),
         Err(refusal) => {
-            if let Some(push_permit) = &mut push_permit {
-                push_permit.fail(refusal.clone());
+            if let Some(sequel_permit) = &mut sequel_permit {
+                sequel_permit.fail(refusal.clone());
             }
             return Err(permit.fail(refusal));
         }

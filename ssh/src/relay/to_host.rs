@@ -66,6 +66,16 @@ impl<'a> ToHost<'a> {
         Ok(None)
     }
 
+    /// Gives the first input without sending it. It is `None` where the client closes the channel without any.
+    pub async fn first_input(&mut self) -> Option<Bytes> {
+        loop {
+            let data = self.next_input().await?;
+            if !data.is_empty() {
+                return Some(data);
+            }
+        }
+    }
+
     /// Says whether the pack has ended, which git tells by ending its input.
     async fn read_pack(&mut self, push: &mut PushReader) -> bool {
         while push.has_room() {
