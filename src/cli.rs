@@ -13,8 +13,9 @@ use garita_policy::{Name, Target};
 
 /// Lets a coding agent use credentials without holding them
 ///
-/// The agent gets placeholders. Garita sees which process sends a request, asks for your approval if the
-/// policy requires it, adds the real secret, and logs the request.
+/// The agent gets fake tokens, called placeholders. Garita sees which process sends a request, adds the real secret,
+/// and logs the request. If the request needs your approval, Garita first shows it to you on a card. One run of an
+/// agent is a session, and an approval that also covers further requests is a grant.
 #[derive(Parser)]
 #[command(
     version,
@@ -43,7 +44,7 @@ pub enum Command {
     /// It offers each credential that it finds, and shows any change to a file before making it. You can run it again
     /// at any time.
     Setup,
-    /// Store a credential, and say where it may go
+    /// Store a credential, and say which hosts may get it
     ///
     /// The secret comes from a hidden prompt, or from standard input.
     #[command(after_help = "\
@@ -54,10 +55,11 @@ Examples:
   garita add staging --ssh deploy@staging.example < ~/.ssh/id_ed25519
   garita add backups --ssh me@backups.example:2222 --generate")]
     Add(Add),
-    /// Start a confined program that can use the credentials
+    /// Start an agent, or any other program, in a sandbox where it can use your credentials
     ///
-    /// It can write in this folder, sees nothing of your keys or other projects, and reaches the network only through
-    /// Garita. With the passphrase its session starts approved; without, its first use raises a card.
+    /// The program can write in this folder. It cannot see your keys or your other projects, and it reaches the
+    /// network only through Garita. Giving the passphrase approves the session. Otherwise a card asks you when the
+    /// program first uses a credential.
     #[command(after_help = "\
 Examples:
   garita run -- claude
@@ -66,7 +68,7 @@ Examples:
     Run(Run),
     /// Lend credentials to a container or another machine, and keep the secrets and the cards here
     ///
-    /// It runs `garita relay` through the command that you give, and stays in the foreground. Over there, use
+    /// It runs `garita relay` through the command that you give, and stays in the foreground. On that machine, use
     /// `garita run` as usual.
     #[command(after_help = "\
 Examples:
@@ -83,37 +85,37 @@ Examples:
     Pending(Format),
     /// Show a card and approve it: once, for a while, or always
     Approve(Approve),
-    /// List the approvals that last
+    /// List the grants, which are the approvals that cover further requests
     Grants(Format),
     /// Deny a card. The same request is then refused for 5 minutes
     Deny {
-        /// As `garita pending` shows it
+        /// The card's id, as `garita pending` shows it
         id: String,
     },
-    /// Show the changes to files that could run outside a session, and keep them or put them back
+    /// Show a session's changes to git hooks, editor tasks and the like, and keep or undo them
     Review(ReviewOptions),
     /// Say what each session did: what it wrote and where, what was refused, and which hosts it read
     Report(ReportOptions),
-    /// List the live sessions
+    /// List the running sessions
     Sessions(Format),
-    /// End a grant, or a session's access, at once and permanently, and close its open streams
+    /// End a grant, or take a session's access away permanently. Its open transfers are cut off
     #[command(group(ArgGroup::new("which").required(true)))]
     Revoke {
-        /// As `garita grants` or `garita sessions` shows it
+        /// The id of a grant or a session, as `garita grants` or `garita sessions` shows it
         #[arg(group = "which")]
         id: Option<String>,
-        /// Every session
+        /// Revoke every session
         #[arg(long, group = "which")]
         all: bool,
     },
-    /// List the credentials, never their secrets
+    /// List the stored credentials, without their secrets
     List(Format),
     /// Remove a credential and its secret
     Remove { name: Name },
     /// Set or rotate a secret
     #[command(subcommand)]
     Secret(SecretCommand),
-    /// List the services that `garita add` knows by name
+    /// List the presets, which are the services that `garita add` knows by name
     Presets,
     /// See, test and change what is allowed
     #[command(subcommand)]
@@ -121,22 +123,22 @@ Examples:
     /// Read and verify the log
     #[command(subcommand)]
     Audit(AuditCommand),
-    /// Print exports that point this shell at Garita, unconfined
+    /// Print the exports that let this shell use Garita, without a sandbox
     #[command(after_help = "Use it as: eval \"$(garita env)\"")]
     Env,
-    /// Serve the Model Context Protocol on standard input and output, for an agent to start
+    /// Run an MCP server that offers your credentials as tools. The agent starts this
     #[command(after_help = "\
 To add it:
   claude mcp add --scope user garita -- garita mcp
   codex mcp add garita -- garita mcp
   gemini mcp add --scope user garita garita mcp")]
     Mcp,
-    /// Pin SSH host keys from a known_hosts file
+    /// Trust the SSH host keys in a known_hosts file
     #[command(group(ArgGroup::new("what").required(true).multiple(true)))]
     SshTrust {
         #[arg(group = "what")]
         file: Option<PathBuf>,
-        /// First forget the keys of HOST or HOST:PORT, as when it has a new one
+        /// First forget the keys of HOST or HOST:PORT, for instance because it has a new one
         #[arg(long, group = "what", value_name = "HOST")]
         forget: Option<String>,
     },
@@ -145,21 +147,21 @@ To add it:
         after_help = "Save them as ~/.ssh/garita, and put `Include garita` at the top of ~/.ssh/config.\n`garita run` needs none of this."
     )]
     SshConfig,
-    /// The ProxyCommand through which ssh reaches Garita. It holds no key
+    /// Connect ssh to Garita. ssh runs this as its ProxyCommand
     SshProxy {
         host: String,
         port: u16,
-        /// The name given to ssh, whose ProxyJump is then followed
+        /// The host's name as it was given to ssh. Garita follows that name's ProxyJump setting
         #[arg(long)]
         alias: Option<String>,
     },
     /// Open the admin page: cards, sessions, the log, credentials and policy
     Admin,
-    /// List the credentials that an agent could reach today. It prints no value
+    /// List the credentials that an agent could read today, without their values
     Scan(Format),
     /// Move a file's credentials into the vault, and leave placeholders in their place
     Import {
-        /// Take what is recognised without asking, and leave the rest
+        /// Import the tokens that Garita recognises without asking, and leave the rest in the file
         #[arg(long)]
         yes: bool,
         /// A .env file, a shell profile, ~/.aws/credentials, ~/.npmrc, an MCP settings file or the like
@@ -167,11 +169,11 @@ To add it:
     },
     /// Check the set-up, and say how to fix what is wrong
     Doctor {
-        /// Print the AppArmor profile that lets this binary confine, as Ubuntu 24.04 needs
+        /// Print the AppArmor profile that Garita's sandbox needs on Ubuntu 24.04 and later
         #[arg(long)]
         apparmor_profile: bool,
     },
-    /// Free what ended sessions have left: the files that were set aside, and what they added to caches
+    /// Free disk space by deleting what ended sessions left outside their projects and added to caches
     Clean,
     /// Write the vault and the log to one file, encrypted with the passphrase
     Backup { file: PathBuf },
@@ -185,9 +187,9 @@ To add it:
     },
     /// Create the vault. Other commands offer to, when there is none
     Init,
-    /// Open the vault. Running agents carry on as new, unapproved sessions
+    /// Open the vault. Running agents carry on once you approve their sessions again
     Unlock,
-    /// Close the vault: cut every stream, void every approval, refuse everything
+    /// Close the vault. This ends every transfer and approval, and refuses requests until you unlock
     Lock,
     /// Change the passphrase
     Passwd {
@@ -234,12 +236,12 @@ To add it:
 
 #[derive(Args)]
 pub struct Approve {
-    /// As `garita pending` shows it
+    /// The card's id, as `garita pending` shows it
     pub id: String,
-    /// Also allow requests of the same kind, for a time such as 15m, or for the `session`
+    /// Also allow requests of the same kind, for a time such as 15m, or until the session ends if you give `session`
     #[arg(long = "for", value_name = "DURATION")]
     pub lifetime: Option<Lifetime>,
-    /// Also allow the credential's other writes, or every command for the SSH account. It lasts 15m unless --for is given
+    /// Also allow the credential's other writes, or every command for the SSH account, for 15m unless --for is given
     #[arg(long)]
     pub all: bool,
     /// Write a rule into the policy, so that no session is asked about this kind of request again
@@ -267,19 +269,19 @@ pub struct ReportOptions {
 
 #[derive(Args)]
 pub struct ActivityOptions {
-    /// Only the requests of this last stretch of time, as in 90m or 7d
+    /// Show only recent requests, going back as far as 90m or 7d, for instance
     #[arg(long, value_name = "DURATION")]
     pub since: Option<Span>,
-    /// Only those of this session, as `garita report` shows it
+    /// Show only the requests of this session. `garita report` shows the ids
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,
-    /// Only those with this credential
+    /// Show only requests with this credential
     #[arg(long, value_name = "NAME")]
     pub credential: Option<String>,
-    /// Only those to this very host, as HOST or HOST:PORT
+    /// Show only requests to exactly this host, given as HOST or HOST:PORT
     #[arg(long, value_parser = |host: &str| Target::parse(host, 0).map(|_| host.to_owned()))]
     pub host: Option<String>,
-    /// Only those that write, whether they were sent or refused
+    /// Show only writes, whether they were sent or refused
     #[arg(long)]
     pub writes: bool,
     #[command(flatten)]
@@ -288,7 +290,7 @@ pub struct ActivityOptions {
 
 #[derive(Args)]
 pub struct ReviewOptions {
-    /// Accept these changes as they were shown, and put them in force outside
+    /// Accept these changes as they were shown, so that they also apply outside sessions
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["put_back", "json"])]
     pub keep: Vec<PathBuf>,
     /// Undo these changes. Garita saves a copy of each
@@ -302,19 +304,19 @@ pub struct ReviewOptions {
 pub struct Add {
     /// A preset's name, or one of your own
     pub name: Name,
-    /// A host that may get the secret, as HOST or HOST:PORT; `*` stands for one label
+    /// A host that may get the secret, as HOST or HOST:PORT; `*` stands for one part of the name
     #[arg(long)]
     pub host: Vec<String>,
-    /// Where the secret goes: bearer (default), basic:USER, header:NAME, query:NAME, path or aws
+    /// Where the secret goes in a request: bearer (default), basic:USER, header:NAME, query:NAME, path or aws
     #[arg(long, value_name = "PLACE")]
     pub inject: Option<String>,
-    /// The variable that carries the placeholder [default: NAME_TOKEN, or DATABASE_URL for a database]
+    /// The variable in which a session finds the placeholder [default: NAME_TOKEN, or DATABASE_URL for a database]
     #[arg(long, value_name = "VAR")]
     pub env: Option<String>,
-    /// What needs a card: writes (default), call for every use, or session for nothing further
+    /// When to ask you: `writes` before each write (the default), `call` before every use, or `session` once a session
     #[arg(long, value_name = "MODE")]
     pub approve: Option<String>,
-    /// The preset to use, where NAME is not its name
+    /// The preset to use, if NAME is not the preset's name
     #[arg(long, value_name = "PRESET")]
     pub service: Option<String>,
     /// An SSH account that the key logs in to, as USER@HOST or USER@HOST:PORT
@@ -345,13 +347,13 @@ pub struct Run {
     /// Give the session only this credential. Repeat the option for more
     #[arg(long, value_name = "NAME")]
     pub with: Vec<Name>,
-    /// Also let it read this folder
+    /// Also let the program read this folder
     #[arg(long, value_name = "DIR", conflicts_with = "unconfined")]
     pub read: Vec<PathBuf>,
-    /// Also let it write in this folder
+    /// Also let the program write in this folder
     #[arg(long, value_name = "DIR", conflicts_with = "unconfined")]
     pub write: Vec<PathBuf>,
-    /// Let it run with all of your rights. It can then read your files and go round Garita
+    /// Run the program without a sandbox. It can then read your files and bypass Garita
     #[arg(long)]
     pub unconfined: bool,
     /// The program and its arguments
@@ -364,7 +366,7 @@ pub struct Attach {
     /// Lend this credential, or this agent's login (claude, codex or gemini). Repeat the option for more
     #[arg(long, required = true, value_name = "NAME")]
     pub with: Vec<String>,
-    /// What runs a program over there and passes its standard input and output through
+    /// A command that runs a program on that machine and passes its input and output through, such as `ssh HOST`
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 }
@@ -394,18 +396,18 @@ pub enum SecretCommand {
 
 #[derive(Subcommand)]
 pub enum PolicyCommand {
-    /// Show how a file differs from the sealed policy, and seal it. Until then the file is only a proposal
+    /// Show how a file differs from the policy in the vault, and then store it there. Until then it has no effect
     Apply {
         /// Do not ask for confirmation
         #[arg(long)]
         yes: bool,
         file: PathBuf,
     },
-    /// Print the sealed policy
+    /// Print the policy that is stored in the vault
     Show,
-    /// Change the sealed policy in $EDITOR
+    /// Change the stored policy in $EDITOR
     Edit,
-    /// Check a file, and change nothing
+    /// Check a policy file for mistakes, without applying it
     Check { file: PathBuf },
     /// Say what would happen to a request, with each credential and with none
     #[command(after_help = "Example: garita policy explain DELETE https://api.github.com/repos/me/app")]
@@ -414,19 +416,19 @@ pub enum PolicyCommand {
 
 #[derive(Subcommand)]
 pub enum AuditCommand {
-    /// Every request and command with its result, oldest first
+    /// List each request and command with its result, oldest first
     Activity(ActivityOptions),
-    /// Sessions, cards and decisions, oldest first
+    /// List sessions, cards and decisions, oldest first
     Sessions(Format),
-    /// Check that the log is whole. It needs no key and no daemon, and exits with 1 if not
+    /// Check that the log is whole, and exit with 1 if it is not. This needs no passphrase and no daemon
     Verify {
-        /// A copy of the log's folder, instead of the live one
+        /// A copy of the log's folder to check, instead of the live one
         dir: Option<PathBuf>,
-        /// What `garita audit head` once printed. Without it a cut tail cannot be seen
+        /// What `garita audit head` printed earlier. Without it, Garita cannot tell if the log's end was cut off
         #[arg(long, value_name = "HEAD")]
         expect: Option<Head>,
     },
-    /// Print the log's head, to keep elsewhere for `verify --expect`
+    /// Print the log's length and last hash. Keep them elsewhere, for a later `verify --expect`
     Head,
 }
 
