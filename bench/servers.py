@@ -9,6 +9,8 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 ONE_WAY = 0.02
+# As with TCP, the limit is on bytes, however many writes they came in.
+MAX_BYTES_IN_FLIGHT = 4 << 20
 BYTES_A_SECOND = int(sys.argv[4]) if len(sys.argv) > 4 else 0
 
 
@@ -31,9 +33,12 @@ class Origin(BaseHTTPRequestHandler):
 
 
 async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    pieces: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(1024 if len(sys.argv) > 4 else 16)
+    pieces: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue()
+    in_flight = 0
+    has_room = asyncio.Event()
 
     async def deliver() -> None:
+        nonlocal in_flight
         while True:
             due, piece = await pieces.get()
             await asyncio.sleep(due - time.monotonic())
@@ -41,6 +46,8 @@ async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
                 return writer.close()
             writer.write(piece)
             await writer.drain()
+            in_flight -= len(piece)
+            has_room.set()
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(deliver())
@@ -48,6 +55,10 @@ async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         while piece := await reader.read(1 << 14 if BYTES_A_SECOND else 1 << 18):
             sent_at = max(sent_at, time.monotonic()) + (len(piece) / BYTES_A_SECOND if BYTES_A_SECOND else 0)
             await pieces.put((sent_at + ONE_WAY, piece))
+            in_flight += len(piece)
+            while in_flight >= MAX_BYTES_IN_FLIGHT:
+                has_room.clear()
+                await has_room.wait()
         await pieces.put((time.monotonic() + ONE_WAY, b""))
 
 

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 pub(super) const NARROW_BYTES: u64 = 256 << 10;
 /// This allows 200 MB a second or more from 40 ms away.
 const WIDEST_BYTES: u64 = 16 << 20;
-const BUDGET_BYTES: u64 = 96 << 20;
+const BUDGET_BYTES: u64 = 48 << 20;
 
 /// What is left of the budget. Each open stream takes as much as its window is wider than a narrow one.
 pub(super) struct Budget(AtomicU64);
@@ -106,7 +106,7 @@ mod tests {
         let size = || window.watch(Waker::noop());
         let mut streams: Vec<_> = (0..100).map(|_| window.reserve().unwrap()).collect();
         streams[0].expect(u64::MAX);
-        assert_eq!(size(), 1 << 20);
+        assert_eq!(size(), 512 << 10);
         assert!(window.reserve().is_none());
         assert!(Window::new(&OWN).reserve().is_some());
 
