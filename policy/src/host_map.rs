@@ -1,11 +1,12 @@
 //! Host patterns, indexed so that a lookup costs the same however many there are.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use crate::host::{Host, HostPattern};
 
 pub(crate) struct HostMap<T> {
-    by_name: HashMap<String, Vec<Entry<T>>>,
+    /// Each request makes several lookups. Only the policy chooses the keys, so a quick hash is safe.
+    by_name: FxHashMap<String, Vec<Entry<T>>>,
     layouts: Vec<WildcardLayout>,
 }
 
@@ -24,7 +25,7 @@ struct WildcardLayout {
 
 impl<T> HostMap<T> {
     pub fn new() -> Self {
-        Self { by_name: HashMap::new(), layouts: Vec::new() }
+        Self { by_name: FxHashMap::default(), layouts: Vec::new() }
     }
 
     pub fn insert_all<'a>(&mut self, patterns: impl IntoIterator<Item = &'a HostPattern>, value: impl Fn() -> T) {
