@@ -33,8 +33,10 @@ impl Policy {
         if is_public(ip) || is_fake || self.names(target) {
             return Ok(());
         }
-        let message =
-            format!("{target} is at a private address, which is reachable only if the policy names the host.");
+        let message = format!(
+            "{target} is at a private address, which is reachable only if the policy names the host. \
+             In `hosts.read`, a name counts only for port 443."
+        );
         Err(Code::Policy.because(message))
     }
 }
@@ -67,5 +69,14 @@ mod tests {
         }
         assert!(allows("other.example", "203.0.113.7") && allows("other.example", "198.18.0.9"));
         assert!(!allows("198.18.0.9", "198.18.0.9"));
+    }
+
+    #[test]
+    fn a_site_that_may_be_read_leads_to_a_private_address_only_at_the_port_of_https() {
+        let policy = Policy::parse("hosts: {read: [docs.example, 'docs.example:8080', 10.1.2.3]}", &[0; 32]).unwrap();
+        let ip = "10.1.2.3".parse().unwrap();
+        let allows = |target| policy.check_address(&Target::parse(target, 443).unwrap(), ip).is_ok();
+        assert!(allows("docs.example") && allows("10.1.2.3:80"));
+        assert!(!allows("docs.example:80") && !allows("docs.example:8080"));
     }
 }

@@ -219,11 +219,11 @@ impl Policy {
     /// Whether the person's own text names the target, and not only a built-in list.
     pub(crate) fn names(&self, target: &Target) -> bool {
         let token_urls = self.credentials().filter_map(|credential| credential.mint()?.token_url.as_deref());
-        self.listings(target).any(|listing| {
-            matches!(
-                listing,
-                Listing::Http(_) | Listing::Ssh(_) | Listing::Postgres(_) | Listing::Allowed | Listing::Read
-            )
+        self.listings(target).any(|listing| match listing {
+            Listing::Http(_) | Listing::Ssh(_) | Listing::Postgres(_) | Listing::Allowed => true,
+            // One answer to a card puts a site here, and its owner chooses its address. Only TLS shows who is there.
+            Listing::Read => target.port == 443 || target.host.evident_ip().is_some(),
+            _ => false,
         }) || token_urls.filter_map(Target::of_https_url).any(|endpoint| endpoint == *target)
     }
 
