@@ -149,7 +149,7 @@ export class AddDialog extends Component {
       case "postgres":
         return [
           field("Database", input("postgres", { required: true, placeholder: "app@db.example:5432/shop" }), "Its password is the secret."),
-          this.variableField(["DATABASE_URL"], "URL"),
+          this.variableField(["DATABASE_URL"], "DATABASE_URL"),
         ];
       default:
         return null;
@@ -161,7 +161,7 @@ export class AddDialog extends Component {
     /** @param {string} name */
     const list = (name) => typed(fields, name).split(/[\s,]+/).filter(Boolean);
     const preset = this.preset();
-    const spare = this.kind() === "postgres" ? this.spareVariable(["DATABASE_URL"], "URL") : this.spareVariable(preset?.env ?? [], "TOKEN");
+    const spare = this.kind() === "postgres" ? this.spareVariable(["DATABASE_URL"], "DATABASE_URL") : this.spareVariable(preset?.env ?? [], "TOKEN");
     return {
       service: preset?.name,
       hosts: list("hosts"),

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
+use crate::rig::far::Far;
 use crate::rig::page::Browser;
+use crate::rig::postgres::{PSQL, Postgres};
 use crate::rig::*;
 
 /// No client gives up, and so changes its card, while a test is at work.
@@ -207,4 +209,40 @@ fn a_review_shows_its_difference_as_text_and_is_kept_or_put_back() {
         assert_has(text(&notice), &[".mcp.json"]);
         assert_eq!(rig.read("home/project/.mcp.json"), "<b>kept</b>\n");
     }
+}
+
+#[test]
+fn a_database_is_added_and_its_sql_is_approved_as_written() {
+    let rig = Rig::new("");
+    let server = Postgres::start(&rig);
+    let mut browser = Browser::signed_in(&rig);
+    browser.run(&format!(
+        "await go('Credentials'); await click('Add a credential');
+         await page.getByLabel('Service').selectOption('A Postgres database');
+         await fill('Name', 'shop'); await fill('Database', 'app@127.0.0.1:{}/shop'); await fill('Secret', '{SECRET}')",
+        server.port
+    ));
+    browser.prove("Add");
+
+    let agent = rig.start_agent(&format!("{PSQL} $DATABASE_URL -c \"DELETE FROM orders\n  WHERE item = 'tea'\""));
+    browser.run("await go('Waiting'); await sees(\"WHERE item = 'tea'\"); await settle()");
+    browser.screenshot("sql");
+    assert_eq!(server.orders(), "3");
+    browser.run("await press('a')");
+    agent.finish().ok();
+    assert_eq!(server.orders(), "2");
+}
+
+#[test]
+fn a_session_on_another_machine_is_marked_as_reported() {
+    let rig = patient_rig();
+    let far = Far::new(&rig);
+    let _attach = far.attach("--with deploy");
+    let _agent = far.session("--unconfined", "call https://api.example/").start();
+    let mut browser = Browser::signed_in(&rig);
+    browser.run("await sees('NOT VERIFIED'); await sees(/^reported$/)");
+    browser.screenshot("far");
+    browser.run("await go('Sessions'); await sees('not approved')");
+    let tags = browser.run("return page.locator('td .tag').allInnerTexts()");
+    assert_eq!(tags, json!(["not approved", "reported, not verified", "unsigned"]));
 }
