@@ -51,7 +51,9 @@ class AddDialog extends Component {
  */
 async function requirePrfOutput(id, input) {
   const output = await prfOutputFor(id, input);
-  if (!output) throw new Problem("This passkey cannot unlock the vault, since it or this browser lacks WebAuthn's PRF extension.");
+  if (!output) {
+    throw new Problem("This passkey gave no key through WebAuthn's PRF extension. If it is an old one, adding it anew may help.");
+  }
   return output;
 }
 

@@ -19,7 +19,8 @@ fn a_policy_reads_the_same_however_it_was_saved() {
 #[test]
 fn every_example_loads() {
     let rig = Rig::idle();
-    let examples: Vec<_> = std::fs::read_dir(source("examples")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let entries = std::fs::read_dir(source("examples")).unwrap().map(|entry| entry.unwrap().path());
+    let examples: Vec<_> = entries.filter(|path| path.is_file()).collect();
     assert!(examples.len() >= 3);
     for example in examples {
         rig.write("example.yaml", std::fs::read(example).unwrap());
