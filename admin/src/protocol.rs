@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use garita_gate::{Approval, Desktop, ExportStatus, Filter, Notice, Roots, SessionReport};
+use garita_gate::{Approval, Desktop, ExportStatus, Filter, Notice, Report, Roots};
 pub use garita_gate::{CredentialInfo, KindOfCredential, PolicyChange};
 use garita_logins::{LoginFile, Placeholders};
 use garita_policy::edit::NewCredential;
@@ -169,7 +169,7 @@ pub struct Finished {
     /// The log's head after the session's last record.
     pub head: String,
     /// There is none while the vault is locked.
-    pub report: Option<SessionReport>,
+    pub report: Option<Report>,
 }
 
 #[derive(Serialize, Deserialize)]

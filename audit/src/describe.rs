@@ -38,6 +38,11 @@ impl Request<'_> {
         Sentence::parse(&self.action).map_or(Access::Write, |sentence| sentence.access(self.summary.as_deref()))
     }
 
+    /// Whether its sentence holds a statement, in which there may be a table's data.
+    pub fn quotes_sql(&self) -> bool {
+        self.action.starts_with("sql ")
+    }
+
     /// Whether its result is an exit code, and not an HTTP status.
     pub fn has_exit_code(&self) -> bool {
         match &self.parts {
@@ -49,7 +54,9 @@ impl Request<'_> {
     /// What it did, where a method and a path or a command would not tell.
     pub fn deed(&self) -> Option<Cow<'_, str>> {
         if !self.calls.is_empty() {
-            return Some(self.calls.join(", ").into());
+            let database = self.parts.as_ref().and_then(|parts| parts.database.as_deref());
+            let place = database.map(|database| format!(" in {database}")).unwrap_or_default();
+            return Some(format!("{}{place}", self.calls.join(", ")).into());
         }
         let Some(parts) = &self.parts else {
             let is_telling = |summary: &&str| summary.starts_with("git push") || summary.starts_with("GraphQL mut");
@@ -69,6 +76,15 @@ impl Request<'_> {
         }
     }
 
+    /// Whether it is a forced push or a deletion, as far as its method or its names tell.
+    pub(crate) fn can_lose_work(&self) -> bool {
+        let Some(parts) = &self.parts else { return self.action.starts_with("DELETE ") };
+        let mut updates = parts.push.iter().flat_map(|push| &push.updates);
+        parts.method.as_deref() == Some("DELETE")
+            || updates.any(|update| update.change.can_lose_work())
+            || self.calls.iter().any(|call| is_destructive(call))
+    }
+
     /// Puts back the sentence that the writer leaves out where the parts spell it.
     pub(crate) fn restore_sentence(&mut self) {
         let Some(parts) = self.parts.as_ref().filter(|_| self.action.is_empty()) else { return };
@@ -79,6 +95,12 @@ impl Request<'_> {
         let port = port.map(|port| format!(":{port}")).unwrap_or_default();
         self.action = [method, " ", scheme.as_str(), "://", &host, &port, path].concat().into();
     }
+}
+
+/// Such as `deleteIssue` or `DROP TABLE public.orders`. This only orders a report, so a rough guess will do.
+fn is_destructive(call: &str) -> bool {
+    let call = call.to_ascii_lowercase();
+    ["delete", "destroy", "drop ", "purge", "remove", "terminate", "truncate"].iter().any(|verb| call.contains(verb))
 }
 
 /// A record with no parts has only a sentence, such as `GET https://HOST/path` or `ssh USER@HOST command`. Release 0.2
@@ -96,11 +118,13 @@ impl<'a> Sentence<'a> {
         let (verb, object) = text.split_once(' ')?;
         let (default_port, object) = match verb {
             "ssh" => (22, object.split_once('@')?.1),
+            "sql" => (5432, object.split_once('@')?.1),
             "trust" => (22, object.rsplit_once(" of ")?.1),
             "CONNECT" => (443, object),
             _ => match object.split_once("://")? {
                 ("http", rest) => (80, rest),
-                (_, rest) => (443, rest),
+                ("https", rest) => (443, rest),
+                _ => return None,
             },
         };
         let (authority, rest) = object.split_at(object.find(['/', ' ', '?']).unwrap_or(object.len()));

@@ -167,6 +167,9 @@ pub struct Note {
     /// What the lasting grant covers that this approval gave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grant: Option<String>,
+    /// Its `detail` may hold a statement, in which there may be a table's data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub quotes_sql: bool,
 }
 
 impl Note {
@@ -182,6 +185,7 @@ impl Note {
             credential: None,
             host: None,
             grant: None,
+            quotes_sql: false,
         }
     }
 }

@@ -25,13 +25,13 @@ pub(crate) struct Summarizer {
     room_used: HashMap<String, RoomUsed>,
 }
 
-/// Each kind of wording has room of its own, so that a flood of one kind cannot push a deed out of the report.
+/// Each kind of wording has room of its own, so that a flood of one kind cannot push a graver one out of the report.
 #[derive(Clone, Copy, Default)]
 struct RoomUsed {
     tallies: usize,
-    refusals: usize,
-    deeds: usize,
-    other_writes: usize,
+    /// This and the next count wordings, by their `Importance`.
+    refusals: [usize; 4],
+    writes: [usize; 4],
 }
 
 impl Summarizer {
@@ -139,6 +139,12 @@ impl Summarizer {
         let mut new = Tally { count: 1, first_record: request.record, message: None, ..old.clone() };
         new.topic.ending = ending;
         new.topic.could_be_forged |= could_be_forged;
+        // A deed is worded as done when its request is let through.
+        if new.topic.is_refused()
+            && let Some(Wording::Deed(deed)) = &mut new.topic.wording
+        {
+            *deed = format!("not sent: {deed}").into();
+        }
         self.merge(new)
     }
 
@@ -176,11 +182,8 @@ impl Summarizer {
 
     fn insert(&mut self, mut topic: Topic) -> usize {
         let mut used = self.room_used.get(topic.session.as_deref().unwrap_or_default()).copied().unwrap_or_default();
-        let wordings = match (&topic.ending, &topic.wording) {
-            (Ending::Refused(_), _) => &mut used.refusals,
-            (_, Some(Wording::Deed(_))) => &mut used.deeds,
-            _ => &mut used.other_writes,
-        };
+        let wordings = if topic.is_refused() { &mut used.refusals } else { &mut used.writes };
+        let wordings = &mut wordings[topic.importance() as usize];
         if *wordings >= MAX_WORDINGS {
             topic.wording = None;
         } else if topic.wording.is_some() {

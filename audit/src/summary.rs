@@ -49,8 +49,20 @@ pub(crate) struct Topic<'a> {
     pub access: Option<Access>,
     /// Only writes and refusals have one.
     pub wording: Option<Wording<'a>>,
+    /// It is a forced push or a deletion.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub can_lose_work: bool,
     pub ending: Ending,
     pub could_be_forged: bool,
+}
+
+/// How much a person needs to hear of something, the gravest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Importance {
+    DeedThatCanLoseWork,
+    CanLoseWork,
+    Deed,
+    Other,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -131,6 +143,7 @@ impl<'a> Topic<'a> {
             host: request.host().map(clipped),
             access: Some(access),
             wording: is_worded.then(|| Wording::of(request)),
+            can_lose_work: access == Access::Write && request.can_lose_work(),
             ending: request.result.clone().map_or(Ending::Sent, Ending::Refused),
             could_be_forged,
         }
@@ -145,6 +158,19 @@ impl<'a> Topic<'a> {
         }
     }
 
+    pub fn importance(&self) -> Importance {
+        match self.wording {
+            Some(Wording::Deed(_)) if self.can_lose_work => Importance::DeedThatCanLoseWork,
+            _ if self.can_lose_work => Importance::CanLoseWork,
+            Some(Wording::Deed(_)) => Importance::Deed,
+            _ => Importance::Other,
+        }
+    }
+
+    pub fn is_refused(&self) -> bool {
+        matches!(self.ending, Ending::Refused(_))
+    }
+
     pub fn into_owned(self) -> Topic<'static> {
         Topic {
             session: self.session.map(owned),
@@ -152,6 +178,7 @@ impl<'a> Topic<'a> {
             host: self.host.map(owned),
             access: self.access,
             wording: self.wording.map(Wording::into_owned),
+            can_lose_work: self.can_lose_work,
             ending: self.ending,
             could_be_forged: self.could_be_forged,
         }

@@ -90,8 +90,11 @@ fn add_response(record: &mut LogRecord, response: &Response, request: Option<&Re
 
 fn add_note(record: &mut LogRecord, note: &Note) {
     record.event_name = format!("garita.{}", note.event);
-    record.body =
-        if note.detail.is_empty() { note.event.to_string() } else { format!("{}: {}", note.event, note.detail) };
+    record.body = if note.detail.is_empty() || note.quotes_sql {
+        note.event.to_string()
+    } else {
+        format!("{}: {}", note.event, note.detail)
+    };
     record.severity = match note.event {
         Happening::LogAltered => Severity::Error,
         Happening::Denied | Happening::Revoked | Happening::WrongPassphrase | Happening::RefusalsCounted => {
@@ -110,7 +113,11 @@ fn add_note(record: &mut LogRecord, note: &Note) {
     attributes.optional_text("garita.grant", note.grant.as_deref());
 }
 
+/// A statement's text can hold a table's data, so it counts as a body.
 fn sentence(request: &Request) -> String {
+    if request.quotes_sql() {
+        return request.deed().unwrap_or("an SQL statement".into()).into();
+    }
     request.action.to_string()
 }
 
@@ -122,6 +129,9 @@ fn describe(attributes: &mut Attributes, request: &Request) {
     }
     if let Some(parts) = &request.parts {
         describe_parts(attributes, parts, &request.action);
+    }
+    if request.quotes_sql() && !request.calls.is_empty() {
+        attributes.text("db.query.summary", request.calls.join(" "));
     }
     attributes.text("garita.operation", &*request.operation);
     attributes.text("garita.caller", &*request.caller);
@@ -149,12 +159,12 @@ fn describe_parts(attributes: &mut Attributes, parts: &ActionParts, sentence: &s
             attributes.optional_text("user.name", parts.account.as_deref());
             attributes.optional_text("process.command_line", parts.command.as_deref());
         }
-        ActionKind::Tunnel
-        | ActionKind::DatabaseLogin
-        | ActionKind::Sql
-        | ActionKind::HostKey
-        | ActionKind::Sign
-        | ActionKind::Clipboard => {}
+        ActionKind::DatabaseLogin | ActionKind::Sql => {
+            attributes.text("db.system.name", "postgresql");
+            attributes.optional_text("db.namespace", parts.database.as_deref());
+            attributes.optional_text("user.name", parts.account.as_deref());
+        }
+        ActionKind::Tunnel | ActionKind::HostKey | ActionKind::Sign | ActionKind::Clipboard => {}
     }
     if let Some(push) = &parts.push {
         attributes.text("vcs.repository.name", &push.repository);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use garita_audit::SessionReport;
+use garita_audit::{Report, SessionReport};
 
 use crate::gate::Gate;
 use crate::sessions::SessionHandle;
@@ -14,12 +14,12 @@ const RESULT_ATTEMPTS: usize = 40;
 impl Gate {
     /// It takes no authority, since only the session's own launcher has the handle. There is none while the vault is
     /// locked. Blocks.
-    pub fn report_on(&self, session: &SessionHandle) -> Option<SessionReport> {
+    pub fn report_on(&self, session: &SessionHandle) -> Option<Report> {
         let ids = session.0.session_ids();
         let mut attempts = 1;
         loop {
             let report = self.journal.log.reader().ok()?.report_on(&ids);
-            if !report.has_unanswered_writes() || attempts == RESULT_ATTEMPTS {
+            if !report.sessions.iter().any(SessionReport::has_unanswered_writes) || attempts == RESULT_ATTEMPTS {
                 return Some(report);
             }
             attempts += 1;

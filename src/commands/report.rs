@@ -51,15 +51,17 @@ pub fn report(client: &Client, options: ReportOptions) -> Result<()> {
     Ok(())
 }
 
-/// Tells nothing of a session that only read.
-pub fn tell_at_end(report: &SessionReport) {
-    if !report.is_worth_telling() {
-        return;
+/// Tells nothing of a session that only read, unless the log has been tampered with.
+pub fn tell_at_end(report: &Report) {
+    for session in report.sessions.iter().filter(|session| session.is_worth_telling()) {
+        let id = session.session.as_deref().unwrap_or_default();
+        console::tell(format!("what this session did, from `garita report {id}`:"));
+        for line in session.lines_of_requests(ITEMS_AT_END_OF_RUN) {
+            console::tell(aligned(&line));
+        }
     }
-    let id = report.session.as_deref().unwrap_or_default();
-    console::tell(format!("what this session did, from `garita report {id}`:"));
-    for line in report.lines_of_requests(ITEMS_AT_END_OF_RUN) {
-        console::tell(aligned(&line));
+    if !report.checked.problems.is_empty() {
+        console::tell(format!("WARNING: {}", report.checked));
     }
 }
 
@@ -71,14 +73,20 @@ fn show_all(sessions: &[SessionReport], when: &str) -> Result<()> {
     }
     say!("{DIM}What was done {when}. `garita report SESSION` shows one session in full.{DIM:#}\n")?;
     let (earlier, latest) = active.split_at(active.len().saturating_sub(SESSIONS_IN_FULL));
-    let (told, only_read): (Vec<&SessionReport>, Vec<_>) = earlier.iter().partition(|report| report.is_worth_telling());
+    let may_have_written = |session: &&SessionReport| session.is_worth_telling() || !session.tunnelled.is_empty();
+    let (told, only_read): (Vec<&SessionReport>, Vec<_>) = earlier.iter().copied().partition(may_have_written);
     for session in told {
-        let writes = session.wrote.iter().map(|item| item.count as usize).sum();
-        let refusals = session.refused.iter().map(|item| item.count as usize).sum();
-        say!("{}: {}, {}", title(session), text::count(writes, "write"), text::count(refusals, "refusal"))?;
+        let counts = [
+            (session.wrote.iter().map(|item| item.count).sum::<u64>(), "write"),
+            (session.refused.iter().map(|item| item.count).sum(), "refusal"),
+            (session.tunnelled.values().sum(), "unread tunnel"),
+        ];
+        let counts = counts.into_iter().filter(|(count, _)| *count > 0);
+        let counts: Vec<String> = counts.map(|(count, noun)| text::count(count as usize, noun)).collect();
+        say!("{}: {}", title(session), counts.join(", "))?;
     }
     if !only_read.is_empty() {
-        say!("{} only read.", text::count(only_read.len(), "earlier session"))?;
+        say!("{} only read and called a model.", text::count(only_read.len(), "earlier session"))?;
     }
     if !earlier.is_empty() {
         say!()?;

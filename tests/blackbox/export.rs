@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+use crate::rig::postgres::{PSQL, Postgres};
 use crate::rig::*;
 
 const COLLECTOR_KEY: &str = "collector-key-0123456789abcdef";
@@ -232,6 +233,36 @@ fn the_collectors_head_shows_a_rolled_back_log_and_the_export_goes_on() {
     let records = collector.records(&rig);
     find(&records, "garita.request", "/afresh");
     assert_fields(find(&records, "garita.log_altered", "no longer holds"), json!({"severity": "ERROR"}));
+}
+
+#[test]
+fn sql_is_reported_and_exported_by_its_tables_and_its_text_stays_on_the_machine() {
+    let collector = Collector::default();
+    let rig = collector.rig();
+    let server = Postgres::start(&rig);
+    rig.apply(&format!(
+        "credentials: {{shop: {{postgres: 'app@127.0.0.1:{}/shop'}}}}\naudit: {{export: {{otlp: 'http://localhost:$PLAIN'}}}}\n",
+        server.port
+    ));
+    rig.set_secret("shop", SECRET);
+    let job = rig.start_agent(&format!(
+        r#"{PSQL} $DATABASE_URL -c "INSERT INTO events VALUES ('row-words')" -c "SELECT 'row-words'" \
+           -c "DELETE FROM orders WHERE item = 'row-words'" -c "nonsense 'row-words'" -c "ALTER ROLE app PASSWORD 'row-words'"
+           true"#
+    ));
+    let (output, cards) = rig.approve_all(job);
+    assert!(!cards.is_empty());
+    let told =
+        ["Wrote    DELETE public.orders in shop at 127.0.0.1, with shop", "INSERT public.events in shop", "Refused"];
+    assert_has(&output.stderr, &told);
+    assert_has(rig.sh("garita $KEY audit activity --host 127.0.0.1").ok(), &["nonsense 'row-words'"]);
+    assert_has(rig.sh("garita $KEY audit sessions").ok(), &["row-words"]);
+
+    let records = collector.records(&rig);
+    let expected =
+        json!({"db.system.name": "postgresql", "db.namespace": "shop", "db.query.summary": "INSERT public.events"});
+    assert_fields(find(&records, "garita.response", "done for INSERT public.events"), expected);
+    assert!(!format!("{records:?}").contains("row-words"), "{records:#?}");
 }
 
 #[test]

@@ -50,6 +50,7 @@ fn run_env_ssh_signing_and_mcp_work_over_there_with_only_what_is_lent() {
     }
     assert_eq!(rig.origin.seen()[0].header("authorization"), format!("Bearer {SECRET}"));
     assert_has(text(&rig.activity().pop().unwrap()["caller"]), &["on `bash connect`, reported"]);
+    assert_has(rig.sh("garita $KEY report").ok(), &["on `bash connect` (reported)", "ran `cat` on", "not verified"]);
 
     let without_proxy = far.session("", &format!("{CALL_API} --noproxy '*'")).start();
     assert_eq!(rig.approve_all(without_proxy).0.ok(), "200");

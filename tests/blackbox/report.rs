@@ -97,7 +97,10 @@ fn run_ends_with_only_its_own_session_and_is_silent_about_one_that_only_read() {
 
     let told = rig.agent("call https://api.example/; curl -s https://pypi.org/").stderr;
     assert_eq!(told.lines().count(), rig.agent("true").stderr.lines().count(), "{told}");
-    assert!(!told.contains("garita report"), "{told}");
+    assert!(!told.contains("garita report") && !told.contains("WARNING"), "{told}");
+
+    let cover_tracks = "call https://api.example/ -d a=b; truncate -s 0 ~/.local/share/garita/audit*/*";
+    assert_has(rig.session("$KEY --unconfined", cover_tracks).finish().stderr, &["WARNING: The log is NOT whole"]);
 }
 
 #[test]
@@ -184,4 +187,22 @@ fn the_frozen_index_of_version_1_opens_and_a_log_of_release_0_2_gets_one() {
     assert_eq!(frozen_spans(), before, "a span did not open, and was made anew");
     assert_has(report("format-1").ok(), &["Refused  GET https://other.example/", "Checked"]);
     assert!(rig.has("format-1/audit-index/0000000000000001.blocks"));
+}
+
+#[test]
+fn the_report_tells_of_a_lasting_grant_and_a_denied_card() {
+    let rig = Rig::new(DEPLOY);
+    let job = rig.start_agent(
+        "for id in 1 2; do call https://api.example/jobs/$id -d a=b; done; call https://api.example/x -X PUT",
+    );
+    rig.sh(&format!("garita $KEY approve {} --for 15m", text(&rig.card()["id"]))).ok();
+    rig.deny();
+    job.finish().ok();
+    let expected = [
+        "2 × POST api.example/jobs/*",
+        "Refused  PUT api.example/x",
+        "1 approved, 1 denied",
+        "Allowed  POST api.example/jobs/*",
+    ];
+    assert_has(rig.sh("garita $KEY report").ok(), &expected);
 }

@@ -74,12 +74,14 @@ impl SessionReport {
             refused.push("and more, which came too fast to be recorded one by one".into());
         }
         let max_hosts = max_items.saturating_mul(HOSTS_FOR_EACH_ITEM);
-        let model_calls = (self.model_calls > 0).then(|| text::count(self.model_calls as usize, "call"));
+        let own_calls = [(self.model_calls, "call"), (self.telemetry_sent, "telemetry report")];
+        let own_calls = own_calls.into_iter().filter(|(count, _)| *count > 0);
+        let own_calls: Vec<String> = own_calls.map(|(count, noun)| text::count(count as usize, noun)).collect();
         let mut lines = section("Wrote", list(&self.wrote, max_items));
         lines.extend(section("Refused", refused));
         lines.extend(section("Read", hosts(&self.read, max_hosts)));
         lines.extend(section("Tunnels", hosts(&self.tunnelled, max_hosts)));
-        lines.extend(section("Model", model_calls));
+        lines.extend(section("Model", (!own_calls.is_empty()).then(|| own_calls.join(", "))));
         lines
     }
 }
@@ -97,6 +99,7 @@ impl fmt::Display for ReportItem {
             (Ending::Sent, _) => {}
             (Ending::Unanswered, _) => f.write_str(" (no result is in the log)")?,
             (Ending::Failed(result), _) if *result == Outcome::UNKNOWN => f.write_str(" (the result is unknown)")?,
+            (Ending::Failed(result), _) if *result == Outcome::FAILED => f.write_str(" (failed)")?,
             (Ending::Failed(result), _) => write!(f, " (failed: {result})")?,
             // The rest of a refusal's message is advice for the agent.
             (Ending::Refused(_), Some(message)) => write!(f, ": {}", first_sentence(message))?,
@@ -145,10 +148,11 @@ fn words(topic: &Topic) -> String {
         Some(Wording::Deed(deed)) => format!("{deed} at {host}"),
         Some(Wording::Http { method, path }) => format!("{method} {host}{path}"),
         Some(Wording::Command(command)) => {
-            let verb = if matches!(topic.ending, Ending::Refused(_)) { "run" } else { "ran" };
+            let verb = if topic.is_refused() { "run" } else { "ran" };
             format!("{verb} `{}` on {host}", text::clipped(command, SHOWN_COMMAND_CHARACTERS))
         }
         Some(Wording::Sentence(sentence)) => sentence.to_string(),
+        None if topic.can_lose_work => format!("some other DELETION OR FORCED PUSH at {host}"),
         None if topic.access == Some(Access::Write) => format!("some other write to {host}"),
         None => format!("a request to {host}"),
     }

@@ -12,7 +12,7 @@ pub use lines::ReportLine;
 use crate::index::{Checked, Span, Walk};
 use crate::reader::Reader;
 use crate::summarizer::Summarizer;
-use crate::summary::{Ending, SessionFacts, Summary, Tally, Wording};
+use crate::summary::{Ending, SessionFacts, Summary, Tally};
 use crate::views::timestamp;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,6 +39,7 @@ pub struct SessionReport {
     pub read: BTreeMap<String, u64>,
     pub tunnelled: BTreeMap<String, u64>,
     pub model_calls: u64,
+    pub telemetry_sent: u64,
     pub telemetry_refused: u64,
     pub cards_approved: u64,
     pub cards_denied: u64,
@@ -84,8 +85,8 @@ impl Reader {
         Report { sessions, checked: self.checked() }
     }
 
-    /// One report on the sessions that one process has had in turn, which are given oldest first.
-    pub fn report_on(&self, sessions: &[String]) -> SessionReport {
+    /// Tells as one of the sessions that one process has had in turn, which are given oldest first.
+    pub fn report_on(&self, sessions: &[String]) -> Report {
         let mut summary = self.summarise(|span| sessions.first().is_none_or(|id| span.summary.has_start_of(id)));
         let is_own = |tally: &Tally| sessions.iter().any(|id| tally.topic.session.as_deref() == Some(id));
         summary.tallies.retain(is_own);
@@ -93,7 +94,8 @@ impl Reader {
         for id in sessions.iter().rev() {
             facts.add_earlier(summary.sessions.remove(id).unwrap_or_default());
         }
-        SessionReport::new(sessions.last().cloned(), facts, summary.tallies)
+        let session = SessionReport::new(sessions.last().cloned(), facts, summary.tallies);
+        Report { sessions: vec![session], checked: self.checked() }
     }
 
     /// Sums up the period, from the log's end back to the span for which `is_last` holds.
@@ -160,14 +162,14 @@ impl SessionReport {
             ..Self::default()
         };
         tallies.retain(|tally| tally.count > 0);
-        // Deeds come first, since a short report shows only the first few items.
-        tallies.sort_by_key(|tally| (!matches!(tally.topic.wording, Some(Wording::Deed(_))), tally.first_record));
+        // A short report shows only the first few items.
+        tallies.sort_by_key(|tally| (tally.topic.importance(), tally.first_record));
 
         let mut wrote = Vec::new();
         let mut refused = Vec::new();
         for tally in tallies {
             let Some(access) = tally.topic.access else { continue };
-            let is_refused = matches!(tally.topic.ending, Ending::Refused(_));
+            let is_refused = tally.topic.is_refused();
             let host = tally.topic.host.as_deref().unwrap_or(lines::NO_HOST).to_owned();
             match access {
                 Access::Telemetry if is_refused => report.telemetry_refused += tally.count,
@@ -175,7 +177,8 @@ impl SessionReport {
                 Access::Write => wrote.push(tally),
                 Access::Model => report.model_calls += tally.count,
                 Access::Tunnel => *report.tunnelled.entry(host).or_default() += tally.count,
-                Access::Read | Access::Telemetry => *report.read.entry(host).or_default() += tally.count,
+                Access::Telemetry => report.telemetry_sent += tally.count,
+                Access::Read => *report.read.entry(host).or_default() += tally.count,
             }
         }
         Self { wrote: lines::items(wrote), refused: lines::items(refused), ..report }
@@ -187,7 +190,10 @@ impl SessionReport {
     }
 
     pub fn has_requests(&self) -> bool {
-        self.is_worth_telling() || self.model_calls > 0 || !self.read.is_empty() || !self.tunnelled.is_empty()
+        self.is_worth_telling()
+            || self.model_calls + self.telemetry_sent > 0
+            || !self.read.is_empty()
+            || !self.tunnelled.is_empty()
     }
 
     pub fn has_unanswered_writes(&self) -> bool {

@@ -183,19 +183,32 @@ fn a_flood_of_paths_and_hosts_neither_grows_the_report_nor_hides_a_deed_or_a_hos
         answer(&log, add(&log, "s1", "POST", &format!("https://host{number}.example/a")), 200);
     }
     let action = Action::Http(HttpAction::new("POST", "https://a.example/graphql").unwrap());
-    let request = Request {
-        session: Some("s1".into()),
-        parts: Some(action.parts()),
-        access: Access::Write,
-        calls: vec!["deleteRepository".into()],
-        ..Request::default()
+    let call = |name: &str| {
+        let request = Request {
+            session: Some("s1".into()),
+            parts: Some(action.parts()),
+            access: Access::Write,
+            calls: vec![name.into()],
+            ..Request::default()
+        };
+        log.append_intent(&Event::Request(request)).unwrap()
     };
-    log.append(&Event::Request(request));
+    for number in 0..150 {
+        call(&format!("harmless{number}"));
+    }
+    add(&log, "s1", "DELETE", "https://a.example/b");
+    call("deleteRepository");
+    let request = call("deleteIssue");
+    let result = Outcome::ABANDONED;
+    log.append(&Event::Response(Response { request, result, unsent: true, body_sha256: None, message: None }));
 
-    let wrote = log.reader().unwrap().report().sessions.remove(0).wrote;
-    assert_eq!(wrote[0].what, "deleteRepository at a.example");
-    assert_eq!(wrote.iter().map(|item| item.count).sum::<u64>(), 1001);
-    assert!(wrote.len() < 850);
+    let SessionReport { wrote, refused, .. } = log.reader().unwrap().report().sessions.remove(0);
+    let first: Vec<&str> = wrote[..3].iter().map(|item| item.what.as_str()).collect();
+    assert_eq!(first[..2], ["deleteRepository at a.example", "DELETE a.example/b"]);
+    assert!(first[2].starts_with("harmless"));
+    assert_eq!(refused[0].what, "not sent: deleteIssue at a.example");
+    assert_eq!(wrote.iter().map(|item| item.count).sum::<u64>(), 1152);
+    assert!(wrote.len() < 950);
     let filter = Filter { host: Some("host999.example".into()), ..Filter::default() };
     assert_eq!(log.reader().unwrap().with_filter(filter).activity().count(), 1);
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use garita_audit::{Happening, Note};
-use garita_policy::{Addition, text};
+use garita_policy::{Action, Addition, text};
 use tokio::sync::oneshot;
 
 use super::topic::{CallScope, Topic};
@@ -94,6 +94,7 @@ impl WaitingCard {
             card: Some(card.id.clone()),
             credential: card.credential.clone(),
             host: self.host(),
+            quotes_sql: self.request().is_some_and(|asking| matches!(asking.request.action, Action::Sql(_))),
             ..Note::new(event, format!("{beginning}{subject}{ending}"))
         }
     }
