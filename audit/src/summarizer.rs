@@ -64,9 +64,13 @@ impl Summarizer {
 
     /// Takes the summary of the stretch before all that it has so far. No event can be added afterwards.
     pub fn add_earlier(&mut self, earlier: Summary) {
-        let places: Vec<usize> = earlier.tallies.into_iter().map(|tally| self.merge(tally)).collect();
+        let mut places = HashMap::new();
+        // A tally is empty if all of its requests have been moved to others, and then it must take no room.
+        for (old_place, tally) in earlier.tallies.into_iter().enumerate().filter(|(_, tally)| tally.count > 0) {
+            places.insert(old_place, self.merge(tally));
+        }
         for request in earlier.unanswered {
-            let request = Unanswered { tally: places[request.tally], ..request };
+            let request = Unanswered { tally: places[&request.tally], ..request };
             match self.summary.late_results.remove(&request.record) {
                 Some(logged) => self.settle(request, &logged.response, logged.could_be_forged),
                 None => self.summary.unanswered.push(request),
@@ -145,6 +149,10 @@ impl Summarizer {
         {
             *deed = format!("not sent: {deed}").into();
         }
+        // The request has been given room for its words once, and keeps them.
+        if self.find(&new.topic).is_none() {
+            self.push(new.topic.clone());
+        }
         self.merge(new)
     }
 
@@ -198,7 +206,10 @@ impl Summarizer {
 
         used.tallies += 1;
         self.room_used.insert(topic.session.as_deref().unwrap_or_default().into(), used);
-        let topic = topic.into_owned();
+        self.push(topic.into_owned())
+    }
+
+    fn push(&mut self, topic: Topic<'static>) -> usize {
         let place = self.summary.tallies.len();
         self.places.insert(topic.clone(), place);
         let tally = Tally { topic, count: 0, first_record: u64::MAX, earliest: u64::MAX, latest: 0, message: None };
