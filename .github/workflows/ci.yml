@@ -28,7 +28,7 @@ jobs:
         run: if grep unconfined drill.txt; then exit 1; fi
       - name: Portable tests
         if: ${{ !cancelled() }}
-        run: cargo test --locked --workspace --no-fail-fast
+        run: cargo test --locked --no-fail-fast
       - name: Clippy
         if: ${{ !cancelled() }}
-        run: cargo clippy --locked --workspace --all-targets -- -D warnings
+        run: cargo clippy --locked --all-targets -- -D warnings
