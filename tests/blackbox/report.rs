@@ -170,22 +170,20 @@ fn the_frozen_index_of_version_1_opens_and_a_log_of_release_0_2_gets_one() {
     for file in files.chain([blocks.into()]) {
         rig.write(&file, fs::read(source("tests/fixtures").join(&file)).unwrap());
     }
-    let frozen_length = fs::metadata(rig.root.join("index-1/audit/0000000000000001.log")).unwrap().len();
-    let frozen_spans = || {
-        let ends: Vec<u64> = rig.read(blocks).lines().filter_map(|line| line.split(' ').next()?.parse().ok()).collect();
-        ends.into_iter().filter(|end| *end <= frozen_length).count()
-    };
-    let report = |folder: &str| {
-        rig.sh(&format!(
-            "export GARITA_HOME=$ROOT/{folder}; trap 'garita stop' EXIT
-             garita $KEY report $(garita $KEY audit activity --host other.example | awk '{{print $2; exit}}')"
-        ))
+    let report = |folder: &str, session: &str| {
+        rig.sh(&format!("export GARITA_HOME=$ROOT/{folder}; trap 'garita stop' EXIT; garita $KEY report {session}"))
     };
 
-    let before = frozen_spans();
-    assert_has(report("index-1").ok(), &["POST localhost/orders, with deploy", "GET other.example/", "Checked"]);
-    assert_eq!(frozen_spans(), before, "a span did not open, and was made anew");
-    assert_has(report("format-1").ok(), &["Refused  GET https://other.example/", "Checked"]);
+    // With its first event damaged, the log cannot be read on, and only the frozen index can tell of the session.
+    let log = rig.root.join("index-1/audit/0000000000000001.log");
+    let mut damaged = fs::read(&log).unwrap();
+    let first_event: usize = crate::log::split_into_records(&damaged)[..2].iter().map(|record| record.len()).sum();
+    damaged[first_event + 20] ^= 1;
+    fs::write(&log, damaged).unwrap();
+    assert_has(report("index-1", "sg549f0p4f0").ok(), &["POST localhost/orders, with deploy", "GET other.example/"]);
+
+    let session = "$(garita $KEY audit activity --host other.example | awk '{print $2; exit}')";
+    assert_has(report("format-1", session).ok(), &["Refused  GET https://other.example/", "Checked"]);
     assert!(rig.has("format-1/audit-index/0000000000000001.blocks"));
 }
 
