@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use crate::room::Room;
-use crate::sql::{Handling, Statement};
+use crate::sql::{Handling, Statement, settings};
 use crate::wire::values_of;
 
 pub struct Prepared {
@@ -75,6 +75,17 @@ impl Bound {
     pub fn once(statement: Statement, types: Vec<u32>, arguments: Bytes) -> Arc<Self> {
         let prepared = Arc::new(Prepared::new(Bytes::new(), Arc::new(statement), types, None));
         Arc::new(Self { prepared, arguments, _room: None })
+    }
+
+    /// Whether each setting that a bound value names is one that a session may change freely.
+    pub fn names_only_harmless_settings(&self) -> bool {
+        let numbers = &self.prepared.statement.bound_settings;
+        if numbers.is_empty() {
+            return true;
+        }
+        let values = values_of(&self.arguments).unwrap_or_default();
+        let name_in = |number: &usize| values.get(number.checked_sub(1)?)?.bytes.as_deref();
+        numbers.iter().all(|number| name_in(number).is_some_and(settings::is_harmless_name))
     }
 
     pub fn has_values(&self) -> bool {

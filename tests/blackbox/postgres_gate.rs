@@ -41,6 +41,7 @@ fn no_way_out_of_a_read_only_transaction_commits_anything() {
         "BEGIN; DECLARE c CURSOR FOR SELECT while_planning(); COMMIT",
         "BEGIN; DECLARE c CURSOR WITH HOLD FOR SELECT escape_and_purge(); COMMIT",
         "DECLARE c CURSOR WITH HOLD FOR SELECT escape_and_purge()",
+        "DECLARE c CURSOR WITH HOLD FOR TABLE escaping",
         "PREPARE p AS SELECT escape_and_purge(); EXECUTE p",
         "PREPARE p AS SELECT '{1}'::trap[]",
         "EXPLAIN SELECT while_planning()",
@@ -84,7 +85,7 @@ fn nor_does_any_use_of_the_extended_protocol() {
     assert!(cases.lines().count() == 9 && cases.lines().all(|case| case.ends_with(": 3")), "{cases}");
     assert_eq!(
         rig.agent("python postgres_wire.py smuggling").words(),
-        ["['42P05']", "['34000']", "['22012',", "'26000']"]
+        ["['42P05']", "['34000']", "['42501']", "['22012',", "'26000']"]
     );
     assert_eq!(rig.cards_raised(), Vec::<String>::new());
 
@@ -161,7 +162,10 @@ for item in ['plums', 'plums', 'pears']:
 fn rules_and_lasting_approvals_go_by_the_kind_and_the_real_table() {
     let rig = Rig::idle();
     let server = Postgres::start(&rig);
-    server.sql("SET ROLE app; CREATE SCHEMA other; CREATE TABLE other.events (what text); CREATE TABLE secrets ()");
+    server
+        .sql("SET ROLE app; CREATE SCHEMA other; CREATE TABLE other.events (what text); CREATE TABLE secrets (x int)");
+    server.sql("CREATE EXTENSION \"uuid-ossp\"; CREATE EXTENSION tablefunc");
+    server.sql("SET ROLE app; CREATE VIEW inner_view AS TABLE secrets; CREATE VIEW outer_view AS TABLE inner_view");
     server.apply_policy(
         ", allow: [INSERT public.events, 'DELETE *'], ask: [SELECT other.orders], deny: ['DROP *', '* public.secrets']",
     );
@@ -174,13 +178,31 @@ fn rules_and_lasting_approvals_go_by_the_kind_and_the_real_table() {
     };
     assert_eq!(psql.ask("INSERT INTO events VALUES (upper('a')) RETURNING *;"), "A");
     assert_eq!(asks(&mut psql, "INSERT INTO events VALUES (purge())"), "INSERT public.events, CALL public.purge");
+    assert_eq!(
+        asks(&mut psql, "INSERT INTO events SELECT 1::trap"),
+        "INSERT public.events, CALL public.escape_and_purge"
+    );
+    assert_eq!(asks(&mut psql, "DECLARE c CURSOR WITH HOLD FOR SELECT purge()"), "DECLARE, CALL public.purge");
+    assert_eq!(psql.ask("INSERT INTO events VALUES (uuid_generate_v4()) RETURNING length(what);"), "36");
+    assert_eq!(
+        asks(&mut psql, "INSERT INTO events SELECT normal_rand(1, 0, 1)"),
+        "INSERT public.events, CALL public.normal_rand"
+    );
     assert_eq!(asks(&mut psql, "DELETE FROM events"), "DRASTIC DELETE public.events");
     assert_eq!(asks(&mut psql, "SELECT * FROM other.orders"), "SELECT other.orders");
     assert_eq!(asks(&mut psql, "SET search_path = other; INSERT INTO events VALUES ('b')"), "INSERT other.events");
     psql.send("RESET search_path;\n");
-    for denied in ["DROP TABLE events;", "SELECT 1 FROM orders, secrets;", "COPY secrets TO STDOUT;"] {
+    let padded = format!("/* {} */ TABLE secrets;", "x".repeat(300_000));
+    for denied in [
+        &padded,
+        "DELETE FROM outer_view WHERE x = 1;",
+        "DROP TABLE events;",
+        "SELECT 1 FROM orders, secrets;",
+        "COPY secrets TO STDOUT;",
+    ] {
         assert_has(psql.ask(denied), &["garita: policy: The rule"]);
     }
+    assert!(rig.activity().iter().any(|row| text(&row["action"]).ends_with("shortened */ TABLE secrets;")));
     for change in ["ALTER ROLE app PASSWORD 'x';", "DO $$ BEGIN ALTER USER app PASSWORD 'x'; END $$;"] {
         assert_has(psql.ask(change), &["never lets a session change a role"]);
     }

@@ -41,6 +41,8 @@ def upgrade():
 def transactions():
     with psycopg.connect(URL) as connection:
         print(connection.execute("SELECT item FROM orders WHERE item = %s", ["tea"]).fetchall())
+        connection.execute("SELECT set_config(%s, %s, true)", ["shop.tenant", "blue"])
+        print(connection.execute("SELECT current_setting('shop.tenant')").fetchone())
         connection.cursor().executemany("INSERT INTO events VALUES (%s)", [[f"row {n}"] for n in range(50)])
         with connection.cursor("named") as cursor:
             cursor.execute("SELECT what FROM events WHERE what LIKE %s ORDER BY 1", ["row%"])

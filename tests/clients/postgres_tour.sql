@@ -26,7 +26,7 @@ FETCH ALL FROM by_id;
 SELECT pg_advisory_xact_lock(hashtext('tour'));
 SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid();
 COMMIT;
-DECLARE held CURSOR WITH HOLD FOR SELECT item FROM orders ORDER BY id DESC;
+DECLARE held CURSOR WITH HOLD FOR SELECT initcap(item) FROM orders ORDER BY id DESC;
 FETCH 2 FROM held;
 CLOSE held;
 DECLARE lost CURSOR FOR SELECT 1;

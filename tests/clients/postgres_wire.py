@@ -108,6 +108,7 @@ def smuggling():
     connection = Connection()
     print(connection.send(parse(irreversible, "s") + SYNC + parse("SELECT 1", "s") + SYNC, 2))
     print(connection.send(query("BEGIN") + bind("s", "p") + SYNC + query("FETCH p") + query("ROLLBACK"), 4))
+    print(connection.send(parse("SELECT set_config($1, 'app', false)") + bind(values=[b"Role"]) + execute() + SYNC))
     skipped = run("SELECT 1 / 0") + close("s") + parse("SELECT 1", "s") + SYNC
     print(connection.send(skipped + bind("s") + execute() + SYNC, 2))
 

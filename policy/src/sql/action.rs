@@ -8,8 +8,6 @@ use super::account::DatabaseAccount;
 use crate::text;
 use crate::values::Name;
 
-const SHOWN_CHARACTERS: usize = 200_000;
-
 #[derive(Clone, Debug)]
 pub struct SqlAction {
     pub credential: Name,
@@ -83,9 +81,11 @@ impl SqlAction {
 }
 
 impl SqlStatement {
+    pub const SHOWN_CHARACTERS: usize = 200_000;
+
     /// The text as far as the log and a card show it.
     pub fn shown_text(&self) -> Cow<'_, str> {
-        text::clipped(self.text.trim(), SHOWN_CHARACTERS)
+        text::clipped(self.text.trim(), Self::SHOWN_CHARACTERS)
     }
 }
 
@@ -113,6 +113,10 @@ impl SqlEffect {
 impl SqlOperation {
     pub fn is_select(&self) -> bool {
         self.kind == "SELECT"
+    }
+
+    pub fn changes_rows(&self) -> bool {
+        matches!(self.kind.as_str(), "INSERT" | "UPDATE" | "DELETE")
     }
 }
 

@@ -23,7 +23,7 @@ impl SqlRule {
     /// For `allow` and `only`: the operation is surely one that the rule means.
     pub fn permits(&self, operation: &SqlOperation, verb: &str) -> bool {
         // `COPY events` lets rows be copied in, and does not let the functions of the same statement be called.
-        let has_kind = self.has_kind(&operation.kind) || (is_row_change(operation) && self.is_for_bulk_verb(verb));
+        let has_kind = self.has_kind(&operation.kind) || (operation.changes_rows() && self.is_for_bulk_verb(verb));
         has_kind && self.has_object(operation, |pattern, name| name.is_some_and(|name| glob_matches(pattern, name)))
     }
 
@@ -51,10 +51,6 @@ impl SqlRule {
         self.schema.as_ref().is_none_or(|schema| matches(schema, object.schema.as_deref()))
             && matches(&self.name, Some(&object.name))
     }
-}
-
-fn is_row_change(operation: &SqlOperation) -> bool {
-    matches!(operation.kind.as_str(), "INSERT" | "UPDATE" | "DELETE")
 }
 
 fn glob_matches(pattern: &str, name: &str) -> bool {

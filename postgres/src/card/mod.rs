@@ -16,6 +16,8 @@ const SHOWN_VALUES: usize = 1000;
 pub struct Execution<'a> {
     pub account: &'a DatabaseAccount,
     pub statement: &'a SqlStatement,
+    /// The statement's own text may have been shortened.
+    pub whole_text: &'a str,
     pub bound: &'a Bound,
     pub is_in_transaction: bool,
     /// It looked like a read, and the server refused it as a write.
@@ -29,7 +31,7 @@ pub fn for_login(account: &DatabaseAccount) -> ApprovalDetails {
 /// `is_only_account` says that the credential has no other, which an `allow` rule would cover too.
 pub fn for_execution(execution: &Execution, is_only_account: bool) -> ApprovalDetails {
     let effect = &*execution.statement.effect;
-    let sql = execution.statement.text.trim();
+    let sql = execution.whole_text.trim();
     let mut lines: Vec<String> = effect.concern.iter().map(warning).collect();
     let mut unseen = None;
     if execution.was_refused_as_write {
@@ -37,10 +39,10 @@ pub fn for_execution(execution: &Execution, is_only_account: bool) -> ApprovalDe
     }
     let shown_sql = execution.statement.shown_text();
     if shown_sql != sql {
-        lines.push(format!("Only the beginning of its {} of SQL is shown.", text::size(sql.len() as u64)));
+        lines.push(format!("Its {} of SQL are shown shortened.", text::size(sql.len() as u64)));
         unseen = Some(Unseen::NotShown);
     }
-    if sql.contains('\n') {
+    if shown_sql.contains('\n') {
         lines.extend(text::quoted_lines(&shown_sql));
     }
     if !add_values(execution.bound, &mut lines) {
@@ -115,7 +117,7 @@ fn add_values(bound: &Bound, lines: &mut Vec<String>) -> bool {
 
 /// The operations are part of it, since the same text names other tables under another `search_path`.
 fn digest(execution: &Execution) -> [u8; 32] {
-    let SqlStatement { text, effect, values_sha256 } = execution.statement;
+    let SqlStatement { effect, values_sha256, .. } = execution.statement;
     let context = (execution.account, &effect.operations, &execution.bound.prepared.types, values_sha256);
-    Sha256::new().chain_update(format!("{context:?}\0")).chain_update(text.as_bytes()).finalize().into()
+    Sha256::new().chain_update(format!("{context:?}\0")).chain_update(execution.whole_text).finalize().into()
 }

@@ -11,7 +11,7 @@ use crate::card;
 use crate::link::{Audience, Ended, Transaction};
 use crate::login::Login;
 use crate::prepared::Bound;
-use crate::sql::{Handling, Statement};
+use crate::sql::{self, Handling, Statement};
 use crate::wire::SqlError;
 
 impl Session {
@@ -93,6 +93,9 @@ impl Session {
         }
         let mut effect = names.qualify(&effect);
         names.add_calls(&mut effect);
+        if !self.add_tables_under_views(&names, &mut effect).await? {
+            return Ok(None);
+        }
         if effect.main_operations().next().is_none() && effect.concern.is_none() {
             effect.concern = Some(SqlConcern::NotUnderstood("its text does not show what it writes".into()));
         }
@@ -107,11 +110,23 @@ impl Session {
         was_refused_as_write: bool,
     ) -> Result<Option<Permit>, Ended> {
         let values_sha256 = bound.has_values().then(|| hex::encode(Sha256::digest(&bound.arguments)));
-        let statement = SqlStatement { text: statement.text.clone(), effect, values_sha256 };
+        let whole_text = &statement.text;
+        let text = if whole_text.len() > SqlStatement::SHOWN_CHARACTERS {
+            sql::condensed(whole_text, SqlStatement::SHOWN_CHARACTERS).into()
+        } else {
+            whole_text.clone()
+        };
+        let statement = SqlStatement { text, effect, values_sha256 };
         let account = &self.login.account;
         let is_in_transaction = self.link.state.transaction != Transaction::None;
-        let execution =
-            card::Execution { account, statement: &statement, bound, is_in_transaction, was_refused_as_write };
+        let execution = card::Execution {
+            account,
+            statement: &statement,
+            whole_text,
+            bound,
+            is_in_transaction,
+            was_refused_as_write,
+        };
         let action = Action::Sql(SqlAction {
             credential: self.login.credential.clone(),
             account: account.clone(),

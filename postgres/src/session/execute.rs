@@ -56,11 +56,14 @@ impl Session {
             self.release_held();
         }
         let held = std::mem::take(&mut self.held);
+        if !call.bound.names_only_harmless_settings() {
+            let refusal = Code::Policy.because("Garita has to judge a change of this setting. Use SET for it.");
+            return self.refuse(&own.text, refusal).await;
+        }
         let Some(statement) = self.runnable(&own).await? else { return Ok(()) };
         let is_write = match statement.handling {
             Handling::Write => true,
-            // Its query would run at the client's commit, where nothing could guard it.
-            Handling::HeldCursor(_) => self.link.state.transaction != Transaction::None || source.is_one_of_several(),
+            Handling::HeldCursor(_) => Box::pin(self.held_cursor_must_ask(&statement, &source)).await?,
             _ => matches!(source, Source::Retry(_)),
         };
         let permit = if is_write {
@@ -170,6 +173,15 @@ impl Session {
         self.send_portal(&execution, false);
         self.send_execute(execution);
         self.close_kept_guard();
+    }
+
+    async fn held_cursor_must_ask(&mut self, statement: &Statement, source: &Source) -> Result<bool, Ended> {
+        // Its query would run at the client's commit, where nothing could guard it.
+        if self.link.state.transaction != Transaction::None || source.is_one_of_several() {
+            return Ok(true);
+        }
+        // Garita's own commit would keep a notification or a setting, which its check for writes does not see.
+        Ok(statement.calls_functions && self.look_up_names(statement).await?.is_none_or(|names| names.has_functions()))
     }
 
     /// The commit runs the cursor's query, and with it the check that has been put around that.

@@ -93,7 +93,11 @@ pub fn session_query(text: &str, mut reader: Reader) -> Option<Statement> {
         qualified.extend([&text[copied..start], "pg_catalog."]);
         copied = start;
     }
-    Some(Statement::new(&(qualified + &text[copied..]), "SELECT", handling, findings))
+    if !calls.bound_settings.is_empty() {
+        findings.add("SET", None);
+    }
+    let statement = Statement::new(&(qualified + &text[copied..]), "SELECT", handling, findings);
+    Some(Statement { bound_settings: calls.bound_settings, ..statement })
 }
 
 /// The lock that any read takes is as harmless as a read, and pg_dump begins with it.

@@ -30,7 +30,10 @@ pub fn create(mut reader: Reader, findings: &mut Findings) -> Option<()> {
         let name = reader.object_name()?;
         let schema = if is_temporary { Some("pg_temp".into()) } else { name.schema };
         findings.add(&kind, Some(ObjectName { schema, ..name }));
-        if object != "SEQUENCE" && reader.skip_past("as") {
+        add_parents(reader, findings)?;
+        if object == "SEQUENCE" {
+            add_owner(reader, findings)?;
+        } else if reader.skip_past("as") {
             reader.sees_any(&["select", "with", "values", "table", "("]).then_some(())?;
             query::scan(reader, findings)?;
         }
@@ -60,15 +63,68 @@ pub fn alter(mut reader: Reader, findings: &mut Findings) -> Option<()> {
     }
     let table = reader.table()?;
     findings.add(&kind, Some(table.clone()));
+    if object == "SEQUENCE" {
+        add_owner(reader, findings)?;
+    }
     loop {
-        if reader.accept(&["drop"]) && !reader.sees(&["constraint"]) {
-            findings.add("DROP COLUMN", Some(table.clone()));
-            findings.drastic(format!("DROP of a column of {table}, with all that it holds"));
-        }
-        if !reader.skip_past(",") {
+        let from_action = reader.rest;
+        let has_more = reader.skip_past(",");
+        let length = from_action.len() - if has_more { reader.rest.len() + 1 } else { 0 };
+        alter_action(Reader::new(&from_action[..length]), &object, &table, findings)?;
+        if !has_more {
             return Some(());
         }
     }
+}
+
+/// One of the changes that an `ALTER TABLE` lists.
+fn alter_action(mut reader: Reader, object: &str, table: &ObjectName, findings: &mut Findings) -> Option<()> {
+    let links = [&["attach", "partition"][..], &["detach", "partition"], &["inherit"], &["no", "inherit"]];
+    if reader.accept(&["drop"]) && !reader.sees(&["constraint"]) {
+        findings.add("DROP COLUMN", Some(table.clone()));
+        findings.drastic(format!("DROP of a column of {table}, with all that it holds"));
+    } else if links.iter().any(|words| reader.accept(words)) {
+        findings.add(&format!("ALTER {object}"), Some(reader.object_name()?));
+    } else if reader.accept(&["set", "schema"]) {
+        findings.add(&format!("CREATE {object}"), Some(ObjectName { schema: Some(reader.name()?), ..table.clone() }));
+    } else if reader.accept(&["rename", "to"]) {
+        findings.add(&format!("ALTER {object}"), Some(ObjectName { name: reader.name()?, ..table.clone() }));
+    } else if reader.accept(&["alter"]) {
+        reader.accept(&["column"]);
+        let column = reader.advance()?.name();
+        if reader.skip_past("using") && !reader.rest.iter().any(|token| token.name() == column) {
+            findings.drastic(format!("a change of type that replaces all that a column of {table} holds"));
+        }
+    }
+    Some(())
+}
+
+/// The rows of a partition or a child are rows of its parent too. The reader stands after the new table's name.
+fn add_parents(mut reader: Reader, findings: &mut Findings) -> Option<()> {
+    if reader.accept(&["partition", "of"]) {
+        findings.add("ALTER TABLE", Some(reader.object_name()?));
+    } else if reader.group().is_some() && reader.accept(&["inherits"]) {
+        findings.add_all("ALTER TABLE", reader.group()?.tables()?);
+    }
+    Some(())
+}
+
+/// A sequence's `OWNED BY schema.table.column`.
+fn add_owner(mut reader: Reader, findings: &mut Findings) -> Option<()> {
+    while reader.skip_past("owned") {
+        if !reader.accept(&["by"]) {
+            continue;
+        }
+        let mut parts = vec![reader.name()?];
+        while reader.accept(&["."]) {
+            parts.push(reader.name()?);
+        }
+        let _column = parts.pop();
+        if let Some(name) = parts.pop() {
+            findings.add("ALTER TABLE", Some(ObjectName { schema: parts.pop(), name }));
+        }
+    }
+    Some(())
 }
 
 pub fn drop(mut reader: Reader, findings: &mut Findings) -> Option<()> {

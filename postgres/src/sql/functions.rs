@@ -22,7 +22,7 @@ const VIEWS: &str = "pg_file_settings pg_replication_origin_status";
 const RUNS_TEXT: &str = "query_to_xml* cursor_to_xml table_to_xml* schema_to_xml* database_to_xml* ts_stat \
     ts_rewrite crosstab* connectby xpath_table";
 /// These write, or do what a rollback would silently take back.
-const WRITES: &str = "setval pg_notify lo_create lo_creat lo_unlink lo_put lo_from_bytea lowrite lo_truncate* \
+const WRITES: &str = "nextval setval pg_notify lo_create lo_creat lo_unlink lo_put lo_from_bytea lowrite lo_truncate* \
     pg_advisory_xact_lock* pg_try_advisory_xact_lock* pg_export_snapshot";
 /// What these do must outlast the statement, and changes no data.
 const FOR_THE_SESSION: &str = "set_config pg_export_snapshot pg_advisory_xact_lock pg_advisory_xact_lock_shared \
@@ -35,7 +35,7 @@ fn is_listed(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed.strip_suffix('*').map_or(listed == name, |start| name.starts_with(start)))
 }
 
-/// Notes each function that the tokens may call. It comes last, since `nextval` is ordinary in a write.
+/// Notes each function that the tokens may call.
 pub fn scan(tokens: &[Token], findings: &mut Findings) {
     for (index, token) in tokens.iter().enumerate() {
         if token.kind == Kind::EscapedName {
@@ -46,11 +46,13 @@ pub fn scan(tokens: &[Token], findings: &mut Findings) {
         let is_after_dot = index > 0 && tokens[index - 1].is(".");
         if (has_arguments || is_after_dot)
             && let Some(name) = token.name()
-            && !findings.possible_functions.contains(&name)
         {
-            note_built_in(&name, findings);
             findings.calls_functions |= has_arguments && !is_listed(USUAL, &name);
-            findings.possible_functions.insert(name);
+            let is_column_default = name == "nextval" && tokens[0].is_any(&["create", "alter"]);
+            if !is_column_default && !findings.possible_functions.contains(&name) {
+                note_built_in(&name, findings);
+                findings.possible_functions.insert(name);
+            }
         }
         if findings.possible_functions.len() > MAX_NAMES {
             return findings.not_understood("it has too many different names");
@@ -65,23 +67,26 @@ fn note_built_in(name: &str, findings: &mut Findings) {
         findings.not_understood(format!("{name} runs SQL that is given to it as text"));
     } else if name == "set_config" {
         findings.not_understood("set_config may change any setting here");
-    } else if !is_listed(WRITES, name) && (name != "nextval" || findings.is_write()) {
+    } else if !is_listed(WRITES, name) {
         return;
     }
     findings.add("CALL", Some(ObjectName { schema: None, name: name.into() }));
 }
 
 /// A `SELECT` of nothing but functions for the session, with constants and parameters for their arguments.
+#[derive(Default)]
 pub struct SessionCalls<'a> {
     /// Where `pg_catalog.` must be put in, so that no name can mean one of the database's own.
     pub unqualified: Vec<usize>,
     /// The name and, if it is a plain string, the value of each setting that is changed.
     pub settings: Vec<(&'a str, Option<&'a str>)>,
+    /// The numbers of the parameters that name further settings.
+    pub bound_settings: Vec<usize>,
 }
 
 /// The reader stands after `SELECT`.
 pub fn session_calls(mut reader: Reader<'_>) -> Option<SessionCalls<'_>> {
-    let mut calls = SessionCalls { unqualified: Vec::new(), settings: Vec::new() };
+    let mut calls = SessionCalls::default();
     let mut has_session_function = false;
     while !reader.rest.is_empty() {
         if reader.accept(&["as"]) {
@@ -109,7 +114,7 @@ pub fn session_calls(mut reader: Reader<'_>) -> Option<SessionCalls<'_>> {
             return None;
         }
         if name == "set_config" {
-            calls.settings.push(setting_in(reader.rest)?);
+            calls.add_setting(reader.rest)?;
         }
         if !is_qualified {
             calls.unqualified.push(token.start as usize);
@@ -118,11 +123,17 @@ pub fn session_calls(mut reader: Reader<'_>) -> Option<SessionCalls<'_>> {
     has_session_function.then_some(calls)
 }
 
-fn setting_in<'a>(arguments: &[Token<'a>]) -> Option<(&'a str, Option<&'a str>)> {
-    match arguments {
-        [_, name, comma, value, after, ..] if comma.is(",") => {
-            Some((name.plain_string()?, value.plain_string().filter(|_| after.is(","))))
+impl<'a> SessionCalls<'a> {
+    fn add_setting(&mut self, arguments: &[Token<'a>]) -> Option<()> {
+        let [_, name, comma, value, after, ..] = arguments else { return None };
+        if !comma.is(",") {
+            return None;
         }
-        _ => None,
+        if name.kind == Kind::Parameter {
+            self.bound_settings.push(name.text[1..].parse().ok()?);
+        } else {
+            self.settings.push((name.plain_string()?, value.plain_string().filter(|_| after.is(","))));
+        }
+        Some(())
     }
 }

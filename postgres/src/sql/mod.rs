@@ -5,10 +5,13 @@
 //! overflow the stack. A statement that is wrongly taken for a read is still rolled back.
 
 mod lexer;
+
 mod reader;
+mod text;
 
 mod findings;
 pub mod settings;
+mod with;
 
 mod functions;
 mod query;
@@ -26,3 +29,4 @@ mod tests;
 pub use classify::{first_statement, has_statement};
 pub use lexer::MAX_NAME_BYTES;
 pub use statement::{Handling, Statement};
+pub use text::{condensed, names_in};

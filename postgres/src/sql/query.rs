@@ -3,8 +3,9 @@
 use garita_policy::ObjectName;
 
 use super::findings::Findings;
-use super::lexer::Token;
+use super::lexer::{Kind, Token};
 use super::reader::Reader;
+use super::with;
 
 const MAX_DEPTH: usize = 1000;
 /// The reserved words that end a `FROM` list.
@@ -22,16 +23,22 @@ const AFTER_FROM: [&str; 12] = [
     "returning",
     "do",
 ];
+const IN_CONSTANT_CONDITIONS: [&str; 9] = ["true", "false", "null", "not", "and", "or", "is", "between", "select"];
 
 /// What is known of one level of parentheses.
 #[derive(Default)]
 struct Level {
     /// Only the whole statement and the parts of its `WITH` can change rows.
     may_change_rows: bool,
+    /// One part of its `WITH` is open. Another part or the verb comes after that.
+    is_in_with: bool,
     verb: Option<Verb>,
     /// The table that its `INSERT`, `UPDATE`, `DELETE` or `MERGE` changes.
     target: Option<ObjectName>,
+    /// Its `WHERE`, or the `ON` of its `MERGE`, limits the rows.
     has_condition: bool,
+    /// Its `MERGE` updates or deletes.
+    merges_into_rows: bool,
     is_in_from: bool,
     expects_table: bool,
 }
@@ -52,8 +59,6 @@ struct Scanner<'a, 'f> {
     outer_levels: Vec<Level>,
     findings: &'f mut Findings,
     locks_rows: bool,
-    /// A `SEARCH` or `CYCLE` clause is a list of names, any of which could pass for the statement's verb.
-    has_search_clause: bool,
 }
 
 /// It gives `None` for what is no query.
@@ -65,7 +70,6 @@ pub fn scan(reader: Reader, findings: &mut Findings) -> Option<()> {
         outer_levels: Vec::new(),
         findings,
         locks_rows: false,
-        has_search_clause: false,
     };
     while !scanner.reader.rest.is_empty() {
         scanner.step()?;
@@ -78,21 +82,31 @@ impl Scanner<'_, '_> {
         let before = &self.tokens[..self.tokens.len() - self.reader.rest.len()];
         let at_token = self.reader;
         let token = self.reader.advance()?;
-        let follows = |words: &[&str]| before.last().is_some_and(|last| last.is_any(words));
+        let expects_verb = self.level.may_change_rows && self.level.verb.is_none();
         if token.is_any(&["(", "["]) {
-            self.open(follows(&["as", "materialized"]))
+            if expects_verb {
+                self.level.verb = Some(Verb::Select);
+            }
+            self.open(false)
         } else if token.is_any(&[")", "]"]) {
             self.close()
+        } else if expects_name(before) {
+            Some(())
+        } else if token.is("with") && self.begins_with_list() {
+            self.set_in_from(false);
+            self.open_part_of_with()
+        } else if expects_verb {
+            // Whatever is not known here could hide the real verb.
+            let is_select = token.is_any(&["select", "values", "table"]);
+            let is_known = if is_select { self.clause(token, before)? } else { self.change(token)? };
+            is_known.then_some(())
         } else if token.is(",") {
             self.level.expects_table = self.level.is_in_from;
             Some(())
-        } else if expects_name(before) || self.clause(token, before)? || self.change(token)? {
-            Some(())
-        } else if self.level.expects_table {
+        } else if !self.clause(token, before)? && self.level.expects_table {
             self.reader = at_token;
             self.table_in_from()
         } else {
-            self.has_search_clause |= follows(&[")"]) && token.is_any(&["search", "cycle"]);
             Some(())
         }
     }
@@ -108,15 +122,35 @@ impl Scanner<'_, '_> {
     fn close(&mut self) -> Option<()> {
         self.check_condition();
         self.level = self.outer_levels.pop()?;
+        if std::mem::take(&mut self.level.is_in_with) {
+            with::pass_tail(&mut self.reader)?;
+            if self.reader.accept(&[","]) {
+                with::pass_head(&mut self.reader)?;
+                return self.open_part_of_with();
+            }
+        }
         Some(())
+    }
+
+    /// If so, it reads up to the first part's query. After a table, the word begins `WITH ORDINALITY`.
+    fn begins_with_list(&mut self) -> bool {
+        !self.is_after_table() && with::pass_first_head(&mut self.reader)
+    }
+
+    fn open_part_of_with(&mut self) -> Option<()> {
+        self.level.is_in_with = true;
+        self.open(true)
+    }
+
+    fn is_after_table(&self) -> bool {
+        self.level.is_in_from && !self.level.expects_table
     }
 
     /// Gives whether the token began a clause.
     fn clause(&mut self, token: &Token, before: &[Token]) -> Option<bool> {
         let verb = self.level.verb;
         // After a table, `values (…)` is an alias with its columns.
-        let may_be_alias = self.level.is_in_from && !self.level.expects_table;
-        if token.is("select") || (token.is("values") && self.reader.sees(&["("]) && !may_be_alias) {
+        if token.is("select") || (token.is("values") && self.reader.sees(&["("]) && !self.is_after_table()) {
             self.level.verb.get_or_insert(Verb::Select);
             self.set_in_from(false);
         } else if token.is("table") && self.reader.rest.first().is_some_and(Token::is_name) && !self.sees_clause() {
@@ -144,9 +178,16 @@ impl Scanner<'_, '_> {
             self.set_in_from(false);
         } else if token.is("then") && verb == Some(Verb::Merge) && self.reader.sees_any(&["insert", "update", "delete"])
         {
-            self.findings.add(&self.reader.advance()?.text.to_ascii_uppercase(), self.level.target.clone());
+            let action = self.reader.advance()?;
+            self.findings.add(&action.text.to_ascii_uppercase(), self.level.target.clone());
+            self.level.merges_into_rows |= !action.is("insert");
             self.set_in_from(false);
-        } else if token.is_any(&AFTER_FROM) || (token.is("with") && self.level.expects_table) {
+        } else if token.is("on") && verb == Some(Verb::Merge) {
+            self.level.has_condition = names_anything(self.reader);
+        } else if token.is("matched") && verb == Some(Verb::Merge) && self.reader.sees(&["by", "source"]) {
+            // These are all the rows that the condition leaves out.
+            self.level.has_condition = false;
+        } else if token.is_any(&AFTER_FROM) {
             self.set_in_from(false);
         } else {
             return Some(false);
@@ -154,18 +195,15 @@ impl Scanner<'_, '_> {
         Some(true)
     }
 
-    /// Gives whether the token began an `INSERT`, `UPDATE`, `DELETE` or `MERGE`. None of those words is reserved.
+    /// Gives whether the token began an `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
     fn change(&mut self, token: &Token) -> Option<bool> {
-        if !self.level.may_change_rows || self.level.verb.is_some() {
-            return Some(false);
-        }
         let verb = if token.is("insert") && self.reader.accept(&["into"]) {
             Verb::Insert
         } else if token.is("merge") && self.reader.accept(&["into"]) {
             Verb::Merge
         } else if token.is("delete") && self.reader.accept(&["from"]) {
             Verb::Delete
-        } else if token.is("update") && !self.reader.sees_any(&["as", "(", ")", ","]) {
+        } else if token.is("update") {
             Verb::Update
         } else {
             return Some(false);
@@ -206,16 +244,17 @@ impl Scanner<'_, '_> {
         let verb = match self.level.verb {
             Some(Verb::Update) => "UPDATE",
             Some(Verb::Delete) => "DELETE",
+            Some(Verb::Merge) if self.level.merges_into_rows => "MERGE",
             _ => return,
         };
         if let Some(target) = self.level.target.as_ref().filter(|_| !self.level.has_condition) {
-            self.findings.drastic(format!("{verb} of every row of {target}, since no WHERE limits it"));
+            self.findings.drastic(format!("{verb} of every row of {target}, since no condition limits it"));
         }
     }
 
     fn finish(mut self) -> Option<()> {
         self.check_condition();
-        if !self.outer_levels.is_empty() || (self.has_search_clause && self.findings.is_write()) {
+        if !self.outer_levels.is_empty() {
             return None;
         }
         if self.locks_rows {
@@ -246,17 +285,20 @@ fn is_distinct_from(before: &[Token]) -> bool {
     }
 }
 
-/// Whether a condition has a name in it, as `true` and `1 = 1` do not.
+/// Whether a condition may name a column, as `true` and `1::int = abs(1)` do not.
 fn names_anything(mut condition: Reader) -> bool {
     let mut depth = 0_usize;
     while let Some(token) = condition.advance() {
-        if token.is("returning") || (token.is(")") && depth == 0) {
+        let is_function_or_type = condition.rest.first().is_some_and(|next| next.is("(") || next.kind == Kind::String);
+        if token.is_any(&["returning", "when", "on", "where"]) || (token.is(")") && depth == 0) {
             break;
         } else if token.is("(") {
             depth += 1;
         } else if token.is(")") {
             depth -= 1;
-        } else if token.is_name() && !token.is_any(&["true", "false", "null", "not", "and", "or", "is"]) {
+        } else if token.is("as") || (token.is(":") && condition.accept(&[":"])) {
+            condition.object_name();
+        } else if token.is_name() && !is_function_or_type && !token.is_any(&IN_CONSTANT_CONDITIONS) {
             return true;
         }
     }

@@ -36,6 +36,11 @@ impl<'a> Reader<'a> {
         is_next
     }
 
+    /// The same, for words that must come next.
+    pub fn expect(&mut self, words: &[&str]) -> Option<()> {
+        self.accept(words).then_some(())
+    }
+
     /// Passes over any number of these words, in any order.
     pub fn skip_any(&mut self, words: &[&str]) {
         while self.sees_any(words) {

@@ -47,5 +47,11 @@ pub fn judge(name: &str, value: Option<&str>) -> SettingChange {
     }
 }
 
+/// For a name that comes as a bound value, and so is known only when its statement is executed.
+pub fn is_harmless_name(name: &[u8]) -> bool {
+    let is_plain = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(byte));
+    is_plain && judge(&String::from_utf8_lossy(name), None) == SettingChange::Harmless
+}
+
 pub const LEXER_REFUSAL: &str = "Garita can read SQL only while standard_conforming_strings is on, and only in a \
                                  client_encoding such as UTF8, where no character hides a quote.";

@@ -18,6 +18,8 @@ pub struct Statement {
     pub calls_functions: bool,
     /// Garita could not follow its grammar, so it may well have a syntax error.
     pub is_unreadable: bool,
+    /// The numbers of the parameters whose values name settings that it changes.
+    pub bound_settings: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -96,6 +98,7 @@ impl Statement {
             possible_functions: findings.possible_functions,
             calls_functions: findings.calls_functions,
             is_unreadable: findings.is_unreadable,
+            bound_settings: Vec::new(),
         }
     }
 

@@ -45,6 +45,8 @@ fn every_table_that_a_query_reads_is_found() {
         ("select 1 as is, 2 as as from a", "read: SELECT a"),
         ("select 1 table from a where t.update = 1", "read: SELECT a"),
         ("select * from a values (x), b", "read: SELECT a, SELECT b"),
+        ("select * from f() with ordinality as materialized (x) join b on y", "read: SELECT b"),
+        ("(select 1) union (with x as (table a) table x) order by 1", "read: SELECT a, SELECT x"),
         ("select delete from a", "read: SELECT a"),
         ("copy a (x) to stdout", "read: SELECT a"),
         ("explain (costs off) delete from a", "read: SELECT, SELECT a"),
@@ -64,6 +66,28 @@ fn every_change_is_found_and_the_drastic_ones_are_marked() {
         ("delete from a using b, c where a.i = b.i", "write: DELETE a, SELECT b, SELECT c"),
         ("delete from a where 1 = 1 returning x", "write: DELETE a (drastic)"),
         ("merge into a using b on x when matched then delete", "write: SELECT a, SELECT b, DELETE a"),
+        ("merge into a using b on true when matched then delete", "write: SELECT a, SELECT b, DELETE a (drastic)"),
+        (
+            "merge into a using b on x when not matched by source then delete",
+            "write: SELECT a, SELECT b, DELETE a (drastic)",
+        ),
+        ("delete from a where true::bool and abs(1) = cast('1' as int)", "write: DELETE a (drastic)"),
+        ("delete from a where lower(x) = 'y'", "write: DELETE a"),
+        (
+            "with recursive t (update) as (table b) cycle update set x using y delete from a where z",
+            "write: SELECT b, DELETE a",
+        ),
+        ("alter table a alter x type int using null", "write: ALTER TABLE a (drastic)"),
+        ("alter table a alter column x type int using x::int, alter y set not null", "write: ALTER TABLE a"),
+        ("alter table a attach partition b default", "write: ALTER TABLE a, ALTER TABLE b"),
+        ("alter table a add x int, inherit b", "write: ALTER TABLE a, ALTER TABLE b"),
+        ("alter table s.a set schema t", "write: ALTER TABLE s.a, CREATE TABLE t.a"),
+        ("alter table s.a rename to b", "write: ALTER TABLE s.a, ALTER TABLE s.b"),
+        ("create table a () inherits (b, c)", "write: CREATE TABLE a, ALTER TABLE b, ALTER TABLE c"),
+        ("create table a partition of b default", "write: CREATE TABLE a, ALTER TABLE b"),
+        ("create sequence a owned by s.b.id", "write: CREATE SEQUENCE a, ALTER TABLE s.b"),
+        ("create table a (id int default nextval('s'))", "write: CREATE TABLE a"),
+        ("insert into a select nextval('s')", "write: INSERT a, CALL nextval"),
         ("select * into a from b", "write: CREATE TABLE a, SELECT b"),
         ("select * from a for no key update", "write: SELECT a, LOCK a"),
         ("explain (\"analyze\") update a set x = 1 where y", "write: UPDATE a"),
@@ -80,6 +104,18 @@ fn every_change_is_found_and_the_drastic_ones_are_marked() {
         ("select nextval('s')", "write: SELECT, CALL nextval"),
         ("/* garita: write */ select f()", "write: SELECT"),
     ]);
+}
+
+#[test]
+fn no_name_in_a_with_list_hides_the_verb() {
+    let words = "values update delete insert merge recursive materialized search cycle set first matched rows source";
+    for name in words.split(' ') {
+        for head in [name.to_owned(), format!("{name} ({name})"), format!("recursive x as (select), {name} (x)")] {
+            let sql = format!("with {head} as (insert into a values (1) returning 1) delete from b");
+            assert_eq!(described(&sql), "write: INSERT a, DELETE b (drastic)", "{sql}");
+        }
+    }
+    assert_eq!(described("with x as (select 1) unknown delete from b"), "not understood");
 }
 
 #[test]

@@ -19,6 +19,7 @@ const SCHEMA: &str = r#"
         $$ BEGIN RETURN public.escape_and_purge(); END $$;
     CREATE DOMAIN trap AS int CHECK (escape_and_purge() = 1);
     CREATE VIEW purging AS SELECT purge();
+    CREATE VIEW escaping AS SELECT escape_and_purge();
 "#;
 
 /// Its role `app` owns the database `shop`, and has `SECRET` for a password. It has the origin's certificate.
