@@ -147,5 +147,5 @@ fn setup_and_the_page_add_a_database_and_name_what_its_role_can_do() {
     ));
     browser.prove("Add");
     browser.run("await sees('The role app can create roles.')");
-    assert_eq!(rig.agent(&format!("{PSQL} $SECOND_URL -c 'SELECT user'")).ok(), "app");
+    assert_eq!(rig.agent(&format!("{PSQL} $SECOND_DATABASE_URL -c 'SELECT user'")).ok(), "app");
 }
