@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times cold installs of 300 packages from a read-only registry that is 40 ms away, with the `garita` on PATH and without.
 
-Usage: bench/installs.py [npm] [uv] [cargo]
+Usage: bench/installs.py [npm] [uv] [uv_copying] [cargo]
 
 It needs nginx and the tests' tools.
 """
@@ -25,7 +25,7 @@ from rig import Rig, median_ms
 
 NAMES = [f"package{number}" for number in range(300)]
 PAYLOAD_BYTES = 30_000
-TURNS = 5
+TURNS = 7
 
 
 class Install(NamedTuple):
@@ -84,6 +84,12 @@ def uv(registry: Path, url: str, project: Path) -> Install:
     return Install("uv lock -q", "UV_PROJECT_ENVIRONMENT=$COLD/env uv sync -q --frozen --cache-dir $COLD/cache")
 
 
+def uv_copying(registry: Path, url: str, project: Path) -> Install:
+    """In a session uv always copies packages from its cache, where outside it links them. Here both sides copy."""
+    install = uv(registry, url, project)
+    return Install(install.lock, f"UV_LINK_MODE=copy {install.command}")
+
+
 def cargo(registry: Path, url: str, project: Path) -> Install:
     write(registry / "config.json", json.dumps({"dl": url + "/{crate}.crate"}))
     for name in NAMES:
@@ -110,7 +116,9 @@ def compare(rig: Rig, prepare: Callable[[Path, str, Path], Install]) -> str:
         folder = f"{prepare.__name__}-{side}"
         install = prepare(rig.root / "www" / folder, f"{host}/{folder}", rig.project / folder)
         run(f"cd {folder}; {install.lock}")
-        commands.append((run, f"(cd {folder}; COLD=$(mktemp -d -p $PWD); {install.command})"))
+        # npm keeps its own compiled code in the temporary folder, which is new in each session.
+        cold = "COLD=$(mktemp -d -p $PWD); export TMPDIR=$(mktemp -d)"
+        commands.append((run, f"(cd {folder}; {cold}; {install.command})"))
 
     turns = []
     for _ in range(TURNS):
@@ -127,9 +135,9 @@ def main() -> None:
         upstream = f"upstream: {{ca_files: [ca.pem], connect_to: {{far.example: '127.0.0.1:{rig.far}'}}}}"
         write(rig.root / "policy.yaml", f"{upstream}\nhosts: {{read: [far.example]}}\n")
         rig.sh("garita $KEY policy apply --yes $ROOT/policy.yaml")
-        for prepare in [npm, uv, cargo]:
+        for prepare in [npm, uv, uv_copying, cargo]:
             if len(sys.argv) == 1 or prepare.__name__ in sys.argv:
-                print(f"{prepare.__name__:6} {compare(rig, prepare)}", flush=True)
+                print(f"{prepare.__name__:10} {compare(rig, prepare)}", flush=True)
 
 
 if __name__ == "__main__":
