@@ -110,6 +110,15 @@ impl Plan {
         garita_review::PrivateGit::of(&self.project(), &self.reviews())
     }
 
+    /// The git folders that may list worktrees of the project. Not all of them need exist.
+    pub(crate) fn git_dirs(&self) -> Vec<PathBuf> {
+        let mut git_dirs: Vec<PathBuf> = self.writable.iter().map(|folder| folder.join(".git")).collect();
+        git_dirs.extend(self.guard.repository.iter().map(|repository| repository.git_dir.clone()));
+        git_dirs.sort();
+        git_dirs.dedup();
+        git_dirs
+    }
+
     pub(crate) fn is_writable(&self, path: &Path) -> bool {
         self.writable.iter().any(|root| path.starts_with(root))
     }

@@ -8,7 +8,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use crate::Plan;
-use crate::state::Layer;
+use crate::state::{Layer, worktrees};
 
 /// Everything is denied but this. No service here reaches the keychain, the pasteboard or Launch Services.
 const BASE: &str = r#"(version 1)
@@ -44,6 +44,12 @@ pub(crate) fn profile(plan: &Plan, session: &Path, terminal: Option<&Path>) -> S
     let own = [session.to_owned(), kept.place_of(home)];
     let on_the_way = plan.writable.iter().chain(&plan.readable).chain(&own).flat_map(|path| path.ancestors());
     profile.add("allow file-read-metadata", "literal", on_the_way);
+    // git prunes a worktree whose `.git` it cannot find.
+    for record in worktrees::records_in(&plan.git_dirs()) {
+        if let Some(place) = worktrees::place_out_of_sight(&record, plan) {
+            profile.add("allow file-read-metadata", "literal", place.join(".git").ancestors());
+        }
+    }
     profile.add("deny file-write-unlink", "literal", plan.writable.iter().chain(&plan.pinned_folders()));
     // With no mounts a session can have no hooks of its own, and a real one would only be held.
     let hooks = plan.guard.repository.iter().map(|repository| repository.git_dir.join("hooks"));

@@ -82,3 +82,4 @@ mod upstream;
 mod upstream_failures;
 mod wiping;
 mod working_day;
+mod worktrees;

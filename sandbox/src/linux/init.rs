@@ -20,6 +20,7 @@ use super::new_folders::NewFolders;
 use super::protect::Protection;
 use super::restriction::explain_restriction;
 use super::tree::Tree;
+use super::unseen_worktrees::UnseenWorktree;
 use super::{forbid_inspection, fork_into, network, restrict, unshare_as_self};
 use crate::channel::Channel;
 use crate::{Context, Plan, drop_stdio};
@@ -30,6 +31,7 @@ pub(super) enum ToInit {
     Resume,
     Protect(Protection),
     Cover(Cover),
+    StandIn(UnseenWorktree),
     End,
 }
 
@@ -57,11 +59,12 @@ pub(super) fn main(
     layers: &Layers,
     protections: &[Protection],
     covers: &[Cover],
+    worktrees: &[UnseenWorktree],
     warden: Channel,
     greeting: UnixStream,
 ) -> i32 {
     let has_terminal = io::stdin().is_terminal() || io::stderr().is_terminal();
-    let session = match set_up(plan, layers, protections, covers, &warden, greeting) {
+    let session = match set_up(plan, layers, protections, covers, worktrees, &warden, greeting) {
         Ok(session) => session,
         Err(error) => {
             let _ = warden.send(&FromInit::Ready(Some(explain_restriction(error).to_string())));
@@ -98,6 +101,7 @@ impl Session<'_> {
                 }
                 Ok(ToInit::Protect(protection)) => self.tree.protect(&protection),
                 Ok(ToInit::Cover(cover)) => self.tree.cover(&cover),
+                Ok(ToInit::StandIn(worktree)) => self.tree.stand_in_for(&worktree),
                 Ok(ToInit::End) | Err(_) => return,
             };
             if obeyed.is_err() {
@@ -139,6 +143,7 @@ fn set_up<'a>(
     layers: &Layers,
     protections: &[Protection],
     covers: &[Cover],
+    worktrees: &[UnseenWorktree],
     warden: &Channel,
     greeting: UnixStream,
 ) -> io::Result<Session<'a>> {
@@ -151,6 +156,9 @@ fn set_up<'a>(
     }
     for cover in covers {
         tree.cover(cover)?;
+    }
+    for worktree in worktrees {
+        tree.stand_in_for(worktree)?;
     }
     tree.propagate_later_mounts()?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, plan.proxy_port))?;

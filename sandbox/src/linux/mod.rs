@@ -13,6 +13,7 @@ mod restrict;
 mod restriction;
 mod stack;
 mod tree;
+mod unseen_worktrees;
 mod warden;
 mod watch;
 

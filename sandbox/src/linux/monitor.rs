@@ -9,6 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use super::covers::Covers;
 use super::init::ToInit;
 use super::protect::Protections;
+use super::unseen_worktrees::UnseenWorktrees;
 use super::watch::{Change, Watcher};
 use crate::channel::Channel;
 use crate::{Event, Report};
@@ -25,6 +26,7 @@ pub(super) struct Monitor<'a> {
     pub watcher: &'a mut Watcher,
     pub covers: Covers<'a>,
     pub protections: Protections,
+    pub worktrees: UnseenWorktrees<'a>,
 }
 
 impl Monitor<'_> {
@@ -78,6 +80,7 @@ impl Monitor<'_> {
             match change {
                 Change::Entry { path, is_new_folder } => {
                     is_mount_due |= self.covers.cares_about(&path) || self.protections.cares_about(&path);
+                    is_mount_due |= UnseenWorktrees::cares_about(&path);
                     self.guard.notice(&path, is_new_folder);
                 }
                 Change::Lost => {
@@ -96,6 +99,10 @@ impl Monitor<'_> {
         for order in protections.chain(self.covers.due().into_iter().map(ToInit::Cover)) {
             // An init that is gone needs no mounts.
             let _ = self.init.send(&order);
+        }
+        self.worktrees.watch(self.watcher);
+        for worktree in self.worktrees.due() {
+            let _ = self.init.send(&ToInit::StandIn(worktree));
         }
     }
 }

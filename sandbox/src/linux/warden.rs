@@ -20,6 +20,7 @@ use super::monitor::Monitor;
 use super::network::Network;
 use super::protect::Protections;
 use super::restriction::explain_restriction;
+use super::unseen_worktrees::UnseenWorktrees;
 use super::watch::Watcher;
 use super::{fork_into, unshare_as_self};
 use crate::channel::Channel;
@@ -51,8 +52,10 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     let mut notices = plan.private_git().map(|private| private.prepare(&store)).unwrap_or_default();
     let mut protections = Protections::new(plan.private_git());
     let first_protections = protections.due();
+    let mut worktrees = UnseenWorktrees::new(plan);
+    let first_worktrees = worktrees.due();
     let init = Init::start(|channel, greeting| {
-        init::main(plan, layers, &first_protections, &first_covers, channel, greeting)
+        init::main(plan, layers, &first_protections, &first_covers, &first_worktrees, channel, greeting)
     })?;
     // Out of the terminal's reach, and of a signal to `run`'s process group.
     rustix::process::setsid()?;
@@ -70,7 +73,8 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     let shortage_at_launch = watcher.shortage();
     notices.extend(shortage_at_launch.clone());
 
-    let monitor = Monitor { run, init: &init.channel, guard: &mut guard, watcher: &mut watcher, covers, protections };
+    let monitor =
+        Monitor { run, init: &init.channel, guard: &mut guard, watcher: &mut watcher, covers, protections, worktrees };
     let result = serve(plan, run, &init, network, notices, monitor);
     drop(init);
     tell(run, watcher.shortage().filter(|_| shortage_at_launch.is_none()));

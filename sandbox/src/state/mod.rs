@@ -21,7 +21,7 @@ pub(crate) mod session;
 mod share;
 mod stamp;
 mod unsaved;
-mod worktrees;
+pub(crate) mod worktrees;
 
 use std::io;
 use std::path::{Path, PathBuf};

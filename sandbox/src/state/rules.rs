@@ -50,12 +50,10 @@ impl Rules {
             let is_hidden = plan.hidden.iter().any(|hidden| is_within(cache, hidden));
             by_path.push((cache.clone(), if is_hidden { Destination::UnsavedQuietly } else { Destination::Cache }));
         }
-        let mut git_dirs: Vec<PathBuf> = plan.writable.iter().map(|folder| folder.join(".git")).collect();
-        git_dirs.extend(plan.guard.repository.iter().map(|repository| repository.git_dir.clone()));
         Self {
             began: SystemTime::now(),
             home: plan.home.path.clone(),
-            git_dirs,
+            git_dirs: plan.git_dirs(),
             tools: plan.home.tools.clone(),
             by_path,
         }
