@@ -20,6 +20,8 @@ const MAX_CARDS: usize = 8;
 const MAX_LINES: usize = 2000;
 const MAX_BYTES: usize = 128 << 10;
 const REMEMBERED_OUTCOMES: usize = 4 * MAX_CARDS;
+const WHY_HELD: &str = "Garita took this out of the real git folder, as it does with your own changes while a session \
+                        runs. If it is yours, Keep restores it.";
 
 /// What to tell the person of their answer.
 type Outcome = Result<String, String>;
@@ -156,9 +158,13 @@ fn question(review: &Review) -> (Question, bool) {
     if !is_whole {
         detail.push("A card cannot show all of this change. To keep it, use `garita review`.".into());
     }
+    if review.state == garita_review::State::Held {
+        detail.insert(0, WHY_HELD.into());
+    }
     // A notification clips its title, so the folders above the project are left to the next line.
     let above_project = review.root.parent().unwrap_or(&review.root);
     let subject = review.path.strip_prefix(above_project).unwrap_or(&review.path).display().to_string();
     let summary = format!("{}: {}", review.path.display(), review.state.summary());
-    (Question { kind: CardKind::Review, subject, summary, detail }, is_whole)
+    let project = Some(review.root.display().to_string());
+    (Question { kind: CardKind::Review, subject, project, summary, detail }, is_whole)
 }

@@ -211,8 +211,7 @@ impl Card {
         let name = self.session_name.clone();
         let process = ("Process", self.caller.clone());
         match self.kind {
-            // A file does not tell who wrote it, so the card names the session and does not blame it.
-            CardKind::Review => vec![("During", name), process],
+            CardKind::Review => vec![("Who", format!("{name} (a file does not tell who wrote it)"))],
             CardKind::Port => vec![("Who", name), process],
             _ => {
                 let credential = self.credential.clone().unwrap_or_else(|| "none".into());

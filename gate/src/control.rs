@@ -98,6 +98,7 @@ impl Gate {
         let question = Question {
             kind: question.kind,
             subject: safe(&question.subject),
+            project: question.project.as_ref().map(safe),
             summary: safe(&question.summary),
             detail: question.detail.iter().map(safe).collect(),
         };

@@ -185,6 +185,7 @@ async fn a_question_outlasts_a_lock_and_leaves_with_its_asker() {
     let question = || Question {
         kind: CardKind::Review,
         subject: "a\x1b".into(),
+        project: Some("shop".into()),
         summary: "b".into(),
         detail: vec!["the site's secret".into()],
     };

@@ -87,6 +87,7 @@ fn question(port: u16) -> Question {
     Question {
         kind: CardKind::Port,
         subject: format!("localhost:{port}"),
+        project: None,
         summary: format!("Connect to port {port} on this machine"),
         detail: vec!["The session could then use all that listens there, unread and unlogged.".into()],
     }

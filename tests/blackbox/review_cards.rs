@@ -93,6 +93,38 @@ fn watch_restores_a_held_hook_and_can_leave_a_review_for_later() {
 }
 
 #[test]
+fn a_card_names_the_project_and_blames_no_session() {
+    let rig = Rig::with_repository();
+    let mut idle = rig.start_agent(SHELL);
+    idle.ask("echo started");
+    rig.agent("echo new >.mcp.json; git config core.editor own").ok();
+    rig.sh("garita $KEY run -- git status").ok();
+    wait_until("both changes have a card", || rig.cards().len() == 2);
+
+    let pending = rig.sh("garita pending");
+    let who = format!("any session that was running in {} (a file does not tell", rig.project().display());
+    assert_eq!(pending.ok().matches(&who).count(), 2, "{}", pending.stdout);
+    for blame in ["pid", "bash in", "git in"] {
+        assert!(!pending.stdout.contains(blame), "{}", pending.stdout);
+    }
+    assert!(rig.cards().iter().all(|card| card["caller"] == "not known"));
+}
+
+#[test]
+fn the_card_for_the_persons_own_git_setting_says_why_it_was_taken_out_and_restores_it() {
+    let rig = Rig::with_repository();
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask("echo started");
+    rig.sh("git config core.editor nano").ok();
+    let card = wait_for_card_with(&rig, "+core.editor = nano");
+    assert_has(rig.sh("garita pending").ok(), &["took this out of the real git folder", "If it is yours, Keep"]);
+    assert_eq!(rig.sh("git config --local core.editor; true").ok(), "");
+    rig.sh(&format!("garita $KEY approve {card}")).ok();
+    agent.finish().ok();
+    assert_eq!(rig.sh("git config --local core.editor").ok(), "nano");
+}
+
+#[test]
 fn a_flood_of_changes_raises_few_cards_and_loses_no_review() {
     let rig = Rig::with_repository();
     rig.agent("for n in {1..30}; do mkdir $n; echo $n >$n/.mcp.json; done").ok();

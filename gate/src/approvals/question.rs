@@ -15,6 +15,8 @@ pub struct Question {
     pub kind: CardKind,
     /// What the title names, such as a file's path.
     pub subject: String,
+    /// For a changed file, its project. The card then names that in place of the session, which only reported it.
+    pub project: Option<String>,
     /// One line that says what has happened. It goes into the log too.
     pub summary: String,
     /// One fact a line.
@@ -33,7 +35,7 @@ impl Approvals {
     pub(crate) fn ask(self: &Arc<Self>, session: &SessionHandle, question: Question) -> PendingAnswer {
         let agent = session.0.clone();
         let effect = if question.kind == CardKind::Port { "open this port to the session" } else { "keep this change" };
-        let card = Card {
+        let mut card = Card {
             id: new_id('c'),
             kind: question.kind,
             operation: String::new(),
@@ -58,6 +60,10 @@ impl Approvals {
             age_seconds: 0,
             client_left: false,
         };
+        if let Some(project) = question.project {
+            card.session_name = format!("you, or any session that was running in {project}");
+            card.caller = "not known".into();
+        }
         let (sender, receiver) = oneshot::channel();
         let pending = PendingAnswer { approvals: self.clone(), card: card.id.clone(), receiver };
         self.lock().add_card(card, agent, Asker::Garita(sender));

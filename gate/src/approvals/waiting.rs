@@ -8,7 +8,7 @@ use garita_policy::{Action, Addition, text};
 use tokio::sync::oneshot;
 
 use super::topic::{CallScope, Topic};
-use crate::card::Card;
+use crate::card::{Card, CardKind};
 use crate::request::Request;
 use crate::sessions::AgentProcess;
 
@@ -88,9 +88,11 @@ impl WaitingCard {
         let subject = subject.unwrap_or_else(|| text::clipped(&card.action, LOGGED_CHARACTERS).into());
         let opens_session_too = card.opens.is_some() && self.topic() != Some(&Topic::Session);
         let beginning = if opens_session_too { "the session and " } else { "" };
+        // The session that reported a changed file need not be the one that changed it.
+        let is_sessions = card.kind != CardKind::Review;
         Note {
-            session: Some(card.session.clone()),
-            caller: Some(card.caller.clone()),
+            session: is_sessions.then(|| card.session.clone()),
+            caller: is_sessions.then(|| card.caller.clone()),
             card: Some(card.id.clone()),
             credential: card.credential.clone(),
             host: self.host(),
