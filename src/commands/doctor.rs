@@ -14,6 +14,8 @@ use crate::console::{self, BAD, BOLD, GOOD, say};
 use crate::exports;
 use crate::paths::find_program;
 
+const BYTES_WORTH_CLEANING: u64 = 1_000_000;
+
 const APPARMOR_PROFILE: &str = include_str!("../../packaging/apparmor-profile");
 
 pub fn doctor(client: &Client) -> Result<ExitCode> {
@@ -98,8 +100,14 @@ fn run_confined(plan: &Plan) -> Result<String> {
 
 fn describe_sandbox(client: &Client) -> String {
     let state = crate::run::state::of(client);
-    let size = garita_policy::text::size(state.size());
-    format!("{size} in {}; `garita clean` frees what ended sessions have left", state.path().display())
+    let total = format!("{} in {}", garita_policy::text::size(state.size()), state.path().display());
+    match crate::run::state::size_to_clean(client) {
+        Ok(bytes) if bytes >= BYTES_WORTH_CLEANING => {
+            format!("{total}; `garita clean` frees about {} of that", garita_policy::text::size(bytes))
+        }
+        Ok(_) => format!("{total}, for agents' settings and running sessions"),
+        Err(_) => total,
+    }
 }
 
 fn check_notifications() -> Result<String> {

@@ -1,6 +1,7 @@
 //! The sandbox's folder in Garita's state, as the commands use it.
 
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use garita_sandbox::{Cleaned, State};
@@ -30,6 +31,15 @@ pub fn finish_interrupted(client: &Client) {
 
 pub fn clean(client: &Client) -> Result<Cleaned> {
     let layout = Layout::anywhere()?;
-    let caches: Vec<_> = HOME.caches.iter().flat_map(|name| layout.all_places(name)).collect();
-    Ok(of(client).clean(&layout.home, &caches, &mut tell)?)
+    Ok(of(client).clean(&layout.home, &caches(&layout), &mut tell)?)
+}
+
+/// About how much [`clean`] would free now.
+pub fn size_to_clean(client: &Client) -> Result<u64> {
+    let layout = Layout::anywhere()?;
+    Ok(of(client).size_to_clean(&layout.home, &caches(&layout)))
+}
+
+fn caches(layout: &Layout) -> Vec<PathBuf> {
+    HOME.caches.iter().flat_map(|name| layout.all_places(name)).collect()
 }

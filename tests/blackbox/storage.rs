@@ -155,7 +155,7 @@ fn clean_frees_what_ended_sessions_left_and_keeps_settings_and_running_sessions(
         echo setting | tee .claude/settings.json >.local/state/tool";
     rig.agent(write).ok();
     let doctor = rig.sh("garita doctor").stdout;
-    assert_has(doctor, &[&format!("30 MB in {}/sandbox", rig.state().display())]);
+    assert_has(doctor, &[&format!("30 MB in {}/sandbox", rig.state().display()), "frees about 30 MB"]);
 
     let mut running = rig.start_agent(SHELL);
     assert_eq!(running.ask("echo mine >/tmp/file; echo up"), "up");
@@ -167,4 +167,9 @@ fn clean_frees_what_ended_sessions_left_and_keeps_settings_and_running_sessions(
     let left =
         rig.agent("cd; cat .claude/settings.json .local/state/tool .cache/file go/pkg/mod/file 2>/dev/null; true");
     assert_eq!(left.words(), ["setting", "setting"]);
+
+    rig.agent("head -c 10000000 /dev/zero >~/.claude/large").ok();
+    let doctor = rig.sh("garita doctor").stdout;
+    assert!(!doctor.contains("garita clean"), "{doctor}");
+    assert_has(doctor, &["10 MB in", "agents' settings"]);
 }

@@ -78,11 +78,7 @@ impl Budget {
 
 /// Moves what sessions have added to the caches into `bin`, which can then be removed without holding anyone up.
 pub(super) fn empty_caches(state: &Path, home: &Path, caches: &[PathBuf], bin: &Path) -> io::Result<()> {
-    let mut places = Vec::new();
-    for layer in cache_layers(state, home) {
-        places.extend(caches.iter().filter(|cache| cache.starts_with(home)).filter_map(|cache| layer.find(cache)));
-        places.push(layer.place_of("/".as_ref()));
-    }
+    let places = places_of_caches(state, home, caches);
     files::make_private_folder(bin)?;
     for (number, place) in places.iter().enumerate() {
         if files::about(place).is_some() {
@@ -91,6 +87,16 @@ pub(super) fn empty_caches(state: &Path, home: &Path, caches: &[PathBuf], bin: &
         }
     }
     fs::write(state.join(ESTIMATE), "0")
+}
+
+/// Where the layers keep what sessions have added to the caches. Not all of them need exist.
+pub(super) fn places_of_caches(state: &Path, home: &Path, caches: &[PathBuf]) -> Vec<PathBuf> {
+    let mut places = Vec::new();
+    for layer in cache_layers(state, home) {
+        places.extend(caches.iter().filter(|cache| cache.starts_with(home)).filter_map(|cache| layer.find(cache)));
+        places.push(layer.place_of("/".as_ref()));
+    }
+    places
 }
 
 fn cache_layers(state: &Path, home: &Path) -> [Layer; 2] {

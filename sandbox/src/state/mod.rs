@@ -26,7 +26,7 @@ pub(crate) mod worktrees;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use budget::{Budget, empty_caches};
+use budget::{Budget, empty_caches, places_of_caches};
 use hand_back::HandBack;
 pub(crate) use layer::Layer;
 use rules::Rules;
@@ -73,6 +73,20 @@ impl State {
 
     pub fn size(&self) -> u64 {
         files::size(&self.path)
+    }
+
+    /// About how much [`Self::clean`] would free now.
+    pub fn size_to_clean(&self, home: &Path, caches: &[PathBuf]) -> u64 {
+        let (running, mut folders): (Vec<_>, Vec<_>) =
+            session_folders(&self.path).into_iter().partition(|folder| is_in_use(folder));
+        folders.extend([UNSAVED, OUTDATED].map(|name| self.path.join(name)));
+        if running.is_empty() {
+            folders.extend(places_of_caches(&self.path, home, caches));
+        }
+        // One cache may lie in another.
+        folders.sort();
+        folders.dedup_by(|inner, outer| inner.starts_with(&*outer));
+        folders.iter().map(|folder| files::size(folder)).sum()
     }
 
     /// Makes a folder for the session and names it in the plan. The layers that the session will get give way to
