@@ -166,7 +166,7 @@ export async function pressOnCards(event) {
   if (!card) return warn("No card is selected. Press J to select one.");
   if (key === "o") return openInFull(card);
   const choice = { a: card.choices[0], l: lastingChoiceOf(card), d: null }[key];
-  if (choice === undefined) return warn("This card has no lasting approval.");
+  if (choice === undefined) return warn("This card offers no grant.");
   await answer(card, choice, event);
   if (state.selected !== card.id && !state.dialog) reveal(state.selected);
 }

@@ -19,7 +19,7 @@ export function Sessions() {
     null,
     heading("Sessions", button("Revoke all", revokeAll, { class: "danger" })),
     sessions.length ? table(["Who", "Trust", "Has used"], sessions.map(sessionRow)) : none,
-    grants.length > 0 && [subheading("Lasting approvals"), table(["Covers", "Used", "Ends"], grants.map(grantRow))],
+    grants.length > 0 && [subheading("Grants"), table(["Covers", "Used", "Ends"], grants.map(grantRow))],
     unansweredReviews(),
     subheading("What each session did", periodSelect(state.reportPeriod, loadReports), button("Refresh", () => loadReports())),
     reports(),

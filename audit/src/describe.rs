@@ -56,7 +56,9 @@ impl Request<'_> {
         if !self.calls.is_empty() {
             let database = self.parts.as_ref().and_then(|parts| parts.database.as_deref());
             let place = database.map(|database| format!(" in {database}")).unwrap_or_default();
-            return Some(format!("{}{place}", self.calls.join(", ")).into());
+            let is_drastic = self.parts.as_ref().is_some_and(|parts| parts.is_drastic);
+            let mark = if is_drastic { "DRASTIC " } else { "" };
+            return Some(format!("{mark}{}{place}", self.calls.join(", ")).into());
         }
         let Some(parts) = &self.parts else {
             let is_telling = |summary: &&str| summary.starts_with("git push") || summary.starts_with("GraphQL mut");
@@ -76,11 +78,12 @@ impl Request<'_> {
         }
     }
 
-    /// Whether it is a forced push or a deletion, as far as its method or its names tell.
+    /// Whether it is a forced push, drastic SQL or a deletion, as far as its method or its names tell.
     pub(crate) fn can_lose_work(&self) -> bool {
         let Some(parts) = &self.parts else { return self.action.starts_with("DELETE ") };
         let mut updates = parts.push.iter().flat_map(|push| &push.updates);
         parts.method.as_deref() == Some("DELETE")
+            || parts.is_drastic
             || updates.any(|update| update.change.can_lose_work())
             || self.calls.iter().any(|call| is_destructive(call))
     }

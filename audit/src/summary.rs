@@ -49,7 +49,7 @@ pub(crate) struct Topic<'a> {
     pub access: Option<Access>,
     /// Only writes and refusals have one.
     pub wording: Option<Wording<'a>>,
-    /// It is a forced push or a deletion.
+    /// It is a forced push, drastic SQL or a deletion.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub can_lose_work: bool,
     pub ending: Ending,

@@ -1,6 +1,6 @@
 //! Makes the card for a request that lacks an approval, with the lasting approvals that it can offer.
 
-use garita_policy::{Addition, ApprovalKind, Credential, Danger, KeyFingerprint, RequestKind, text};
+use garita_policy::{Action, Addition, ApprovalKind, Credential, Danger, KeyFingerprint, RequestKind, text};
 
 use crate::admission::Admission;
 use crate::approvals::{AskingRequest, CallScope, Topic, Waiters};
@@ -29,9 +29,9 @@ impl Admission {
         };
         if let Some((kind, scope)) = kind.zip(scope.as_ref()) {
             offers.these = Some(text::clipped(&shown(&kind.words), KIND_CHARACTERS).into());
-            offers.all = Some(shown(&words_for_all(scope)));
-            if let Some(always) = offers.always.as_mut().filter(|_| scope.account.is_none()) {
-                *always += " (a rule takes any query and body, and any segment for a *)";
+            offers.all = Some(shown(&words_for_all(scope, &self.request.action)));
+            if let Some(always) = &mut offers.always {
+                *always += what_a_rule_ignores(&self.request.action);
             }
         }
         let card = Card { offers, ..self.card(&topic, evaluation) };
@@ -140,9 +140,11 @@ impl Wording {
     }
 }
 
-fn words_for_all(scope: &CallScope) -> String {
+fn words_for_all(scope: &CallScope, action: &Action) -> String {
+    let is_sql = matches!(action, Action::Sql(_));
     let mut requests = match &scope.account {
         Some(account) => format!("every command as {account}"),
+        None if is_sql => format!("every INSERT, UPDATE, CREATE, ALTER or other write with {}", scope.credential),
         None => format!("every write with {}", scope.credential),
     };
     if let Some(danger) = scope.danger {
@@ -152,9 +154,26 @@ fn words_for_all(scope: &CallScope) -> String {
     if scope.account.is_some() {
         return requests;
     }
-    let excluded = Danger::ALL.into_iter().filter(|danger| Some(*danger) != scope.danger);
-    let excluded: Vec<&str> = excluded.map(Danger::plural).collect();
+    let is_worth_naming = |danger: &Danger| match danger {
+        Danger::Delete => true,
+        Danger::NamedDeletion => !is_sql,
+        Danger::ForcedPush => action.push().is_some(),
+    };
+    let excluded = Danger::ALL.into_iter().filter(is_worth_naming).filter(|danger| Some(*danger) != scope.danger);
+    let mut excluded: Vec<&str> = excluded.map(Danger::plural).collect();
+    if is_sql {
+        excluded.push("statements that are DRASTIC or NOT UNDERSTOOD");
+    }
     format!("{requests}, but no {}", excluded.join(", no "))
+}
+
+/// To follow the rule on a card.
+fn what_a_rule_ignores(action: &Action) -> &'static str {
+    match action {
+        Action::Http(_) => " (a rule takes any query and body, and any segment for a *)",
+        Action::Sql(_) => " (a rule takes any rows and values, but no DRASTIC statement)",
+        _ => "",
+    }
 }
 
 fn has_one_account(credential: &Credential) -> bool {

@@ -4,6 +4,7 @@ use gix_packetline::PacketLineRef;
 use gix_packetline::decode::{Stream, streaming};
 
 use crate::object::is_object_id;
+use crate::rejection::ExpectedReport;
 
 /// The start of a push.
 pub enum Push {
@@ -19,6 +20,8 @@ pub struct Commands {
     /// Every other line that asks for something, as a card shows it.
     pub(crate) extras: Vec<String>,
     pub(crate) is_signed: bool,
+    /// Absent if the client asks for none, and so takes any reply with the status 200 for a success.
+    pub expected_report: Option<ExpectedReport>,
     /// Where the pack begins.
     pub length: usize,
 }
@@ -69,13 +72,20 @@ fn read_commands(body: &[u8]) -> Result<Commands, Push> {
     let mut rest = body;
     let mut commands = Commands::default();
     let mut has_options = false;
+    let mut wants_report = false;
+    let mut report = ExpectedReport::default();
     for line in section(&mut rest)? {
         let (line, capabilities) = line.split_once('\0').unwrap_or((&line, ""));
         // As git reads it: after any white space, and with or without a value.
-        has_options |= capabilities.split_whitespace().any(|word| word.split('=').next() == Some("push-options"));
+        let asks_for = |name| capabilities.split_whitespace().any(|word| word.split('=').next() == Some(name));
+        has_options |= asks_for("push-options");
+        wants_report |= asks_for("report-status") || asks_for("report-status-v2");
+        report.has_side_band |= asks_for("side-band-64k") || asks_for("side-band");
         // The server joins a certificate's packets before it reads them, so they need not mean what each seems to.
         commands.is_signed |= line == "push-cert";
-        match ref_command(line) {
+        let command = ref_command(line);
+        report.ref_names.extend(command.as_ref().map(|command| command.name.clone()));
+        match command {
             Some(command) if !commands.is_signed => commands.refs.push(command),
             // A shallow clone says where its history ends.
             _ if !commands.is_signed && line.strip_prefix("shallow ").is_some_and(is_object_id) => {}
@@ -85,6 +95,7 @@ fn read_commands(body: &[u8]) -> Result<Commands, Push> {
     if has_options {
         commands.extras.extend(section(&mut rest)?.iter().map(|option| format!("push option: {option}")));
     }
+    commands.expected_report = (wants_report && !report.ref_names.is_empty()).then_some(report);
     commands.length = body.len() - rest.len();
     Ok(commands)
 }

@@ -154,6 +154,9 @@ pub struct ActionParts<'a> {
     /// Of the values that are bound to a statement, whose text is in `command`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub values_sha256: Option<Cow<'a, str>>,
+    /// Whether the statement's card would be marked DRASTIC.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_drastic: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub push: Option<Cow<'a, GitPush>>,
 }
@@ -268,6 +271,7 @@ impl Action {
                     database: Some(account.database.as_str().into()),
                     command: statement.as_ref().map(SqlStatement::shown_text),
                     values_sha256: statement.as_ref().and_then(|it| it.values_sha256.as_deref()).map(Into::into),
+                    is_drastic: statement.as_ref().is_some_and(|statement| statement.effect.is_drastic()),
                     ..ActionParts::at(kind, &account.target)
                 }
             }
@@ -369,6 +373,7 @@ impl<'a> ActionParts<'a> {
             subject: None,
             database: None,
             values_sha256: None,
+            is_drastic: false,
             push: None,
         }
     }
@@ -401,6 +406,7 @@ impl<'a> ActionParts<'a> {
             subject: owned(self.subject),
             database: owned(self.database),
             values_sha256: owned(self.values_sha256),
+            is_drastic: self.is_drastic,
             push: self.push.map(|push| Cow::Owned(push.into_owned())),
         }
     }

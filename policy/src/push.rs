@@ -90,10 +90,10 @@ impl RefUpdate {
         let push = tense.pick("push", "pushed");
         let commits = self.commits.filter(|count| *count > 0).map(|count| text::count(count as usize, "commit"));
         match (self.change, commits) {
-            (RefChange::Delete, _) => format!("{} the {kind} {name}", tense.pick("DELETE", "deleted")),
-            (RefChange::Rewrite, _) if is_tag => format!("{} the tag {name}", tense.pick("MOVE", "moved")),
-            (RefChange::Rewrite, _) => format!("{} to {name}", tense.pick("FORCE-PUSH", "force-pushed")),
-            (RefChange::Unproved, _) => format!("{push} to {name} ({})", tense.pick("MAY BE FORCED", "perhaps forced")),
+            (RefChange::Delete, _) => format!("{} the {kind} {name}", tense.pick("DELETE", "DELETED")),
+            (RefChange::Rewrite, _) if is_tag => format!("{} the tag {name}", tense.pick("MOVE", "MOVED")),
+            (RefChange::Rewrite, _) => format!("{} to {name}", tense.pick("FORCE-PUSH", "FORCE-PUSHED")),
+            (RefChange::Unproved, _) => format!("{push} to {name} ({})", tense.pick("MAY BE FORCED", "PERHAPS FORCED")),
             (RefChange::Create, Some(commits)) if !is_tag => format!("{push} {commits} to the new {kind} {name}"),
             (RefChange::Create, _) => format!("{push} the new {kind} {name}"),
             (RefChange::FastForward, Some(commits)) => format!("{push} {commits} to {name}"),

@@ -18,19 +18,21 @@ use crate::classify::{self, Classified, RequestInfo};
 use crate::context::{ClientConnection, Destination};
 use crate::error::RequestError;
 use crate::message::is_grpc_call;
-use crate::reply::{self, ReplyBody, ReplyOptions};
+use crate::reply::{self, RefusalFormat, ReplyBody, ReplyOptions};
 use crate::send::{self, HostBody, SendOptions};
 use crate::{card, inject};
 
+/// `format` is changed if the request's body shows that its client needs another.
 pub(crate) async fn handle(
     connection: &ClientConnection,
     request: Request<Incoming>,
+    format: &mut RefusalFormat,
 ) -> Result<Response<ReplyBody>, RequestError> {
     let (mut head, body) = request.into_parts();
     let client_is_sending = IncomingBody::is_on_its_way(&head, &body);
     let mut body = IncomingBody::Unread(body);
 
-    let (mut permit, info) = match admit(connection, &mut head, &mut body).await {
+    let (mut permit, info) = match admit(connection, &mut head, &mut body, format).await {
         Ok(admitted) => admitted,
         Err(refusal) => {
             if client_is_sending {
@@ -70,15 +72,19 @@ async fn admit(
     connection: &ClientConnection,
     head: &mut Parts,
     body: &mut IncomingBody,
+    format: &mut RefusalFormat,
 ) -> Result<(Permit, RequestInfo), Refusal> {
     if let Destination::Refused(refusal) = &connection.destination {
         return Err(refusal.clone());
     }
     // The rare paths are boxed, here and elsewhere, so that the common path's future stays small.
-    let Classified { action, info, parsed_body } = match classify::request(connection, head, body).await {
+    let Classified { action, info, parsed_body, push_report } = match classify::request(connection, head, body).await {
         Ok(classified) => classified,
         Err(refusal) => return Err(Box::pin(connection.refuse(&classify::outline(connection, head), refusal)).await),
     };
+    if let Some(report) = push_report {
+        *format = RefusalFormat::GitPush(Box::new(report));
+    }
     let judged = card::Judged::of(&action);
     let card = async { Box::pin(card::prepare(connection, head, &info, body, parsed_body, judged)).await };
     let permit = connection.proxy.gate.admit(&connection.client, Action::Http(action), card).await?;

@@ -50,7 +50,7 @@ fn describe_verdict(policy: &Policy, action: &HttpAction) -> String {
         Some(ApprovalKind::HostReads(_)) => "asks, once a session, for reads from this host".into(),
         Some(ApprovalKind::HostWrites(_)) => "asks, once a session, for writes to this host".into(),
         Some(ApprovalKind::ForeignKeys(..)) => "asks, once a session, for each key".into(),
-        Some(_) if requirements.may_last => "asks, each time, unless a lasting grant covers it".into(),
+        Some(_) if requirements.may_last => "asks, each time, unless a grant covers it".into(),
         Some(_) => "asks, each time".into(),
     }
 }

@@ -18,7 +18,7 @@ pub fn list(client: &Client, format: Format) -> Result<()> {
     if format.json {
         console::json_lines(&grants)?;
     } else if grants.is_empty() {
-        say!("No lasting grant is in force.")?;
+        say!("No grant is in force.")?;
     } else {
         console::table(["ID", "SESSION", "USES", "EXPIRES", "COVERS"], grants.into_iter().map(table_row))?;
     }

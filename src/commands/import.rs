@@ -50,7 +50,10 @@ pub fn import(client: &Client, file: &Path, yes: bool) -> Result<()> {
     for Import { token, credential } in &imports {
         say!("{}: for {}", text::visible(&token.label), text::host_list(&hosts_of(credential)))?;
     }
-    ensure!(yes || console::confirm(&format!("Seal these, and put placeholders in {shown}?"))?, "nothing was imported");
+    ensure!(
+        yes || console::confirm(&format!("Store these, and put placeholders in {shown}?"))?,
+        "nothing was imported"
+    );
 
     client.create_vault_if_missing()?;
     let mut control = client.authenticate()?;

@@ -15,7 +15,7 @@ use crate::console::{self, BAD, BOLD, DIM, GOOD, say};
 use crate::findings::{self, Obstacle, Token};
 use crate::project_secrets::{project_files, read_file};
 use crate::run::presets::HOME;
-use crate::run::{self, Layout};
+use crate::run::{self, BrokeredKeys, Layout};
 
 const PROJECT_DEPTH: usize = 3;
 /// Under home, beside the agents' own files and those that sessions get filtered.
@@ -57,8 +57,9 @@ pub fn scan(format: Format) -> Result<()> {
     let layout = Layout::anywhere()?;
     let found = console::working("Scanning", || {
         let mut found = in_environment();
+        let brokered = BrokeredKeys::find(&layout);
         for (path, visibility) in files(&layout) {
-            found.extend(in_file(&layout, &path, visibility));
+            found.extend(in_file(&layout, &path, visibility, &brokered));
         }
         found.extend(ssh_keys(&layout));
         found.extend(ssh_agent(&layout));
@@ -129,7 +130,7 @@ pub(super) fn files(layout: &Layout) -> BTreeMap<PathBuf, Visibility> {
     files
 }
 
-fn in_file(layout: &Layout, path: &Path, visibility: Visibility) -> Vec<Exposure> {
+fn in_file(layout: &Layout, path: &Path, visibility: Visibility, brokered: &BrokeredKeys) -> Vec<Exposure> {
     let content = read_file(path).unwrap_or_default();
     let shown = shown(layout, path);
     let line_starts: Vec<usize> = content.match_indices('\n').map(|(at, _)| at + 1).collect();
@@ -142,7 +143,7 @@ fn in_file(layout: &Layout, path: &Path, visibility: Visibility) -> Vec<Exposure
                 name: token.label.clone(),
                 can: power_of_token(&token, &shown),
                 visibility,
-                fix: fix_for(&token, &shown, visibility),
+                fix: fix_for(&token, &shown, visibility, brokered),
             };
             found.push((place.span.start, exposure));
         }
@@ -160,7 +161,10 @@ fn is_ciphertext(content: &str) -> bool {
     content.len() > 64 && content.trim().bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b':')
 }
 
-fn fix_for(token: &Token, file: &str, visibility: Visibility) -> String {
+fn fix_for(token: &Token, file: &str, visibility: Visibility, brokered: &BrokeredKeys) -> String {
+    if visibility == Visibility::OwnAgent && brokered.contains(&token.secret) {
+        return "leave it here: a confined session gets a placeholder, unless `agent_logins` is `shared`".into();
+    }
     match token.obstacle {
         Some(Obstacle::Renewed) => "this is a login that its program renews; `garita import` leaves it alone".into(),
         Some(Obstacle::NotPlain) if visibility == Visibility::All => {

@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use garita_admin::protocol::{Exports, Prepared};
-use garita_logins::{HandedBack, LoginFile, Placeholders};
+use garita_logins::{HandedBack, LoginFile, Placeholders, key_in_settings, read_settings};
 use garita_policy::presets::AGENTS;
-use garita_policy::{LoginPart, text};
+use garita_policy::{LoginPart, Secret, text};
 use garita_sandbox::{Plan, SessionFolder};
 
 use super::agents::own_agents;
@@ -188,6 +188,30 @@ fn copies_of_login(layout: &Layout, files: &AgentFiles) -> Vec<PathBuf> {
 pub fn login_file(layout: &Layout, agent: &str) -> Option<LoginFile> {
     let name = HOME.agents.get(agent)?.login.first()?;
     Some(LoginFile { agent: agent.into(), path: layout.places(name).pop()?, key_source: None })
+}
+
+/// The API keys in the agents' own files for which a confined session gets placeholders.
+pub struct BrokeredKeys(Vec<Secret>);
+
+impl BrokeredKeys {
+    pub fn find(layout: &Layout) -> Self {
+        let mut keys = Vec::new();
+        for (agent, files) in &HOME.agents {
+            if !cfg!(target_os = "linux") || has_other_base_url(layout, files) {
+                continue;
+            }
+            keys.extend(login_file(layout, agent).and_then(|file| file.secret(LoginPart::ApiKey).ok()));
+            for path in files.api_key_in.iter().filter_map(|name| layout.places(name).pop()) {
+                let key = read_settings(&path).and_then(|text| key_in_settings(agent, &text));
+                keys.extend(key.map(|key| Secret::new(key.as_bytes())));
+            }
+        }
+        Self(keys)
+    }
+
+    pub fn contains(&self, secret: &str) -> bool {
+        self.0.iter().any(|key| key.expose() == secret.as_bytes())
+    }
 }
 
 /// An agent prefers an API key in its environment to its subscription, and the key's owner pays for each call.

@@ -43,6 +43,7 @@ use garita_sandbox::{Confined, Plan, SessionFolder};
 
 pub use environment::{inherited, is_removed};
 pub use layout::Layout;
+pub use logins::BrokeredKeys;
 pub use supplies::PROXY_FILE;
 
 use crate::cli::Run;

@@ -154,9 +154,7 @@ fn a_lasting_approval_is_given_listed_and_revoked_and_a_double_click_revokes_one
     assert_eq!(agent.line(), "200");
     assert_eq!(agent.ask(&comment(2)), "200");
 
-    browser.run(
-        "await press('2'); await sees('Lasting approvals'); await sees('2 uses'); await sees('Wrote'); await settle()",
-    );
+    browser.run("await press('2'); await sees('Grants'); await sees('2 uses'); await sees('Wrote'); await settle()");
     browser.screenshot("grants");
     browser.run(
         "await page.getByRole('button', {name: 'Revoke the approval'}).click(); await sees('Revoked the approval of')",

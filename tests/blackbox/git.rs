@@ -45,10 +45,16 @@ fn git_shows_why_it_was_refused_and_a_denied_push_changes_nothing() {
         rig.agent("git clone https://git.example/team/secret.git").failed(),
         &["denies `* /team/secret.git/**`"],
     );
-    let job =
-        rig.start_agent("git init -q; git commit -qm a --allow-empty; git push https://git.example/team/app.git main");
+    let job = rig.start_agent(
+        "git init -q; git commit -qm a --allow-empty; git push https://git.example/team/app.git main main:other",
+    );
     rig.deny();
-    assert_has(job.finish().failed(), &["403"]);
+    let output = job.finish();
+    assert_has(
+        output.failed(),
+        &["[remote rejected] main -> main (garita: denied: ", "main -> other (garita: denied: "],
+    );
+    assert!(!output.stderr.contains("up-to-date"), "{}", output.stderr);
     let list_refs = "git ls-remote https://git.example/team/app.git";
     assert_eq!(rig.agent(list_refs).ok(), "");
 
@@ -56,6 +62,31 @@ fn git_shows_why_it_was_refused_and_a_denied_push_changes_nothing() {
     let (output, _) = rig.approve_all(rig.start_agent("git push https://git.example/team/app.git main"));
     output.ok();
     assert_has(rig.agent(list_refs).ok(), &["refs/heads/main"]);
+}
+
+#[test]
+fn a_push_that_the_policy_refuses_is_answered_as_its_client_asks() {
+    let rig = rig("credentials:\n  git: {hosts: [git.example], env: TOKEN, deny: ['POST /team/**']}");
+    // git probes before so large a push.
+    let large = rig.agent(
+        "git init -q; head -c 2000000 /dev/urandom >big; git add big; git commit -qm big
+         git push https://git.example/team/app.git main",
+    );
+    assert_has(large.failed(), &["main -> main (garita: policy: ", "denies `POST /team/**`"]);
+
+    let reply_to = |capability: &str| {
+        let command = format!("{:040} {:040} refs/heads/a\0{capability}", 1, 0);
+        rig.write("home/project/push", format!("{:04x}{command}0000", command.len() + 4));
+        rig.agent(
+            "curl -si --suppress-connect-headers https://git.example/team/app.git/git-receive-pack \
+                 --data-binary @push -H 'Content-Type: application/x-git-receive-pack-request'",
+        )
+    };
+    let report = reply_to("report-status");
+    assert_has(report.ok(), &[" 200", "garita-error: policy", "\n000eunpack ok\n", "ng refs/heads/a garita: policy: "]);
+    // A client that expects no report would take the status 200 for a success.
+    assert_has(reply_to("quiet").ok(), &[" 403", r#""error":"policy""#]);
+    assert!(rig.origin.seen().iter().all(|seen| seen.method == "GET"));
 }
 
 #[test]

@@ -153,8 +153,12 @@ fn each_operation_at_one_path_is_a_kind_of_its_own() {
 #[test]
 fn all_covers_the_credentials_writes_and_a_deletion_only_if_its_card_was_one() {
     let mut scene = scene("");
-    scene.grant("-d a /releases", "--all");
+    assert_eq!(scene.call("-d a /releases"), ASKS);
+    let covered = "every write with deploy, but no DELETEs, no calls named as deletions";
+    assert_eq!(scene.newest_card()["offers"]["all"], covered);
+    scene.approve_newest("--all").ok();
     scene.expect(&[
+        ("-d a /releases", "200"),
         ("-d a -X PUT https://other.example/anything", "200"),
         (r#"--json '{"query": "mutation { merge }"}' /graphql"#, "200"),
         (r#"--json '{"query": "mutation { deleteIssue }"}' /graphql"#, ASKS),

@@ -74,7 +74,8 @@ fn scan_lists_the_keys_in_the_agents_own_files() {
         let row = rows.iter().find(|row| is_in_file(text(&row["place"])) && row["name"] == name);
         let row = row.unwrap_or_else(|| panic!("{file} is not in {rows:?}"));
         // A placeholder in a login's file would log the agent out.
-        assert_eq!(text(&row["fix"]).starts_with("garita import"), !["refreshToken", "encrypted keys"].contains(&name));
+        let should_be_imported = ["SEARCH_API_KEY", "A_TOKEN"].contains(&name);
+        assert_eq!(text(&row["fix"]).starts_with("garita import"), should_be_imported, "{row}");
     }
     assert_has(rig.sh("garita scan").ok(), &["but not from its own agent"]);
 }
@@ -125,7 +126,7 @@ fn import_pairs_aws_keys_by_profile_and_asks_about_what_it_does_not_know() {
     rig.write("home/project/.env", format!("SEARCH_API_KEY={OTHER}\n"));
     let terminal = Terminal::open(&rig);
     terminal.type_line("garita $KEY import .env");
-    for (question, answer) in [("Its host", "api.example"), ("Where it goes", "header:x-key"), ("Seal these", "y")] {
+    for (question, answer) in [("Its host", "api.example"), ("Where it goes", "header:x-key"), ("Store these", "y")] {
         terminal.shows(question);
         terminal.type_line(answer);
     }

@@ -123,6 +123,8 @@ for item in ['plums', 'plums', 'pears']:
     assert_eq!((text(&card["destination"]), text(&card["effect"])), ("db.example/shop", "UPDATE public.orders"));
     assert_has(text(&card["action"]), &["UPDATE orders SET item = $1 WHERE id = $2"]);
     assert_eq!(card["detail"], "$1 = 'plums'\n$2 = 2\n$3 = -0.050");
+    assert_has(text(&card["offers"]["all"]), &["ALTER or other write", "no DELETEs, no statements that are DRASTIC"]);
+    assert_has(text(&card["offers"]["always"]), &["any rows and values"]);
     assert_eq!(rig.deny()["reason"], "replay");
     assert_has(text(&rig.approve()["detail"]), &["'pears'"]);
     assert_eq!(agent.finish().words(), ["plums", "42501", "denied", "plums", "pears"]);
@@ -222,6 +224,19 @@ fn rules_and_lasting_approvals_go_by_the_kind_and_the_real_table() {
     assert_has(psql.ask("TABLE events;"), &["`only`, which lacks SELECT public.events"]);
     assert_eq!((psql.ask("SELECT 1;").as_str(), psql.ask("SELECT 2;").as_str()), ("1", "2"));
     assert_has(psql.ask("SELECT 3;"), &["garita: rate_limited"]);
+}
+
+#[test]
+fn drastic_sql_is_marked_and_comes_first_in_the_report_and_at_the_end_of_a_session() {
+    let rig = Rig::idle();
+    let server = Postgres::start(&rig);
+    server.apply_policy("");
+    let statements = r#"-c "INSERT INTO events VALUES ('a')" -c "UPDATE orders SET item = 'b'""#;
+    let (output, _) = rig.approve_all(rig.start_agent(&format!("psql -X $DATABASE_URL {statements}")));
+    output.ok();
+    for told in [output.stderr.as_str(), rig.sh("garita $KEY report").ok()] {
+        assert_has(told, &["Wrote    DRASTIC UPDATE public.orders", "  INSERT public.events"]);
+    }
 }
 
 #[test]

@@ -36,6 +36,10 @@ fn check_pushes(rig: &Rig, remote: &str) {
     assert_has(forced, &["REWRITES HISTORY\nDrops 1 commit:\n│ ", " till\nAdds 1 commit:\n│ ", "create refs/tags/v1"]);
     assert_has(deleted, &["DELETE refs/tags/v1"]);
 
+    let summary: Vec<&str> = output.stderr.lines().skip_while(|line| !line.contains("Wrote")).collect();
+    assert_has(summary[0], &["FORCE-PUSHED"]);
+    assert_has(summary[1], &["DELETED the tag v1"]);
+
     let activity = rig.activity();
     let mut logged = activity.iter().filter_map(|row| row["parts"]["push"].get("updates"));
     assert_eq!(logged.nth(1), Some(&json!([{"name": "refs/heads/main", "change": "fast_forward", "commits": 2}])));

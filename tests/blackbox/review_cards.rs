@@ -125,6 +125,30 @@ fn the_card_for_the_persons_own_git_setting_says_why_it_was_taken_out_and_restor
 }
 
 #[test]
+fn watch_announces_a_request_below_a_review_and_keys_answer_only_the_card_that_is_shown() {
+    let rig = Rig::new(DEPLOY);
+    rig.agent("for n in 1 2; do mkdir $n; echo $n >$n/.mcp.json; done").ok();
+    let terminal = Terminal::open(&rig);
+    terminal.type_line("garita $KEY watch");
+    terminal.shows("[l] later");
+    let mut agent = rig.start_agent(SHELL);
+    agent.send("call -d x https://api.example/first\n");
+    assert!(!terminal.shows("A request is waiting").contains("/first"));
+    terminal.press_until("w", "POST /first?");
+    terminal.press_until("d", "Denied.");
+    assert_eq!(agent.line(), "denied");
+
+    // The review comes back. Once it is answered, the request goes before the other review.
+    terminal.shows_times("[l] later", 2);
+    agent.send("call -d x https://api.example/second\n");
+    terminal.shows_times("A request is waiting", 2);
+    terminal.press_until("a", "Kept");
+    assert_eq!(terminal.shows("POST /second?").matches("[l] later").count(), 2);
+    assert!(rig.origin.seen().is_empty());
+    assert_eq!(rig.reviews().len(), 1);
+}
+
+#[test]
 fn a_flood_of_changes_raises_few_cards_and_loses_no_review() {
     let rig = Rig::with_repository();
     rig.agent("for n in {1..30}; do mkdir $n; echo $n >$n/.mcp.json; done").ok();

@@ -95,6 +95,31 @@ fn setup_goes_from_nothing_to_a_working_agent_with_one_passphrase_and_can_be_run
 }
 
 #[test]
+fn setup_leaves_brokered_keys_alone_and_asks_for_no_account_for_a_key_that_only_signs() {
+    let rig = Rig::idle();
+    rig.write("home/.codex/auth.json", format!(r#"{{"OPENAI_API_KEY": "{}"}}"#, token("sk-proj-")));
+    rig.write("home/.claude.json", format!(r#"{{"primaryApiKey": "{}"}}"#, token("sk-ant-api03-")));
+    rig.write("home/.gemini/.env", format!("GEMINI_API_KEY={}\nGITLAB_TOKEN={}\n", token("AIza"), token("glpat-")));
+    rig.sh("mkdir -p ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_sign
+         git config --global gpg.format ssh
+         git config --global user.signingKey ~/.ssh/id_sign.pub")
+        .ok();
+    let terminal = Terminal::open(&rig);
+    terminal.type_line("garita setup");
+    // Any other question would hold these up. The token is one that Garita does not broker.
+    for (question, answer) in [
+        ("New passphrase:", PASSPHRASE),
+        ("Again:", PASSPHRASE),
+        ("Store GITLAB_TOKEN", "n"),
+        ("git signs with ~/.ssh/id_sign", "y"),
+    ] {
+        terminal.shows(question);
+        terminal.type_line(answer);
+    }
+    terminal.shows("The vault holds signing.");
+}
+
+#[test]
 fn with_no_terminal_setup_names_the_commands_for_scripts_and_makes_nothing() {
     let rig = Rig::idle();
     assert_has(rig.sh("garita $KEY setup").failed(), &["needs a terminal", "`import --yes`"]);

@@ -72,7 +72,7 @@ fn import_asks_again_for_a_host_that_is_none() {
         terminal.shows_times("Where it goes", round);
         terminal.type_line("");
     }
-    assert_has(terminal.shows("Seal these"), &["no scheme and no path"]);
+    assert_has(terminal.shows("Store these"), &["no scheme and no path"]);
     terminal.type_line("y");
     terminal.shows("is now the credential own-token.");
 }

@@ -152,7 +152,7 @@ fn words(topic: &Topic) -> String {
             format!("{verb} `{}` on {host}", text::clipped(command, SHOWN_COMMAND_CHARACTERS))
         }
         Some(Wording::Sentence(sentence)) => sentence.to_string(),
-        None if topic.can_lose_work => format!("some other DELETION OR FORCED PUSH at {host}"),
+        None if topic.can_lose_work => format!("some other DELETION, FORCED PUSH OR DRASTIC SQL at {host}"),
         None if topic.access == Some(Access::Write) => format!("some other write to {host}"),
         None => format!("a request to {host}"),
     }

@@ -186,7 +186,7 @@ impl Permit {
 
     /// Seals the host key that this permit was given for.
     pub async fn pin_host_key(mut self) -> Result<(), Refusal> {
-        let failed = || Code::HostKey.because("The host key could not be sealed in the vault.");
+        let failed = || Code::HostKey.because("The host key could not be stored in the vault.");
         let Action::PinHostKey(pin) = self.action() else { return Err(self.fail(failed())) };
         let gate = self.authorization().gate.clone();
         let line = pin.known_hosts_line.clone();

@@ -141,7 +141,7 @@ impl Renewal {
             Ok(Err(error)) => error.to_string(),
             Err(error) => error.to_string(),
         };
-        let message = format!("The new refresh token cannot be sealed ({problem}). The request was not sent.");
+        let message = format!("The new refresh token cannot be stored ({problem}). The request was not sent.");
         Err(Code::Upstream.because(message))
     }
 

@@ -99,7 +99,7 @@ impl Secrets {
         let (vault, unlocked) = state.open()?;
         if unlocked.slots.get(name).is_some_and(|current| Arc::ptr_eq(current, slot)) {
             vault.write(&unlocked.key, &[(&record::secret(name), Some(secret.expose()))])?;
-            let description = format!("sealed the rotated refresh token of {name}");
+            let description = format!("stored the rotated refresh token of {name}");
             self.journal.note(Note::new(Happening::VaultChanged, description));
         }
         Ok(())

@@ -88,7 +88,7 @@ impl FromStr for DatabaseAccount {
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (user, place) = rest.rsplit_once('@').ok_or_else(invalid)?;
         if user.contains(':') {
-            return Err("leave the password out of the database's URL; Garita asks for it, and seals it".into());
+            return Err("leave the password out of the database's URL; Garita asks for it, and stores it".into());
         }
         let (authority, database) = place.split_once('/').unwrap_or((place, ""));
         let user = decode(user).filter(|user| !user.is_empty() && Self::is_scheme(scheme)).ok_or_else(invalid)?;

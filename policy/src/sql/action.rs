@@ -90,6 +90,10 @@ impl SqlStatement {
 }
 
 impl SqlEffect {
+    pub fn is_drastic(&self) -> bool {
+        matches!(self.concern, Some(SqlConcern::Drastic(_) | SqlConcern::Irreversible(_)))
+    }
+
     /// The operations that change something. Those of a read are all of them.
     pub fn main_operations(&self) -> impl Iterator<Item = &SqlOperation> {
         self.operations.iter().filter(|operation| self.class != SqlClass::Write || !operation.is_select())

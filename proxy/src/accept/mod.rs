@@ -96,13 +96,13 @@ async fn serve_by_first_byte(proxy: Arc<Proxy>, client: Arc<Client>, mut tcp: Cl
 
 /// Answers a request that is addressed to the proxy, as opposed to one inside a CONNECT.
 async fn route(connection: Arc<ClientConnection>, request: Request<Incoming>) -> server::Answer {
-    let format = RefusalFormat::for_request(request.headers());
+    let mut format = RefusalFormat::for_request(request.headers());
     let result = if request.method() == Method::CONNECT {
         Box::pin(connect::answer(connection, request)).await.map_err(Into::into)
     } else if request.uri().scheme_str() == Some(own::SCHEME) {
         Box::pin(own::answer(&connection, request)).await.map_err(Into::into)
     } else {
-        pipeline::handle(&connection, request).await
+        pipeline::handle(&connection, request, &mut format).await
     };
     server::to_answer(result, format)
 }

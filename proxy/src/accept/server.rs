@@ -79,8 +79,9 @@ pub(super) async fn serve_http2(
 
 /// Answers a request that came inside a CONNECT.
 pub(super) async fn forward(connection: Arc<ClientConnection>, request: Request<Incoming>) -> Answer {
-    let format = RefusalFormat::for_request(request.headers());
-    to_answer(pipeline::handle(&connection, request).await, format)
+    let mut format = RefusalFormat::for_request(request.headers());
+    let result = pipeline::handle(&connection, request, &mut format).await;
+    to_answer(result, format)
 }
 
 pub(super) fn to_answer(result: Result<Response<ReplyBody>, RequestError>, format: RefusalFormat) -> Answer {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use garita_git::{MAX_PACK_BYTES, Push, SentPack};
+use garita_git::{ExpectedReport, MAX_PACK_BYTES, Push, SentPack};
 use garita_policy::{GitPush, HttpAction, Refusal};
 use http::header::{CONTENT_ENCODING, USER_AGENT};
 use http::request::Parts;
@@ -49,15 +49,31 @@ pub(super) fn may_be_push(action: &HttpAction, head: &Parts) -> bool {
     action.path().ends_with(PUSH_PATH) || media_type(&head.headers) == PUSH_TYPE
 }
 
+/// What is found out about a write that may be a push.
+pub(super) struct SeenPush {
+    pub push: GitPush,
+    pub parsed_body: ParsedBody,
+    pub expected_report: Option<ExpectedReport>,
+}
+
+/// Whether a request that `is_read` has passed is the empty probe.
+pub(super) fn is_probe(head: &Parts, body: &IncomingBody) -> bool {
+    body.length() == Some(EMPTY_PUSH.len() as u64) && media_type(&head.headers) == PUSH_TYPE
+}
+
 /// A push that is not sent as git sends one has no refs, and its card shows it as any other body.
 pub(super) async fn examine_push(
     connection: &ClientConnection,
     action: &HttpAction,
     head: &Parts,
     body: &mut IncomingBody,
-) -> Result<(GitPush, ParsedBody), Refusal> {
+) -> Result<SeenPush, Refusal> {
     let repository = action.path().strip_suffix(PUSH_PATH).unwrap_or(action.path()).trim_start_matches('/');
-    let unread = (GitPush { repository: repository.into(), updates: Vec::new(), has_extras: true }, ParsedBody::None);
+    let unread = SeenPush {
+        push: GitPush { repository: repository.into(), updates: Vec::new(), has_extras: true },
+        parsed_body: ParsedBody::None,
+        expected_report: None,
+    };
     if media_type(&head.headers) != PUSH_TYPE || !action.surely_ends_with(PUSH_PATH) {
         return Ok(unread);
     }
@@ -65,15 +81,17 @@ pub(super) async fn examine_push(
     let is_compressed = head.headers.contains_key(CONTENT_ENCODING);
     let session_turn = connection.client.wait_for_push_turn().await?;
     let (start, _turn) = held.start(&head.headers, MAX_PACK_BYTES).await?;
-    let Push::Commands(commands) = garita_git::read_push(&start[..start.len().min(MAX_COMMAND_BYTES)]) else {
+    let Push::Commands(mut commands) = garita_git::read_push(&start[..start.len().min(MAX_COMMAND_BYTES)]) else {
         return Ok(unread);
     };
+    let expected_report = commands.expected_report.take();
     let size = (!is_compressed).then(|| held.length - commands.length as u64);
     let pack = SentPack { start: Bytes::from(start).split_off(commands.length), size };
     let project = connection.client.project().map(Path::to_owned);
     let mut examined = garita_git::examine(repository, commands, pack, project, session_turn).await;
     examined.push.has_extras |= action.query().is_some();
-    Ok((examined.push, ParsedBody::GitPush { lines: examined.lines, summary: examined.summary }))
+    let parsed_body = ParsedBody::GitPush { lines: examined.lines, summary: examined.summary };
+    Ok(SeenPush { push: examined.push, parsed_body, expected_report })
 }
 
 fn is_empty_push(body: &[u8]) -> bool {

@@ -15,6 +15,7 @@ mod login;
 
 use std::sync::Arc;
 
+use garita_git::ExpectedReport;
 use garita_policy::{Claim, Effect, HttpAction, Keys, Policy, Refusal, Scheme, Target};
 use http::Method;
 use http::request::Parts;
@@ -31,6 +32,8 @@ pub(crate) struct Classified {
     pub action: HttpAction,
     pub info: RequestInfo,
     pub parsed_body: ParsedBody,
+    /// Present where the client is pushing, and can be told of a refusal in git's own protocol.
+    pub push_report: Option<ExpectedReport>,
 }
 
 /// Also puts the head into the form in which it is sent, so that what is judged and shown is what goes out.
@@ -67,18 +70,20 @@ pub(crate) async fn request(
     if head.method == Method::POST && connection.client.has_logins() {
         info.token_call = Box::pin(login::claim(connection, policy, &mut action, &head.headers, body)).await?;
         if info.token_call.is_some() {
-            return Ok(Classified { action, info, parsed_body: ParsedBody::None });
+            return Ok(Classified { action, info, parsed_body: ParsedBody::None, push_report: None });
         }
     }
     add_keys(connection, policy, &mut action, &mut info, head, body).await?;
     let (effect, parsed_body) = effect::of(connection, policy, &action, head, &info, body).await?;
     action.effect = effect;
     if action.effect == Effect::Write && !body.is_empty() && git::may_be_push(&action, head) {
-        let (push, parsed_body) = Box::pin(git::examine_push(connection, &action, head, body)).await?;
-        action.push = Some(Box::new(push));
-        return Ok(Classified { action, info, parsed_body });
+        let seen = Box::pin(git::examine_push(connection, &action, head, body)).await?;
+        action.push = Some(Box::new(seen.push));
+        return Ok(Classified { action, info, parsed_body: seen.parsed_body, push_report: seen.expected_report });
     }
-    Ok(Classified { action, info, parsed_body })
+    // git shows no reason for a probe that fails. After an empty answer it sends the push, whose refusal it does show.
+    let is_probe = action.effect == Effect::Read && git::is_probe(head, body);
+    Ok(Classified { action, info, parsed_body, push_report: is_probe.then(ExpectedReport::default) })
 }
 
 /// Finds what else in the request could choose the account that it goes to.

@@ -1,5 +1,6 @@
 //! A refusal as an HTTP response.
 
+use garita_git::ExpectedReport;
 use garita_policy::{Code, Refusal};
 use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, Response, StatusCode};
@@ -9,12 +10,13 @@ use super::body::ReplyBody;
 
 const ESCAPED_IN_GRPC_MESSAGE: &AsciiSet = &CONTROLS.add(b'%');
 
-/// The body is JSON for everyone, labelled as each client needs in order to show it.
-#[derive(Clone, Copy, PartialEq)]
+/// The body is JSON wherever a client can show that, labelled as the client needs.
 pub(crate) enum RefusalFormat {
     Json,
     /// git prints only `text/plain`.
     Git,
+    /// git reads the reply to a push only if its status is 200, and only in its own protocol.
+    GitPush(Box<ExpectedReport>),
     /// gRPC clients read a status and a message from headers.
     Grpc,
 }
@@ -49,6 +51,10 @@ impl RefusalFormat {
         let response = match self {
             Self::Json => response.header(CONTENT_TYPE, "application/json").body(body),
             Self::Git => response.header(CONTENT_TYPE, "text/plain; charset=utf-8").body(body),
+            Self::GitPush(report) => response
+                .status(StatusCode::OK)
+                .header(CONTENT_TYPE, "application/x-git-receive-pack-result")
+                .body(ReplyBody::local(report.rejection(&format!("garita: {refusal}")))),
             Self::Grpc => {
                 let message = format!("{}: {message}", refusal.code);
                 response

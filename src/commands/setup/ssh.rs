@@ -17,6 +17,9 @@ use crate::paths::expand_home;
 use crate::run::Layout;
 use crate::signing::UserSettings;
 
+/// ssh offers the keys with these names to every host for which its settings name none.
+const DEFAULT_KEY_NAMES: [&str; 3] = ["id_rsa", "id_ecdsa", "id_ed25519"];
+
 pub(super) fn offer(control: &mut Control, layout: &Layout) -> Result<()> {
     let hosts = ssh_hosts::configured(layout);
     let git = layout.program_outside_project("git");
@@ -34,7 +37,10 @@ pub(super) fn offer(control: &mut Control, layout: &Layout) -> Result<()> {
     }
 
     for key in &mut keys {
-        offer_login_key(control, key, &hosts)?;
+        let signs = signing_key.is_some_and(|setting| is_signing_key(key, setting));
+        if !signs || is_offered_by_ssh(layout, key, &hosts) {
+            offer_login_key(control, key, &hosts)?;
+        }
     }
     if keys.is_empty() && scan::has_keys_in_agent(layout) {
         say!("\nGarita cannot take a key from ssh-agent. `garita add NAME --ssh USER@HOST --generate` makes one.")?;
@@ -53,6 +59,11 @@ pub(super) fn offer(control: &mut Control, layout: &Layout) -> Result<()> {
         offer_host_keys(control, layout)?;
     }
     Ok(())
+}
+
+fn is_offered_by_ssh(layout: &Layout, key: &KeyFile, hosts: &[ConfiguredHost]) -> bool {
+    DEFAULT_KEY_NAMES.iter().any(|name| key.is_named_by(&layout.home.join(".ssh").join(name)))
+        || hosts.iter().flat_map(|host| &host.key_files).any(|file| key.is_named_by(file))
 }
 
 fn offer_login_key(control: &mut Control, key: &mut KeyFile, hosts: &[ConfiguredHost]) -> Result<()> {

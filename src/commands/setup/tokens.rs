@@ -18,37 +18,42 @@ use crate::commands::scan::{self, Visibility};
 use crate::console::{self, BOLD, say};
 use crate::findings::{self, MOST_TOKENS, Token};
 use crate::project_secrets::read_file;
-use crate::run::{self, Layout};
+use crate::run::{self, BrokeredKeys, Layout};
 
 struct Offers<'a> {
     control: &'a mut Control,
     /// The digests of the secrets that the person has turned down, so that a second copy raises no second question.
     declined: HashSet<[u8; 32]>,
+    brokered: BrokeredKeys,
 }
 
 pub(super) fn offer(control: &mut Control, layout: &Layout) -> Result<()> {
-    let mut offers = Offers { control, declined: HashSet::new() };
+    let mut offers = Offers { control, declined: HashSet::new(), brokered: BrokeredKeys::find(layout) };
     for (named, visibility) in scan::files(layout) {
         let Some(path) = real_file(layout, &named) else { continue };
         let content = Zeroizing::new(read_file(&path).unwrap_or_default());
         let place = text::visible(&scan::shown(layout, &path)).into_owned();
+        let stored = offers.offer_all(&place, &content, visibility)?;
         // A file that sessions cannot read stays as it is, so that its program goes on working outside.
-        let is_exposed = visibility != Visibility::None;
-        let stored = offers.offer_all(&place, &content, is_exposed)?;
-        if is_exposed && !stored.is_empty() {
+        if visibility != Visibility::None && !stored.is_empty() {
             offers.offer_rewrite(&path, &place, &content, stored)?;
         }
     }
-    offers.offer_all("The environment", &environment_as_file(), false)?;
-    offers.offer_all("The login of gh", &github_cli::logins_as_file(layout), false)?;
+    offers.offer_all("The environment", &environment_as_file(), Visibility::None)?;
+    offers.offer_all("The login of gh", &github_cli::logins_as_file(layout), Visibility::None)?;
     Ok(())
 }
 
 impl Offers<'_> {
     /// Gives the tokens of this text that are in the vault afterwards, with their credentials' names.
-    fn offer_all(&mut self, place: &str, content: &str, is_exposed: bool) -> Result<Vec<(Import, Name)>> {
+    fn offer_all(&mut self, place: &str, content: &str, visibility: Visibility) -> Result<Vec<(Import, Name)>> {
+        let is_exposed = visibility != Visibility::None;
         let mut tokens = Vec::new();
         for token in findings::tokens_to_import(content).into_iter().take(MOST_TOKENS) {
+            // No session sees this key, and the agent needs it in its file to work outside.
+            if visibility == Visibility::OwnAgent && self.brokered.contains(&token.secret) {
+                continue;
+            }
             let owner: Option<Name> = self.control.call(&Request::OwnerOf(token.secret.as_bytes().to_vec().into()))?;
             let is_settled = owner.is_some() || self.declined.contains(&digest(&token));
             // An agent's own login needs no set-up, and cannot be stored.

@@ -18,7 +18,7 @@ use rustix::termios::OptionalActions;
 
 use crate::client::{Client, daemon};
 use crate::commands::cards::confirmation;
-use crate::console::{self, BAD, CTRL_C, CTRL_D, DIM, GOOD, RawMode, say};
+use crate::console::{self, BAD, BOLD, CTRL_C, CTRL_D, DIM, GOOD, RawMode, say};
 use pager::CardPager;
 
 /// A key that is pressed sooner than this after a card has appeared was meant for something else.
@@ -37,6 +37,8 @@ struct Watcher {
     current: Option<CardPager>,
     /// The reviews that the person has left for later, by their cards' ids.
     postponed: Vec<String>,
+    /// The requests that have been announced below the review on the screen, by their cards' ids.
+    announced: Vec<String>,
 }
 
 pub fn watch(client: &Client) -> Result<()> {
@@ -53,7 +55,8 @@ pub fn watch(client: &Client) -> Result<()> {
     std::thread::spawn(move || forward_keys(keyboard, &sender));
 
     say!("{DIM}Waiting for cards. Press q to leave.{DIM:#}")?;
-    let result = Watcher { control, terminal, current: None, postponed: Vec::new() }.run(&events);
+    let result =
+        Watcher { control, terminal, current: None, postponed: Vec::new(), announced: Vec::new() }.run(&events);
     raw_mode.restore();
     match result {
         Err(error) if matches!(error.downcast_ref(), Some(Error::Refused(Failure::Lapsed))) => {
@@ -94,17 +97,32 @@ impl Watcher {
     fn refresh_current_card(&mut self) -> Result<()> {
         let Some(pager) = &mut self.current else { return Ok(()) };
         let cards: Vec<Card> = self.control.call(&Request::Cards)?;
-        match cards.into_iter().find(|card| card.id == pager.card.id) {
-            Some(card) => pager.update(card)?,
-            None => {
-                self.current = None;
-                say_card_has_gone()?;
-            }
+        let Some(card) = cards.iter().find(|card| card.id == pager.card.id) else {
+            self.current = None;
+            return Ok(say_card_has_gone()?);
+        };
+        pager.update(card.clone())?;
+        if card.kind == CardKind::Review {
+            self.announce_requests(&cards)?;
         }
         Ok(())
     }
 
+    /// The review stays on the screen, since the person may be about to press a key for it. The announcement does not
+    /// describe the request, so that it cannot be taken for a card.
+    fn announce_requests(&mut self, cards: &[Card]) -> io::Result<()> {
+        let is_new = |card: &&Card| card.kind != CardKind::Review && !self.announced.contains(&card.id);
+        let new_ids: Vec<String> = cards.iter().filter(is_new).map(|card| card.id.clone()).collect();
+        if new_ids.is_empty() {
+            return Ok(());
+        }
+        self.announced.extend(new_ids);
+        say!("{BOLD}A request is waiting: [w] shows it first.{BOLD:#} Other keys answer the review above.")?;
+        pager::ring_bell(&self.terminal)
+    }
+
     fn show_oldest_card(&mut self) -> Result<()> {
+        self.announced.clear();
         let cards: Vec<Card> = self.control.call(&Request::Cards)?;
         let waiting = cards.into_iter().filter(|card| !self.postponed.contains(&card.id));
         // An agent waits for each of the others.
@@ -133,6 +151,10 @@ impl Watcher {
                 self.current = None;
                 self.postponed.push(id);
                 say!("{DIM}Left for `garita review`.{DIM:#}")?;
+            }
+            b'w' if !self.announced.is_empty() => {
+                self.current = None;
+                say!("{DIM}The review will be shown again.{DIM:#}")?;
             }
             b' ' if !pager.is_fully_shown() => pager.show_next_page(&self.terminal)?,
             _ => {}

@@ -26,7 +26,7 @@ pub struct CardPager {
 
 impl CardPager {
     /// Rings the bell, and shows the card's first page.
-    pub fn show(card: Card, mut terminal: &File) -> io::Result<Self> {
+    pub fn show(card: Card, terminal: &File) -> io::Result<Self> {
         let columns = termios::tcgetwinsize(terminal).map_or(80, |size| usize::from(size.ws_col)).max(MIN_COLUMNS);
         let text = card.to_string();
         let (title, body) = text.split_once('\n').unwrap_or_default();
@@ -36,7 +36,7 @@ impl CardPager {
         }
 
         say!("\n{BOLD}{title}{BOLD:#}")?;
-        terminal.write_all(BELL)?;
+        ring_bell(terminal)?;
         let mut pager = Self { card, shown_at: Instant::now(), unread: rows.into_iter() };
         pager.show_next_page(terminal)?;
         // A slow terminal may have taken a while over that.
@@ -91,6 +91,10 @@ impl CardPager {
     }
 }
 
+pub fn ring_bell(mut terminal: &File) -> io::Result<()> {
+    terminal.write_all(BELL)
+}
+
 fn key_for(approval: Approval) -> u8 {
     match approval {
         Approval::Once => b'a',
@@ -101,12 +105,20 @@ fn key_for(approval: Approval) -> u8 {
     }
 }
 
+/// Breaks after a space where one is near the row's end. No character is dropped.
 fn wrap(line: &str, columns: usize) -> Vec<String> {
     let characters: Vec<char> = line.chars().collect();
-    let (first, rest) = characters.split_at(characters.len().min(columns));
-    let mut rows = vec![String::from_iter(first)];
-    for chunk in rest.chunks(columns - CONTINUATION_INDENT) {
-        rows.push(" ".repeat(CONTINUATION_INDENT) + &String::from_iter(chunk));
+    let mut rest = &characters[..];
+    let mut indent = String::new();
+    let mut rows = Vec::new();
+    while indent.len() + rest.len() > columns {
+        let room = columns - indent.len();
+        let last_space = (room / 2..room).rfind(|index| rest[*index] == ' ');
+        let (row, after) = rest.split_at(last_space.map_or(room, |index| index + 1));
+        rows.push(indent + &String::from_iter(row));
+        indent = " ".repeat(CONTINUATION_INDENT);
+        rest = after;
     }
+    rows.push(indent + &String::from_iter(rest));
     rows
 }
