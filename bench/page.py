@@ -56,3 +56,5 @@ def page(rig: Rig) -> Iterator[tuple[str, str]]:
     for key, name in [("j", "selecting the next card"), ("a", "approving"), ("d", "denying")]:
         times = [run(TIMED_PRESS.replace("KEY", key)) for _ in range(PRESSES)]
         yield name, f"median {statistics.median(times):.0f} ms, longest {max(times):.0f} ms"
+    # Playwright catches SIGTERM, so the driver ends only with its input.
+    browser.communicate()
