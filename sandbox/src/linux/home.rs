@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use super::layers::{Layers, MemoryLayer};
 use super::mounts::{Mount, make_mount_point};
-use super::stack::{Stack, make_folder};
+use super::stack::Stack;
 use crate::state::files;
 use crate::{MountTable, Plan};
 
@@ -119,7 +119,7 @@ impl Builder<'_> {
 
     /// Fills one folder of the skeleton. `view` is that folder copy-on-write, where one overlay could cover it.
     fn fill(&mut self, folder: &Path, stack: &Stack, view: Option<&Path>) -> io::Result<()> {
-        make_folder(&self.in_skeleton(folder))?;
+        files::make_private_folder(&self.in_skeleton(folder))?;
         for (name, entry) in stack.entries() {
             let path = folder.join(&name);
             let view = view.map(|view| view.join(&name));
@@ -147,7 +147,7 @@ impl Builder<'_> {
         let Some(view) = view else { return self.folder_on_its_own(path, stack) };
         // An empty one may be a lock, which must be removable, as a mount point is not.
         if path.parent().is_some_and(|parent| fixed.contains(parent)) && stack.is_empty() {
-            return make_folder(&self.in_skeleton(path));
+            return files::make_private_folder(&self.in_skeleton(path));
         }
         self.mount_view(path, stack, view)
     }

@@ -1,13 +1,14 @@
 //! The session's writable layers, as the warden and the init make them. The launcher hands them back.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::mounts::{Mount, locate};
+use crate::state::files;
 use crate::state::session::{IN_MEMORY, LAYERS, PLACE, RULES};
 use crate::{Context, Plan};
 
@@ -23,7 +24,7 @@ impl Layers {
         let lock = File::open(plan.session.join(RULES)).context(plan.session.display())?;
         lock.lock()?;
         let layers = Self { state: plan.state.clone(), session: plan.session.clone(), _lock: lock };
-        make_folder(&layers.stage()).context(layers.stage().display())?;
+        files::make_private_folder(&layers.stage()).context(layers.stage().display())?;
         Ok(layers)
     }
 
@@ -48,7 +49,7 @@ impl Layers {
     /// Makes the folder of a writable layer that will lie over `place`.
     pub fn new_upper(&self, number: usize, place: &Path) -> io::Result<PathBuf> {
         let layer = self.session.join(LAYERS).join(number.to_string());
-        make_folder(&layer.join("upper"))?;
+        files::make_private_folder(&layer.join("upper"))?;
         fs::write(layer.join(PLACE), place.as_os_str().as_bytes())?;
         Ok(layer)
     }
@@ -87,7 +88,7 @@ fn copy_entries(folder: &Path, copy: &Path) -> io::Result<()> {
         let kind = entry.file_type()?;
         let target = copy.join(entry.file_name());
         if kind.is_dir() {
-            make_folder(&target)?;
+            files::make_private_folder(&target)?;
             copy_entries(&entry.path(), &target)?;
         } else if kind.is_symlink() {
             symlink(fs::read_link(entry.path())?, target)?;
@@ -99,8 +100,4 @@ fn copy_entries(folder: &Path, copy: &Path) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-fn make_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

@@ -5,9 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, FileType};
+use std::fs::{self, FileType};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use crate::Plan;
@@ -38,10 +37,10 @@ impl Stack {
         content.extend(folder_in(Layer::added(state, home)));
 
         let replaced = masks.join("replaced");
-        make_folder(&replaced)?;
+        files::make_private_folder(&replaced)?;
         for (path, text) in &plan.home.replaced {
             if let Ok(relative) = path.strip_prefix(root) {
-                make_folder(replaced.join(relative).parent().unwrap_or(&replaced))?;
+                files::make_private_folder(replaced.join(relative).parent().unwrap_or(&replaced))?;
                 fs::write(replaced.join(relative), text)?;
             }
         }
@@ -83,7 +82,7 @@ impl Stack {
 
 /// `hidden` is relative to each of the layers in `content`.
 fn make_whiteouts(layer: &Path, hidden: BTreeSet<&Path>, content: &[PathBuf]) -> io::Result<()> {
-    make_folder(layer)?;
+    files::make_private_folder(layer)?;
     let mut exists: HashMap<&Path, bool> = HashMap::new();
     let mut last: Option<&Path> = None;
     for path in hidden.into_iter().filter(|path| *path != Path::new("")) {
@@ -99,13 +98,9 @@ fn make_whiteouts(layer: &Path, hidden: BTreeSet<&Path>, content: &[PathBuf]) ->
             on_the_way.into_iter().find(|folder| !*exists.entry(folder).or_insert_with(|| is_anywhere(folder)));
         let path = missing.unwrap_or(path);
         let whiteout = layer.join(path);
-        make_folder(whiteout.parent().unwrap_or(layer))?;
+        files::make_private_folder(whiteout.parent().unwrap_or(layer))?;
         files::make_whiteout(&whiteout)?;
         last = Some(path);
     }
     Ok(())
-}
-
-pub(super) fn make_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

@@ -56,7 +56,7 @@ pub(super) fn make_accessible(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn make_private_folder(path: &Path) -> io::Result<()> {
+pub(crate) fn make_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
