@@ -26,7 +26,7 @@ pub fn add_tools_and_caches(plan: &mut Plan, layout: &Layout) {
             make_copy_on_write(plan, layout, &named);
         }
     }
-    plan.home.caches = HOME.caches.iter().flat_map(|name| layout.all_places(name)).collect();
+    plan.home.caches = layout.caches();
     let paths = HOME.common_settings.iter().flat_map(|name| layout.all_places(name)).collect();
     plan.home.settings.push(Settings { name: "common".into(), paths, is_own: true });
 }

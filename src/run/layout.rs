@@ -92,6 +92,10 @@ impl Layout {
         found.flat_map(|path| with_target(self.resolve(&path))).collect()
     }
 
+    pub fn caches(&self) -> Vec<PathBuf> {
+        HOME.caches.iter().flat_map(|cache| self.all_places(cache)).collect()
+    }
+
     pub fn secret_stores(&self) -> Vec<PathBuf> {
         HOME.secret_stores.iter().flat_map(|store| self.all_places(store)).collect()
     }

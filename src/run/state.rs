@@ -1,13 +1,11 @@
 //! The sandbox's folder in Garita's state, as the commands use it.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
 
 use anyhow::Result;
 use garita_sandbox::{Cleaned, State};
 
 use super::layout::Layout;
-use super::presets::HOME;
 use crate::client::Client;
 use crate::console;
 use crate::paths::resolve_folder;
@@ -31,15 +29,11 @@ pub fn finish_interrupted(client: &Client) {
 
 pub fn clean(client: &Client) -> Result<Cleaned> {
     let layout = Layout::anywhere()?;
-    Ok(of(client).clean(&layout.home, &caches(&layout), &mut tell)?)
+    Ok(of(client).clean(&layout.home, &layout.caches(), &mut tell)?)
 }
 
 /// About how much [`clean`] would free now.
 pub fn size_to_clean(client: &Client) -> Result<u64> {
     let layout = Layout::anywhere()?;
-    Ok(of(client).size_to_clean(&layout.home, &caches(&layout)))
-}
-
-fn caches(layout: &Layout) -> Vec<PathBuf> {
-    HOME.caches.iter().flat_map(|name| layout.all_places(name)).collect()
+    Ok(of(client).size_to_clean(&layout.home, &layout.caches()))
 }
