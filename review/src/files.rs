@@ -184,6 +184,11 @@ pub fn make_folder(path: &Path) -> io::Result<OwnedFd> {
     }
 }
 
+pub fn remove_empty_folder(path: &Path) -> io::Result<()> {
+    let (parent, name) = split(path)?;
+    Ok(rustix::fs::unlinkat(open(parent, OFlags::RDONLY | OFlags::DIRECTORY)?, name, AtFlags::REMOVEDIR)?)
+}
+
 fn remove(folder: &OwnedFd, name: &OsStr) -> io::Result<()> {
     match rustix::fs::unlinkat(folder, name, AtFlags::empty()) {
         Ok(()) | Err(Errno::NOENT) => Ok(()),

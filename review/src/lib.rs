@@ -21,7 +21,7 @@ pub use git::Git;
 pub use git::hooks::is_lfs_hook;
 pub use guard::{Detail, Finisher, Guard, Unwatched, Watch, finish_interrupted};
 pub use presets::trust_records;
-pub use private::PrivateGit;
+pub use private::{MountPoint, PrivateGit};
 pub use project::{Project, Repository};
 pub use review::{Review, State};
 pub use store::Store;

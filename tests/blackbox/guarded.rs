@@ -225,6 +225,21 @@ fn sessions_that_end_together_keep_each_others_settings() {
 }
 
 #[test]
+fn the_last_session_to_end_leaves_nothing_of_garitas_in_the_repository() {
+    let rig = Rig::with_repository();
+    let leftovers = "find . -name '*garita*' -printf '%p %i %C@'";
+    let mut last = rig.start_agent(SHELL);
+    last.ask("git config core.editor own; echo");
+    let in_use = rig.sh(leftovers);
+    assert_has(in_use.ok(), &[".git/garita-session"]);
+    rig.agent("true").ok();
+    assert_eq!(rig.sh(leftovers).ok(), in_use.ok());
+    assert_eq!(last.ask("git config core.editor"), "own");
+    last.finish().ok();
+    assert_eq!(rig.sh(leftovers).ok(), "");
+}
+
+#[test]
 fn settings_that_cannot_be_handed_back_are_named_and_arrive_later() {
     let rig = Rig::with_repository();
     rig.write("home/project/.git/config.lock", "");
@@ -259,6 +274,7 @@ fn the_work_of_a_warden_that_is_ended_or_killed_is_finished() {
         }
         assert!(!rig.runs_planted("node_modules/deep"));
         assert_eq!(rig.sh("git remote").words(), ["fork", "origin"]);
+        assert_eq!(rig.sh("find . -name '*garita*'").ok(), "");
     }
 }
 

@@ -72,8 +72,15 @@ pub enum Finisher {
 
 /// Takes the last look of each session whose guard was killed. Gives what to tell the person.
 pub fn finish_interrupted(store: &Store, finisher: Finisher) -> Vec<String> {
-    let abandoned = Journal::abandoned(store).into_iter();
-    abandoned.flat_map(|(journal, baseline)| Guard::new(store, baseline, Some(journal)).finish(finisher)).collect()
+    let mut notices = Vec::new();
+    for (journal, baseline) in Journal::abandoned(store) {
+        let guard = Guard::new(store, baseline, Some(journal));
+        if let Some(private) = &guard.private {
+            private.remove_unused_mount_point();
+        }
+        notices.extend(guard.finish(finisher));
+    }
+    notices
 }
 
 impl Guard {

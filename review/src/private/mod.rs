@@ -6,6 +6,7 @@
 mod config;
 mod hooks;
 mod merge;
+mod mount_point;
 mod owners;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use crate::git::Git;
 use crate::project::Project;
 use crate::store::{self, Store};
 use merge::Merge;
+pub use mount_point::MountPoint;
 pub(crate) use owners::Owners;
 
 pub struct PrivateGit {
@@ -41,7 +43,7 @@ struct LastMerge {
 impl PrivateGit {
     pub const CONFIG: &str = "config";
     pub const HOOKS: &str = "hooks";
-    /// The folder in the git folder where sessions see [`Self::settings`]. Outside, it is empty.
+    /// The folder in the git folder where sessions see [`Self::settings`]. Outside, it is a [`MountPoint`].
     pub const SETTINGS: &str = "garita-session";
 
     /// Where a session's `config` leads. It stays within the git folder, so a copy of that has settings of its own.
@@ -89,10 +91,13 @@ impl PrivateGit {
         notices
     }
 
-    /// Makes the real folder [`Self::SETTINGS`], if it is missing.
-    pub fn make_settings_mount_point(&self) -> io::Result<()> {
-        files::make_folder(&self.git_dir.join(Self::SETTINGS))?;
-        Ok(())
+    pub fn hold_mount_point(&self) -> io::Result<MountPoint> {
+        MountPoint::hold(self.git_dir.join(Self::SETTINGS))
+    }
+
+    /// For a session that was killed before it could let go of its [`MountPoint`].
+    pub(crate) fn remove_unused_mount_point(&self) {
+        mount_point::remove_if_unused(&self.git_dir.join(Self::SETTINGS));
     }
 
     pub(crate) fn failure(&self, error: &io::Error) -> String {

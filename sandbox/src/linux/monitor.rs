@@ -25,7 +25,7 @@ pub(super) struct Monitor<'a> {
     pub guard: &'a mut Guard,
     pub watcher: &'a mut Watcher,
     pub covers: Covers<'a>,
-    pub protections: Protections,
+    pub protections: &'a mut Protections,
     pub worktrees: UnseenWorktrees<'a>,
 }
 

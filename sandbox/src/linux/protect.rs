@@ -5,7 +5,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use garita_review::PrivateGit;
+use garita_review::{MountPoint, PrivateGit};
 use serde::{Deserialize, Serialize};
 
 use super::covers::FileId;
@@ -24,13 +24,14 @@ pub(super) enum Protection {
 /// Works out when the mounts are needed. One falls away when its file is replaced from outside, as `git config` does.
 pub(super) struct Protections {
     private: Option<PrivateGit>,
+    mount_point: Option<MountPoint>,
     /// The file that each path led to when it was last mounted over.
     mounted: HashMap<PathBuf, FileId>,
 }
 
 impl Protections {
     pub fn new(private: Option<PrivateGit>) -> Self {
-        Self { private, mounted: HashMap::new() }
+        Self { private, mount_point: None, mounted: HashMap::new() }
     }
 
     /// Those that are needed and have not been given before. A link is left alone: it is guarded where it leads.
@@ -40,11 +41,12 @@ impl Protections {
         let settings = private.git_dir().join(PrivateGit::SETTINGS);
         let config = private.git_dir().join(PrivateGit::CONFIG);
         let hooks = private.git_dir().join(PrivateGit::HOOKS);
-        let has_config = is_file(&config)
-            && is_file(&private.settings().join(PrivateGit::CONFIG))
-            && private.make_settings_mount_point().is_ok();
+        let has_config = is_file(&config) && is_file(&private.settings().join(PrivateGit::CONFIG));
+        if has_config && !self.mount_point.as_ref().is_some_and(MountPoint::is_in_place) {
+            self.mount_point = private.hold_mount_point().ok();
+        }
         let has_hooks = is_folder(&hooks) && is_folder(&private.copies().join(PrivateGit::HOOKS));
-        if has_config {
+        if has_config && self.mount_point.is_some() {
             due.extend(self.if_new(settings).map(Protection::Settings));
             due.extend(self.if_new(config).map(Protection::Config));
         }

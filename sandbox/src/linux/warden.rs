@@ -73,10 +73,18 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     let shortage_at_launch = watcher.shortage();
     notices.extend(shortage_at_launch.clone());
 
-    let monitor =
-        Monitor { run, init: &init.channel, guard: &mut guard, watcher: &mut watcher, covers, protections, worktrees };
+    let monitor = Monitor {
+        run,
+        init: &init.channel,
+        guard: &mut guard,
+        watcher: &mut watcher,
+        covers,
+        protections: &mut protections,
+        worktrees,
+    };
     let result = serve(plan, run, &init, network, notices, monitor);
     drop(init);
+    drop(protections);
     tell(run, watcher.shortage().filter(|_| shortage_at_launch.is_none()));
     tell(run, guard.finish(Finisher::Warden));
     // The kernel takes 15 ms to close an inotify, so that is left until `run` has had the last report.
