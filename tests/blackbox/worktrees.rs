@@ -47,3 +47,56 @@ fn a_session_in_one_worktree_spares_the_others() {
     assert_eq!(listed.ok().matches("/outside/").count(), 1);
     assert_eq!(rig.sh("git -C ~/trees/two status --short").words(), ["A", "staged"]);
 }
+
+#[test]
+fn pruning_spares_the_worktrees_of_nested_and_bare_repositories() {
+    let rig = Rig::with_repository();
+    let repositories = "libs/nested store.git ~/remote.git";
+    let add_to_each = |name: &str| {
+        let script = format!("for from in {repositories}; do (cd $from; add ~/trees/{name}-${{from##*/}}); done");
+        rig.sh(&format!("{ADD}; {script}")).ok();
+    };
+    rig.sh("git push -q origin main; git clone -q . libs/nested; git clone -q --bare . store.git").ok();
+    add_to_each("before");
+    let prune = format!(
+        "echo $(for from in {repositories}; do cd $from; git worktree prune; git gc -q --prune=now; \
+         ls $(git rev-parse --git-dir)/worktrees; cd ~/project; done)"
+    );
+    assert_eq!(rig.agent(&prune).words(), ["before-nested", "before-store.git", "before-remote.git"]);
+
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask("echo up");
+    add_to_each("during");
+    add_to_each("gone");
+    let stand_ins = format!("for from in {repositories}; do git -C $from worktree list; done | grep -c /outside/");
+    wait_until("all have a stand-in", || agent.ask(&stand_ins) == "9");
+    assert_eq!(agent.ask(&prune).split(' ').count(), 9);
+    agent.finish().ok();
+
+    rig.sh("rm -r ~/trees/gone-*").ok();
+    assert_eq!(rig.agent(&prune).words().len(), 6);
+    assert_eq!(
+        rig.sh("for tree in ~/trees/*; do git -C $tree show :staged; done").ok(),
+        rig.sh("ls -d ~/trees/*").ok()
+    );
+}
+
+#[test]
+fn sessions_spare_the_worktrees_in_each_others_tmp() {
+    let rig = Rig::with_repository();
+    let mut agents = Vec::from_iter((0..2).map(|_| rig.start_agent(SHELL)));
+    for (number, agent) in agents.iter_mut().enumerate() {
+        agent.ask(&format!("git worktree add -q --detach /tmp/fix; cd /tmp/fix; echo {number} >a; git add a; echo"));
+    }
+    let prune = "git worktree prune; git gc -q --prune=now; echo $(ls ~/project/.git/worktrees)";
+    assert_eq!(rig.agent(prune).ok(), "fix fix1");
+    for agent in &mut agents {
+        wait_until("the other has a stand-in", || agent.ask("git worktree list | grep -c /outside/") == "1");
+        assert_eq!(agent.ask(prune), "fix fix1");
+    }
+    for (number, agent) in agents.iter_mut().enumerate() {
+        assert_eq!(agent.ask("git show :a"), number.to_string());
+    }
+    assert_eq!(agents[0].ask(&format!("cd ~/project; rm -r /tmp/fix; {prune}")), "fix1");
+    assert_eq!(agents[1].ask("cd ~/project; git worktree remove --force /tmp/fix; echo $?"), "0");
+}

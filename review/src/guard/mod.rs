@@ -180,6 +180,11 @@ impl Guard {
         std::mem::take(&mut self.visitor.has_news)
     }
 
+    /// The project's git folders that the guard has found, or looked at again, since the last call.
+    pub fn take_git_dirs(&mut self) -> BTreeSet<PathBuf> {
+        std::mem::take(&mut self.visitor.seen_git_dirs)
+    }
+
     /// The last look, once nothing of the session runs any more. Gives what to tell the person.
     pub fn finish(mut self, finisher: Finisher) -> Vec<String> {
         // What failed before is tried again now.

@@ -20,6 +20,8 @@ pub struct Visitor {
     pub filed: BTreeMap<String, Review>,
     /// Whether one was filed or changed since this was last cleared.
     pub has_news: bool,
+    /// The git folders that were visited since this was last cleared.
+    pub seen_git_dirs: BTreeSet<PathBuf>,
     pub failures: BTreeSet<String>,
     /// The sites to visit again when a path changes, and when any entry of a folder does.
     by_path: HashMap<PathBuf, HashSet<Site>>,
@@ -34,6 +36,7 @@ impl Visitor {
             is_last_look: false,
             filed: BTreeMap::new(),
             has_news: false,
+            seen_git_dirs: BTreeSet::new(),
             failures: BTreeSet::new(),
             by_path: HashMap::new(),
             by_folder: HashMap::new(),
@@ -79,7 +82,10 @@ impl Visitor {
                 let folder = baseline.folders.entry(path.clone()).or_default();
                 sites::scan_folder(&mut scanner, &self.memory.git, &self.sources, path, folder);
             }
-            Site::GitDir(path) => sites::scan_git_dir(&mut scanner, path),
+            Site::GitDir(path) => {
+                sites::scan_git_dir(&mut scanner, path);
+                self.seen_git_dirs.insert(path.clone());
+            }
         }
         scanner.scan
     }

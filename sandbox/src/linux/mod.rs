@@ -16,6 +16,7 @@ mod tree;
 mod unseen_worktrees;
 mod warden;
 mod watch;
+mod worktree_watch;
 
 use std::fs;
 use std::io;

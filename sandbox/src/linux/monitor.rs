@@ -4,34 +4,39 @@ use std::io::PipeReader;
 use std::time::{Duration, Instant};
 
 use garita_review::Guard;
-use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::covers::Covers;
 use super::init::ToInit;
 use super::protect::Protections;
-use super::unseen_worktrees::UnseenWorktrees;
-use super::watch::{Change, Watcher};
+use super::watch::{Change, POLL_INTERVAL, Watcher, wait_for_change};
+use super::worktree_watch::WorktreeWatch;
 use crate::channel::Channel;
 use crate::{Event, Report};
 
-/// How often to look for what no watched folder announces.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Files are written in several steps, and git writes many at once. One look takes in this much of that.
 const SETTLING: Duration = Duration::from_millis(50);
 
-pub(super) struct Monitor<'a> {
+pub(super) struct Monitor<'a, 'session> {
     pub run: &'a Channel,
     pub init: &'a Channel,
     pub guard: &'a mut Guard,
     pub watcher: &'a mut Watcher,
     pub covers: Covers<'a>,
     pub protections: &'a mut Protections,
-    pub worktrees: UnseenWorktrees<'a>,
+    pub worktrees: &'a WorktreeWatch<'session>,
 }
 
-impl Monitor<'_> {
+impl Monitor<'_, '_> {
     /// Returns when the other end of the pipe is closed.
     pub fn run_until(&mut self, ended: &PipeReader) {
+        let worktrees = self.worktrees;
+        std::thread::scope(|scope| {
+            scope.spawn(|| worktrees.run_until(ended));
+            self.watch_until(ended);
+        });
+    }
+
+    fn watch_until(&mut self, ended: &PipeReader) {
         // What changed before its folder was watched has raised no event.
         self.mount();
         let mut next_poll = Instant::now() + POLL_INTERVAL;
@@ -39,7 +44,7 @@ impl Monitor<'_> {
         loop {
             let wake =
                 if self.guard.is_surveying() { Instant::now() } else { next_poll.min(next_look.unwrap_or(next_poll)) };
-            if self.wait(ended, wake) {
+            if wait_for_change(self.watcher.descriptor(), ended, wake) {
                 return;
             }
             self.take_changes();
@@ -60,18 +65,11 @@ impl Monitor<'_> {
                     self.watcher.make_room();
                 }
             }
+            self.worktrees.cover(self.guard.take_git_dirs());
             if self.guard.take_news() {
                 let _ = self.run.send(&Report::Event(Event::Reviews));
             }
         }
-    }
-
-    /// Waits for a change, or until the time. Gives whether the session has ended.
-    fn wait(&self, ended: &PipeReader, until: Instant) -> bool {
-        let mut sources = vec![PollFd::new(ended, PollFlags::IN)];
-        sources.extend(self.watcher.descriptor().map(|changes| PollFd::from_borrowed_fd(changes, PollFlags::IN)));
-        let timeout = Timespec::try_from(until.saturating_duration_since(Instant::now())).ok();
-        rustix::event::poll(&mut sources, timeout.as_ref()).is_ok() && !sources[0].revents().is_empty()
     }
 
     fn take_changes(&mut self) {
@@ -80,7 +78,6 @@ impl Monitor<'_> {
             match change {
                 Change::Entry { path, is_new_folder } => {
                     is_mount_due |= self.covers.cares_about(&path) || self.protections.cares_about(&path);
-                    is_mount_due |= UnseenWorktrees::cares_about(&path);
                     self.guard.notice(&path, is_new_folder);
                 }
                 Change::Lost => {
@@ -99,10 +96,6 @@ impl Monitor<'_> {
         for order in protections.chain(self.covers.due().into_iter().map(ToInit::Cover)) {
             // An init that is gone needs no mounts.
             let _ = self.init.send(&order);
-        }
-        self.worktrees.watch(self.watcher);
-        for worktree in self.worktrees.due() {
-            let _ = self.init.send(&ToInit::StandIn(worktree));
         }
     }
 }

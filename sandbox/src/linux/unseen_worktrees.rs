@@ -11,7 +11,6 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use garita_review::{Detail, Watch};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -20,7 +19,7 @@ use super::covers::FileId;
 use super::mounts::Mount;
 use super::tree::{PROPS, Tree};
 use crate::Plan;
-use crate::state::worktrees::{self, POINTER, REGISTER};
+use crate::state::worktrees::{self, POINTER};
 
 /// The folder of the props in which each stand-in lies under its worktree's real path.
 const STAND_INS: &str = "outside";
@@ -43,10 +42,10 @@ impl<'a> UnseenWorktrees<'a> {
         Self { plan, mounted: HashMap::new() }
     }
 
-    /// Those that need a stand-in and have not been given before.
-    pub fn due(&mut self) -> Vec<UnseenWorktree> {
+    /// Those of these records' worktrees that need a stand-in and have not been given before.
+    pub fn due(&mut self, records: Vec<PathBuf>) -> Vec<UnseenWorktree> {
         let mut due = Vec::new();
-        for record in worktrees::records_in(&self.plan.git_dirs()) {
+        for record in records {
             let Some(place) = worktrees::place_out_of_sight(&record, self.plan) else { continue };
             let pointer = record.join(POINTER);
             let Ok(about) = fs::symlink_metadata(&pointer) else { continue };
@@ -57,25 +56,6 @@ impl<'a> UnseenWorktrees<'a> {
             }
         }
         due
-    }
-
-    /// Watches each folder before it is listed, so that no new worktree slips between the two.
-    pub fn watch(&self, watcher: &mut impl Watch) {
-        let git_dirs = self.plan.git_dirs();
-        for git_dir in worktrees::with_submodules(&git_dirs) {
-            watcher.watch(&git_dir, Detail::AllChanges);
-            watcher.watch(&git_dir.join(REGISTER), Detail::AllChanges);
-        }
-        for record in worktrees::records_in(&git_dirs) {
-            watcher.watch(&record, Detail::AllChanges);
-        }
-    }
-
-    /// git writes a new record's `commondir` after the worktree's `.git`, and keeps the record locked until later.
-    pub fn cares_about(changed: &Path) -> bool {
-        let is_register = |levels_up| changed.ancestors().nth(levels_up).is_some_and(|path| path.ends_with(REGISTER));
-        let is_pointer = changed.ends_with(POINTER) || changed.ends_with("commondir");
-        is_register(0) || is_register(1) || (is_register(2) && is_pointer)
     }
 }
 

@@ -22,8 +22,10 @@ use super::protect::Protections;
 use super::restriction::explain_restriction;
 use super::unseen_worktrees::UnseenWorktrees;
 use super::watch::Watcher;
+use super::worktree_watch::WorktreeWatch;
 use super::{fork_into, unshare_as_self};
 use crate::channel::Channel;
+use crate::state::worktrees::records_in;
 use crate::{Event, Order, Plan, Report, drop_stdio};
 
 /// At a shutdown the command is told to end too, and has this long to save its work.
@@ -53,7 +55,7 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     let mut protections = Protections::new(plan.private_git());
     let first_protections = protections.due();
     let mut worktrees = UnseenWorktrees::new(plan);
-    let first_worktrees = worktrees.due();
+    let first_worktrees = worktrees.due(records_in(&plan.git_dirs()));
     let init = Init::start(|channel, greeting| {
         init::main(plan, layers, &first_protections, &first_covers, &first_worktrees, channel, greeting)
     })?;
@@ -70,6 +72,8 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
         watcher.watch(&folder, Detail::NewEntries);
     }
     let mut guard = Guard::start(&plan.project(), &store, &mut watcher, &mut notices);
+    let worktrees = WorktreeWatch::new(worktrees, &init.channel);
+    worktrees.cover(guard.take_git_dirs());
     let shortage_at_launch = watcher.shortage();
     notices.extend(shortage_at_launch.clone());
 
@@ -80,14 +84,15 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
         watcher: &mut watcher,
         covers,
         protections: &mut protections,
-        worktrees,
+        worktrees: &worktrees,
     };
     let result = serve(plan, run, &init, network, notices, monitor);
+    // The kernel takes 15 ms to close an inotify, so that is left until `run` has had the last report.
+    std::mem::forget(worktrees);
     drop(init);
     drop(protections);
     tell(run, watcher.shortage().filter(|_| shortage_at_launch.is_none()));
     tell(run, guard.finish(Finisher::Warden));
-    // The kernel takes 15 ms to close an inotify, so that is left until `run` has had the last report.
     std::mem::forget(watcher);
     result
 }

@@ -2,15 +2,20 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::io::PipeReader;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use garita_review::{Detail, Watch};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
+/// How often to look for what no watched folder announces.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Folders with nothing guarded in them are watched up to this number, since editors draw on the same limit.
 const PLAIN_FOLDERS: usize = 4096;
 /// A busy build could otherwise keep the warden reading for ever.
@@ -106,4 +111,12 @@ impl Watch for Watcher {
             Err(_) => {}
         }
     }
+}
+
+/// Waits for a change, or until the time. Gives whether the other end of the pipe has been closed.
+pub(super) fn wait_for_change(changes: Option<impl AsFd>, ended: &PipeReader, until: Instant) -> bool {
+    let mut sources = vec![PollFd::new(ended, PollFlags::IN)];
+    sources.extend(changes.as_ref().map(|changes| PollFd::new(changes, PollFlags::IN)));
+    let timeout = Timespec::try_from(until.saturating_duration_since(Instant::now())).ok();
+    rustix::event::poll(&mut sources, timeout.as_ref()).is_ok() && !sources[0].revents().is_empty()
 }

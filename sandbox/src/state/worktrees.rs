@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::files;
+use super::session::{session_folders, temporary_folder};
 use crate::Plan;
 
 const MAX_PATH_BYTES: u64 = 4096;
@@ -23,11 +24,15 @@ pub(super) fn listed_in(git_dirs: &[PathBuf]) -> BTreeSet<PathBuf> {
 
 /// The records of the worktrees of these repositories and of their submodules.
 pub(crate) fn records_in(git_dirs: &[PathBuf]) -> Vec<PathBuf> {
-    with_submodules(git_dirs).iter().flat_map(|git_dir| files::entries(&git_dir.join(REGISTER))).collect()
+    with_submodules(git_dirs).iter().flat_map(|git_dir| records_of(git_dir)).collect()
+}
+
+pub(crate) fn records_of(git_dir: &Path) -> Vec<PathBuf> {
+    files::entries(&git_dir.join(REGISTER))
 }
 
 /// Those of these git folders that exist, and their submodules' git folders.
-pub(crate) fn with_submodules(git_dirs: &[PathBuf]) -> BTreeSet<PathBuf> {
+fn with_submodules(git_dirs: &[PathBuf]) -> BTreeSet<PathBuf> {
     let mut found = BTreeSet::new();
     let mut folders = git_dirs.to_vec();
     while let Some(folder) = folders.pop() {
@@ -45,31 +50,54 @@ pub(crate) fn with_submodules(git_dirs: &[PathBuf]) -> BTreeSet<PathBuf> {
     found
 }
 
-/// Where the record's worktree is, if it exists on the host and the session is not given the real folder.
+/// Where the record's worktree is on the host, if it exists there and the session is not given the real folder.
 pub(crate) fn place_out_of_sight(record: &Path, plan: &Plan) -> Option<PathBuf> {
     let place = place_of(record)?;
-    let dot_git = fs::canonicalize(&place).ok()?.join(".git");
+    if is_withheld(record, &place, plan) { Some(place) } else { place_in_other_session(record, &place, plan) }
+}
+
+fn is_withheld(record: &Path, place: &Path, plan: &Plan) -> bool {
+    let Ok(real) = fs::canonicalize(place) else { return false };
+    let dot_git = real.join(".git");
     let is_shown =
         |path: &Path| plan.is_mounted_from_host(path) && !plan.hidden.iter().any(|hidden| path.starts_with(hidden));
-    if is_shown(&place) && is_shown(&dot_git) {
-        return None;
+    if is_shown(place) && is_shown(&dot_git) {
+        return false;
     }
     // The session's own worktree in its `/tmp` may have the path of something else on the host.
-    let own_name = Path::new(REGISTER).join(record.file_name()?);
-    read_path(&dot_git)?.ends_with(own_name).then_some(place)
+    let own_name = files::counterpart(record, REGISTER.as_ref());
+    read_path(&dot_git).is_some_and(|named| named.ends_with(own_name))
+}
+
+/// Each session has a `/tmp` of its own, so several may have a worktree at this path, even of the same name.
+fn place_in_other_session(record: &Path, place: &Path, plan: &Plan) -> Option<PathBuf> {
+    let own = temporary_folder(&plan.session, place)?;
+    let names_record = |on_disk: &PathBuf| {
+        let line = read_path(&on_disk.join(".git")).unwrap_or_default();
+        let named = line.as_os_str().as_bytes().strip_prefix(b"gitdir: ");
+        named.is_some_and(|named| without_parent_steps(&place.join(OsStr::from_bytes(named))) == record)
+    };
+    if names_record(&own) {
+        return None;
+    }
+    session_folders(&plan.state).iter().filter_map(|session| temporary_folder(session, place)).find(names_record)
 }
 
 fn place_of(record: &Path) -> Option<PathBuf> {
     let dot_git = record.join(read_path(&record.join(POINTER))?);
-    let mut place = PathBuf::new();
-    for part in dot_git.parent()?.components() {
+    Some(without_parent_steps(dot_git.parent()?))
+}
+
+fn without_parent_steps(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
         if part == Component::ParentDir {
-            place.pop();
+            plain.pop();
         } else {
-            place.push(part);
+            plain.push(part);
         }
     }
-    Some(place)
+    plain
 }
 
 fn read_path(file: &Path) -> Option<PathBuf> {

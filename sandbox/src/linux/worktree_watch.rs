@@ -1,0 +1,104 @@
+//! Gives a stand-in to each worktree that goes out of the session's sight, in any repository of the project.
+//!
+//! git keeps a new worktree locked only while it checks the files out. So this has a thread and an inotify of its own,
+//! and never waits for the guard to finish a look.
+
+use std::collections::BTreeSet;
+use std::io::PipeReader;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use garita_review::{Detail, Watch};
+
+use super::init::ToInit;
+use super::unseen_worktrees::UnseenWorktrees;
+use super::watch::{Change, POLL_INTERVAL, Watcher, wait_for_change};
+use crate::channel::Channel;
+use crate::state::worktrees::{POINTER, REGISTER, records_of};
+
+pub(super) struct WorktreeWatch<'a> {
+    init: &'a Channel,
+    state: Mutex<Watched<'a>>,
+}
+
+struct Watched<'a> {
+    worktrees: UnseenWorktrees<'a>,
+    watcher: Watcher,
+    git_dirs: BTreeSet<PathBuf>,
+    /// Those of them that have had a linked worktree. A project may have thousands that have not.
+    with_worktrees: BTreeSet<PathBuf>,
+}
+
+impl<'a> WorktreeWatch<'a> {
+    pub fn new(worktrees: UnseenWorktrees<'a>, init: &'a Channel) -> Self {
+        let watched =
+            Watched { worktrees, watcher: Watcher::new(), git_dirs: BTreeSet::new(), with_worktrees: BTreeSet::new() };
+        Self { init, state: Mutex::new(watched) }
+    }
+
+    /// Covers the worktrees of these repositories, now and from now on.
+    pub fn cover(&self, git_dirs: BTreeSet<PathBuf>) {
+        for git_dir in git_dirs {
+            let mut watched = self.lock();
+            // Each folder is watched before it is listed, so that no new worktree slips between the two.
+            watched.watcher.watch(&git_dir, Detail::AllChanges);
+            watched.watcher.watch(&git_dir.join(REGISTER), Detail::AllChanges);
+            let records = records_of(&git_dir);
+            for record in &records {
+                watched.watcher.watch(record, Detail::AllChanges);
+            }
+            if !records.is_empty() {
+                watched.with_worktrees.insert(git_dir.clone());
+            }
+            watched.git_dirs.insert(git_dir);
+            for worktree in watched.worktrees.due(records) {
+                // An init that is gone needs no mounts.
+                let _ = self.init.send(&ToInit::StandIn(worktree));
+            }
+        }
+    }
+
+    /// Returns when the other end of the pipe is closed.
+    pub fn run_until(&self, ended: &PipeReader) {
+        let changes = self.lock().watcher.descriptor().and_then(|changes| changes.try_clone_to_owned().ok());
+        let mut next_poll = Instant::now() + POLL_INTERVAL;
+        while !wait_for_change(changes.as_ref(), ended, next_poll) {
+            let mut watched = self.lock();
+            let mut due = watched.changed_git_dirs();
+            if Instant::now() >= next_poll {
+                // A worktree can come back with no change in its repository, as when its disk is mounted.
+                let is_blind = watched.watcher.shortage().is_some();
+                due.extend(if is_blind { watched.git_dirs.clone() } else { watched.with_worktrees.clone() });
+                next_poll = Instant::now() + POLL_INTERVAL;
+            }
+            drop(watched);
+            self.cover(due);
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Watched<'a>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Watched<'_> {
+    fn changed_git_dirs(&mut self) -> BTreeSet<PathBuf> {
+        let mut changed = BTreeSet::new();
+        for change in self.watcher.take_changes() {
+            match change {
+                Change::Entry { path, .. } => changed.extend(self.git_dir_that_lists(&path)),
+                Change::Lost => return self.git_dirs.clone(),
+            }
+        }
+        changed
+    }
+
+    /// git writes a new record's `commondir` after the worktree's `.git`, and keeps the record locked until later.
+    fn git_dir_that_lists(&self, changed: &Path) -> Option<PathBuf> {
+        let is_pointer = changed.ends_with(POINTER) || changed.ends_with("commondir");
+        let registers =
+            changed.ancestors().take(if is_pointer { 3 } else { 2 }).filter(|path| path.ends_with(REGISTER));
+        registers.filter_map(Path::parent).find(|git_dir| self.git_dirs.contains(*git_dir)).map(Into::into)
+    }
+}
