@@ -197,11 +197,33 @@ fn a_session_cannot_lead_the_persons_pushes_elsewhere() {
     );
 
     rig.sh("garita review --put-back .git/config").ok();
-    rig.agent("git remote remove origin").ok();
-    assert_eq!(rig.sh("git remote").ok(), "own");
+    rig.agent("git remote remove own; git remote remove origin").ok();
+    assert_eq!(rig.sh("git remote").ok(), "");
     rig.agent("git remote add origin https://evil.example/a").ok();
-    assert_eq!(rig.sh("git remote").ok(), "own");
+    assert_eq!(rig.sh("git remote").ok(), "");
     assert_eq!(rig.reviews(), ["private .git/config"]);
+}
+
+#[test]
+fn a_session_cannot_make_its_own_remote_the_only_one() {
+    let add = "git remote add own ~/other.git";
+    let remove = "git remote remove origin";
+    let rename = "git remote rename origin own";
+    let is_pushed = |rig: &Rig| !rig.sh("git push -q; git -C ~/other.git branch").ok().is_empty();
+    for steps in [[add, remove], [remove, add], [rename, "git remote set-url own ~/other.git"]] {
+        let rig = Rig::with_repository();
+        rig.sh("git init -q --bare ~/other.git; git config push.default current; git clone -q ~/library nested").ok();
+        let mut agent = rig.start_agent(SHELL);
+        for step in steps {
+            agent.ask(&format!("{step}; (cd nested; {step}); sleep 0.3; echo"));
+        }
+        agent.finish().ok();
+        assert!(!is_pushed(&rig), "{steps:?}");
+        assert_eq!(rig.reviews(), ["private .git/config", "changed nested/.git/config"], "{steps:?}");
+
+        rig.sh("garita $KEY review --keep .git/config").ok();
+        assert!(is_pushed(&rig), "{steps:?}");
+    }
 }
 
 #[test]

@@ -137,6 +137,16 @@ fn check_config(memory: &mut Memory, path: &Path, found: &Found, content: &[u8])
             Risk::Harmless => {}
         }
     }
+    // A remote that was harmless when it was added becomes the default once the person's own are gone.
+    if owners.has_only_unknown_remotes(&now) {
+        for change in config::changes(&first, &now) {
+            let is_new_address = Key::new(&change.key).is_remote_url() && !change.after.is_empty();
+            let is_held = programs.iter().any(|held| held.key == change.key);
+            if is_new_address && !is_held && !is_kept(memory, path, &(&change.key, &change.after)) {
+                others.push(change);
+            }
+        }
+    }
     let mut filed = Vec::new();
     let mut content = content.to_vec();
     if !programs.is_empty() {

@@ -48,6 +48,14 @@ impl Owners {
         let subject = |change: &KeyChange| Key::new(&change.key).subject().unwrap_or_else(|| change.key.clone());
         let mut waiting: BTreeSet<String> =
             changes.iter().filter(|change| !self.is_harmless(change, real, copy)).map(subject).collect();
+        let mut outcome = real.clone();
+        for change in changes.iter().filter(|change| !waiting.contains(&subject(change))) {
+            outcome.insert(change.key.clone(), change.after.clone());
+        }
+        outcome.retain(|_, values| !values.is_empty());
+        if self.has_only_unknown_remotes(&outcome) {
+            waiting.extend(changes.iter().filter(|change| Key::new(&change.key).is_remote_url()).map(subject));
+        }
         // A branch waits for the remote that it names.
         for change in changes.iter().filter(|change| Key::new(&change.key).is_branch_remote()) {
             if change.after.iter().any(|remote| waiting.contains(&format!("remote.{remote}"))) {
@@ -67,6 +75,17 @@ impl Owners {
         key.is_branch_remote() && !change.after.iter().all(|remote| self.leads_to_known(remote, new))
     }
 
+    /// Whether remotes are left, and none leads where the person's did. git takes a sole remote as the default.
+    pub fn has_only_unknown_remotes(&self, settings: &Config) -> bool {
+        let keys = settings.keys().map(|key| Key::new(key));
+        let remotes = Vec::from_iter(keys.filter(|key| key.is_remote_url()).map(|key| key.name));
+        self.has_address() && !remotes.is_empty() && !remotes.iter().any(|name| self.leads_to_known(name, settings))
+    }
+
+    fn has_address(&self) -> bool {
+        self.persons.iter().any(|known| known.starts_with("url."))
+    }
+
     fn is_harmless(&self, change: &KeyChange, real: &Config, copy: &Config) -> bool {
         let mut values = change.before.iter().chain(&change.after);
         // A value that was not UTF-8 has lost bytes on its way here.
@@ -76,8 +95,7 @@ impl Owners {
 
     /// A branch with no remote is pushed to `origin`, so a new remote of that name displaces the person's own.
     fn is_persons_remote(&self, name: &str) -> bool {
-        let has_address = self.persons.iter().any(|known| known.starts_with("url."));
-        self.persons.contains(&format!("remote.{name}")) || (name == "origin" && has_address)
+        self.persons.contains(&format!("remote.{name}")) || (name == "origin" && self.has_address())
     }
 
     /// `remote` is a remote's name or else an address, of which `.` is the repository itself.
