@@ -3,11 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::files::{self, Version};
+use crate::files::{self, Time, Version};
 use crate::git::Git;
 use crate::git::config::{self, KeyChange};
 use crate::git::history::History;
-use crate::review::{FileChange, Review, State};
+use crate::git::refs::Refs;
+use crate::review::{FileChange, Review, State, describe_reference};
 use crate::store::Store;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +23,8 @@ pub enum AnswerError {
     TooLarge(PathBuf),
     #[error("the branch {0} is checked out, so commit the version that you want there yourself")]
     CheckedOut(String),
+    #[error("{0} may hold other work too, so remove it yourself once you have taken what you need")]
+    Stored(String),
     #[error("{} could lead git to write outside the project, so remove it or make the commit yourself", .0.display())]
     LinkInTheWay(PathBuf),
     #[error(transparent)]
@@ -76,6 +79,7 @@ pub fn put_back(store: &Store, git: &Git, review: &Review) -> Result<Option<Path
             }
             State::Private { copy: private } => copy = Some(apply(store, git, &undone, private)?),
             State::Held => copy = Some(save_held(store, review)?),
+            State::Stored { reference, .. } => return Err(AnswerError::Stored(describe_reference(reference))),
             State::Committed { branch, git_dir, top } => {
                 let history = History { git, git_dir };
                 if history.is_checked_out(branch)? {
@@ -149,6 +153,11 @@ fn look_again(store: &Store, git: &Git, review: &mut Review) -> io::Result<()> {
                     Some(tip) => history.read(history.blob_in(tip, below(&change.path, top))?.as_ref())?,
                     None => Version::Absent,
                 };
+            }
+        }
+        State::Stored { reference, object, git_dir, .. } => {
+            if Refs::read(git, git_dir, Time::MAX).objects.get(reference) != Some(object) {
+                review.files.clear();
             }
         }
         State::Held | State::Private { .. } => {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::encoded;
 use crate::files::Version;
 use crate::git::config::KeyChange;
+use crate::git::refs::STASH_ENTRY;
 
 /// A shorter file is always shown as text, since a shell runs a script that has a few odd bytes in it.
 const BINARY_BYTES: usize = 16 << 10;
@@ -42,6 +43,16 @@ pub enum State {
         git_dir: PathBuf,
         #[serde(with = "encoded::path")]
         top: PathBuf,
+    },
+    /// The change is in a stash, a tag or the like, to which no commit can be added.
+    Stored {
+        reference: String,
+        /// What the reference was at.
+        object: String,
+        /// The id of the file's content. A stash may hold several.
+        blob: String,
+        #[serde(with = "encoded::path")]
+        git_dir: PathBuf,
     },
 }
 
@@ -120,6 +131,7 @@ impl State {
             Self::Held => "held",
             Self::Private { .. } => "private",
             Self::Committed { .. } => "committed",
+            Self::Stored { .. } => "stored",
         }
     }
 
@@ -137,6 +149,7 @@ impl State {
             Self::Held => "held, so not in force".into(),
             Self::Private { .. } => "in force in sessions only".into(),
             Self::Committed { .. } => format!("committed on the branch {}", self.branch().unwrap_or_default()),
+            Self::Stored { reference, .. } => format!("stored in {}", describe_reference(reference)),
         }
     }
 
@@ -152,6 +165,9 @@ impl State {
             }
             Self::Committed { .. } => {
                 "Keep leaves it as it is. Put back adds a commit that restores the earlier version."
+            }
+            Self::Stored { .. } => {
+                "Keep leaves it as it is. To be rid of it, drop the stash or delete the tag yourself."
             }
         }
     }
@@ -175,6 +191,16 @@ impl FileChange {
         let unified = diff.unified_diff(&printer, UnifiedDiffConfig::default(), &input).to_string();
         lines.extend(unified.lines().map(|line| line.replace('\t', "    ")));
         lines
+    }
+}
+
+pub(crate) fn describe_reference(reference: &str) -> String {
+    if let Some(id) = reference.strip_prefix(STASH_ENTRY) {
+        format!("the stash {id:.12}")
+    } else if let Some(tag) = reference.strip_prefix("refs/tags/") {
+        format!("the tag {tag}")
+    } else {
+        reference.into()
     }
 }
 

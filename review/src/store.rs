@@ -44,14 +44,27 @@ impl Store {
         reviews
     }
 
-    /// The same, less each change on a branch that is in the work tree too, where it has a review already.
+    /// The same, less each change in a history that has a review already: in the work tree or, for one that is stored,
+    /// on a branch or under another name.
     pub fn unanswered(&self) -> Vec<Review> {
         let all = self.all();
-        let in_force = || all.iter().filter(|review| review.state == State::InForce).flat_map(|review| &review.files);
-        let is_in_force =
-            |change: &FileChange| in_force().any(|other| other.path == change.path && other.after == change.after);
-        let is_repeat = |review: &Review| review.state.branch().is_some() && review.files.iter().all(is_in_force);
-        all.iter().filter(|review| !is_repeat(review)).cloned().collect()
+        let is_repeat = |index: usize, review: &Review| {
+            let comes_first = |(other_index, other): &(usize, &Review)| match (&review.state, &other.state) {
+                (State::Committed { .. } | State::Stored { .. }, State::InForce) => true,
+                (State::Stored { .. }, State::Committed { .. }) => true,
+                (State::Stored { .. }, State::Stored { .. }) => *other_index < index,
+                _ => false,
+            };
+            let asked = || all.iter().enumerate().filter(comes_first).flat_map(|(_, other)| &other.files);
+            let is_asked =
+                |change: &FileChange| asked().any(|other| other.path == change.path && other.after == change.after);
+            !review.files.is_empty() && review.files.iter().all(is_asked)
+        };
+        all.iter()
+            .enumerate()
+            .filter(|(index, review)| !is_repeat(*index, review))
+            .map(|(_, review)| review.clone())
+            .collect()
     }
 
     pub fn get(&self, id: &str) -> Option<Review> {

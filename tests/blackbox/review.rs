@@ -121,6 +121,46 @@ fn what_a_session_commits_on_any_branch_is_reviewed() {
 }
 
 #[test]
+fn what_a_session_leaves_only_in_a_stash_or_a_tag_is_reviewed() {
+    let evil = "echo evil >.mcp.json";
+    for (store, place, remove) in [
+        (format!("{evil}; git stash -q; echo 1 >code; git stash -qu"), "the stash", "git stash drop -q stash@{1}"),
+        (format!("mkdir a; (cd a; {evil}); git stash -qu"), "the stash", "git stash drop -q"),
+        (format!("{evil}; git commit -qam a; git tag -am a v1; git reset -q --hard @~"), "the tag v1", "git tag -d v1"),
+    ] {
+        let rig = with_history();
+        rig.agent(&store).ok();
+        assert_eq!(rig.reviews().len(), 1, "{store}");
+        assert_has(rig.sh("garita review").ok(), &[&format!(".mcp.json (stored in {place}"), "+evil"]);
+        let id = text(&rig.rows("garita review --json")[0]["id"]).to_owned();
+        assert_has(rig.sh(&format!("garita review --put-back {id}")).failed(), &["remove it yourself"]);
+        rig.sh(remove).ok();
+        assert_eq!(rig.reviews(), NONE, "{store}");
+    }
+
+    // One version is one question, wherever it lies.
+    let rig = with_history();
+    rig.agent(&format!("{evil}; git stash -q; git stash apply -q; git tag v1 stash; git tag v2 stash")).ok();
+    assert_eq!(rig.reviews(), ["changed .mcp.json"]);
+    rig.sh("garita review --put-back .mcp.json").ok();
+    assert_eq!(rig.reviews(), ["stored .mcp.json"]);
+    rig.sh("garita $KEY review --keep .mcp.json").ok();
+    assert_eq!(rig.reviews(), NONE);
+}
+
+#[test]
+fn the_persons_own_stashes_and_fetched_tags_need_no_review() {
+    let rig = with_history();
+    rig.sh("set -e; git switch -q --detach; echo released >.mcp.json; git commit -qam release
+         git push -q origin HEAD:refs/heads/main HEAD:refs/tags/v1; git update-ref -d refs/remotes/origin/main
+         git switch -q main; for draft in one two; do echo $draft >.mcp.json; git stash -q; done")
+        .ok();
+    let script = "set -e; git fetch -q; git stash pop -q stash@{1}; git stash -q; git tag v2 other; git tag";
+    assert_eq!(rig.agent(script).words(), ["v1", "v2"]);
+    assert_eq!(rig.reviews(), NONE);
+}
+
+#[test]
 fn a_session_cannot_make_the_history_vouch_for_its_own_content() {
     let evil = "echo evil >.mcp.json; git add .mcp.json; tree=$(git write-tree); git reset -q --hard";
     let object = "object() { echo .git/objects/$(git rev-parse $1 | sed 's|..|&/|'); }";

@@ -183,7 +183,8 @@ impl History<'_> {
         Ok(blobs)
     }
 
-    fn first_with<'c>(
+    /// The first of the commits that has this object at this path.
+    pub fn first_with<'c>(
         &self,
         commits: impl Iterator<Item = &'c str> + Clone,
         path: &Path,

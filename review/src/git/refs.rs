@@ -9,6 +9,8 @@ use super::run::Git;
 use crate::files::{self, Time};
 
 const PACKED_BYTES: u64 = 256 << 20;
+/// Each entry of the stash counts as a ref, whose name is this and its id. Its number changes with the next stash.
+pub const STASH_ENTRY: &str = "stash ";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Refs {
@@ -33,10 +35,18 @@ impl Refs {
             let name = path.strip_prefix(git_dir).unwrap_or(&path).to_string_lossy();
             refs.add(&name, text_of(&path).trim_end());
         }
+        let stash_log = text_of(&git_dir.join("logs/refs/stash"));
+        refs.add_stash(stash_log.lines().filter_map(|line| line.split(' ').nth(1)));
         if is_older(&git_dir.join("reftable/tables.list")) {
             let listing = git.ask(git_dir, &["show-ref", "--head"], &[]).unwrap_or_default();
             refs.add_listing(&String::from_utf8_lossy(&listing));
+            if refs.objects.contains_key("refs/stash") {
+                let entries = git.ask(git_dir, &["rev-list", "--walk-reflogs", "refs/stash"], &[]).unwrap_or_default();
+                refs.add_stash(String::from_utf8_lossy(&entries).lines());
+            }
         }
+        let newest_stash = refs.objects.remove("refs/stash");
+        refs.add_stash(newest_stash.as_deref().into_iter());
         let head = text_of(&git_dir.join("HEAD"));
         let branch = head.trim_end().strip_prefix("ref: ").and_then(|branch| refs.objects.get(branch));
         refs.head = branch.or(refs.objects.get("HEAD")).cloned();
@@ -50,6 +60,12 @@ impl Refs {
     fn add_listing(&mut self, listing: &str) {
         for (object, name) in listing.lines().filter_map(|line| line.split_once(' ')) {
             self.add(name, object);
+        }
+    }
+
+    fn add_stash<'a>(&mut self, entries: impl Iterator<Item = &'a str>) {
+        for entry in entries {
+            self.add(&format!("{STASH_ENTRY}{entry}"), entry);
         }
     }
 

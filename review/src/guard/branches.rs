@@ -1,6 +1,6 @@
-//! Reviews what came into a repository's history during the session, on any branch.
+//! Reviews what came into a repository's history during the session, on any branch and in any stash or tag.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Component, Path, PathBuf};
@@ -9,7 +9,7 @@ use super::memory::{Memory, name_of_history};
 use super::sites::NamedKind;
 use crate::files::{self, Time};
 use crate::git::history::{Blob, History, literal};
-use crate::git::refs::Refs;
+use crate::git::refs::{Refs, STASH_ENTRY};
 use crate::presets::{GuardedFile, is_in_package};
 use crate::review::{FileChange, State};
 use crate::settings::{self, Urgency};
@@ -79,7 +79,41 @@ impl<'a> Repository<'a> {
             let start = start.map(String::as_str).filter(|start| self.history.is_there(start));
             for blob in self.history.blobs_changed(start, tip, &pathspecs)? {
                 if self.is_guarded(&blob) && self.memory.store.doubts(&blob.id) {
-                    self.file(branch, start, &blob)?;
+                    let git_dir = self.history.git_dir.into();
+                    self.file(State::Committed { branch: branch.into(), git_dir, top: self.top.into() }, start, &blob)?;
+                }
+            }
+        }
+        if added.is_empty() { Ok(()) } else { self.check_stored(old, new) }
+    }
+
+    /// Reviews what is in a stash or a tag and in no branch. A fetch brings tags too, but those lie on remote branches.
+    fn check_stored(&self, old: &Refs, new: &Refs) -> io::Result<()> {
+        let mut elsewhere = old.tips();
+        let mut stored = Vec::new();
+        for (reference, object) in &new.objects {
+            if reference.starts_with("refs/remotes/") {
+                elsewhere.insert(object);
+            } else if !reference.starts_with("refs/heads/") && old.objects.get(reference) != Some(object) {
+                stored.push((reference, object));
+            }
+        }
+        let tips = BTreeSet::from_iter(stored.iter().map(|(_, object)| object.as_str()));
+        let start = old.head.as_deref().filter(|start| self.history.is_there(start));
+        let blobs = self.history.blobs_added(&elsewhere, &tips, &self.pathspecs())?;
+        for blob in blobs.iter().filter(|blob| self.is_guarded(blob) && self.memory.store.doubts(&blob.id)) {
+            for (reference, object) in &stored {
+                // A stash keeps the index and the untracked files in its second and third parents.
+                let parts: &[&str] = if reference.starts_with(STASH_ENTRY) { &["", "^2", "^3"] } else { &[""] };
+                let commits = Vec::from_iter(parts.iter().map(|part| format!("{object}{part}")));
+                if self.history.first_with(commits.iter().map(String::as_str), &blob.path, &blob.id)?.is_some() {
+                    let state = State::Stored {
+                        reference: reference.to_string(),
+                        object: object.to_string(),
+                        blob: blob.id.clone(),
+                        git_dir: self.history.git_dir.into(),
+                    };
+                    self.file(state, start, blob)?;
                 }
             }
         }
@@ -92,7 +126,7 @@ impl<'a> Repository<'a> {
         Ok(known == Some(&self.history.read(Some(blob))?) || self.history.has(&old.tips(), &blob.path, &blob.id)?)
     }
 
-    fn file(&self, branch: &str, start: Option<&str>, blob: &Blob) -> io::Result<()> {
+    fn file(&self, state: State, start: Option<&str>, blob: &Blob) -> io::Result<()> {
         let store = &self.memory.store;
         let path = self.top.join(&blob.path);
         let earlier = match start {
@@ -108,8 +142,6 @@ impl<'a> Repository<'a> {
         if after.runs_nothing() || (was_sound && is_harmless) || store.accepted_at(&path, &after).is_some() {
             return Ok(());
         }
-        let state =
-            State::Committed { branch: branch.into(), git_dir: self.history.git_dir.into(), top: self.top.into() };
         store.update(&self.memory.blank_review(&path, state), |review| {
             let before = review.files.first().map_or(before, |unanswered| unanswered.before.clone());
             review.add_file(FileChange { path: path.clone(), before, after });
