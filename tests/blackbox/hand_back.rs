@@ -104,6 +104,35 @@ fn what_the_person_changes_or_installs_later_is_never_hidden_by_what_a_session_l
 }
 
 #[test]
+fn a_folder_of_an_agents_settings_can_be_removed_or_renamed_and_follows_the_real_one() {
+    let rig = Rig::new("");
+    for file in
+        [".claude/agents/team/a", ".claude/commands/b", ".claude/skills/c", ".claude/skills/d", ".codex/prompts/e"]
+    {
+        rig.write(&format!("home/{file}"), "old\n");
+    }
+    rig.sh("cd ~/.claude; chmod 750 skills/c; touch -d 2020-01-01 skills/c; ln -s c skills/link; mkdir plugins
+         touch plugins/{1..100}")
+        .ok();
+    let describe =
+        "echo $(stat -c '%N %a %Y' ~/.claude/skills/c; readlink ~/.claude/skills/link; ls ~/.claude/plugins)";
+    let mut session = start(&rig);
+    assert_eq!(session.ask(describe), rig.sh(describe).ok());
+    run_in(&mut session, "cd ~/.claude; rm -r agents ../.codex/prompts; mv commands moved; echo own >skills/own");
+
+    rig.sh("cd ~/.claude/skills; echo edited >c; rm d; mkdir new; echo added >new/file").ok();
+    wait_until("the session has the person's changes", || {
+        session.ask("cd ~/.claude/skills; echo $(find . -type f | sort | xargs cat)") == "edited added own"
+    });
+    assert!(!session.finish().stderr.contains("kept in"));
+    assert_eq!(
+        rig.agent("cd ~/.claude; ls . ../.codex | grep -xE 'agents|commands|moved|prompts'; cat moved/b").words(),
+        ["moved", "old"]
+    );
+    assert_eq!(rig.sh("cd ~/.claude; cat agents/team/a commands/b ../.codex/prompts/e").words(), ["old"; 3]);
+}
+
+#[test]
 fn a_cache_that_the_person_moves_behind_a_link_is_followed_there() {
     let rig = Rig::new("");
     rig.write("home/.cache/tool/file", "old");

@@ -12,6 +12,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::layers::{Layers, MemoryLayer};
+use super::mirrors::Mirrors;
 use super::mounts::{Mount, make_mount_point};
 use super::stack::Stack;
 use crate::state::files;
@@ -21,11 +22,11 @@ use crate::{MountTable, Plan};
 const COPIED_BYTES: u64 = 1 << 20;
 const COPIED_BYTES_IN_ALL: u64 = 32 << 20;
 
-#[derive(Default)]
 pub(super) struct Home {
     /// Each mount, and where it goes.
     pub mounts: Vec<(PathBuf, Mount)>,
     pub memory_layers: Vec<MemoryLayer>,
+    pub mirrors: Mirrors,
 }
 
 struct Builder<'a> {
@@ -48,8 +49,8 @@ pub(super) fn lay_out(plan: &Plan, layers: &Layers) -> io::Result<Home> {
     let real_tools = outside.map(|tool| Ok((tool, Mount::clone_of(tool)?))).collect::<io::Result<Vec<_>>>()?;
     Mount::tmpfs("700")?.attach(&stage)?;
 
-    let mut builder =
-        Builder { plan, layers, table, stage, scratch_folders: 0, copied_bytes: 0, home: Home::default() };
+    let home = Home { mounts: Vec::new(), memory_layers: Vec::new(), mirrors: Mirrors::new(Mount::clone_of(&stage)?) };
+    let mut builder = Builder { plan, layers, table, stage, scratch_folders: 0, copied_bytes: 0, home };
     builder.home_folder(real_home)?;
     for (path, real) in real_tools {
         builder.tool_outside_home(path, real)?;
@@ -145,11 +146,29 @@ impl Builder<'_> {
             return self.fill(path, stack, view);
         }
         let Some(view) = view else { return self.folder_on_its_own(path, stack) };
-        // An empty one may be a lock, which must be removable, as a mount point is not.
-        if path.parent().is_some_and(|parent| fixed.contains(parent)) && stack.is_empty() {
-            return files::make_private_folder(&self.in_skeleton(path));
+        if !path.parent().is_some_and(|parent| fixed.contains(parent)) {
+            return self.mount_view(path, stack, view);
         }
-        self.mount_view(path, stack, view)
+        let copy = self.in_skeleton(path);
+        if self.holds_only_settings(path) && Mirrors::is_small(stack) {
+            files::make_private_folder(&copy)?;
+            self.home.mirrors.add(view, copy.strip_prefix(&self.stage).map_err(io::Error::other)?)
+        } else if stack.is_empty() {
+            // It may be a lock, which must be removable, as a mount point is not.
+            files::make_private_folder(&copy)
+        } else {
+            self.mount_view(path, stack, view)
+        }
+    }
+
+    /// Whether the folder is among the agent's settings, with nothing in it that is mounted or is a cache.
+    fn holds_only_settings(&self, folder: &Path) -> bool {
+        let plan = self.plan;
+        let in_place = [&plan.writable, &plan.readable, &plan.shared, &plan.private, &plan.emptied, &plan.home.caches];
+        let moved = plan.tools.iter().map(|(_, inside)| inside);
+        let mut others = in_place.into_iter().flatten().chain(moved).chain(&plan.home.fixed_entries);
+        plan.home.own_settings().flat_map(|own| &own.paths).any(|settings| folder.starts_with(settings))
+            && !others.any(|other| other.starts_with(folder))
     }
 
     fn mount_view(&mut self, path: &Path, stack: &Stack, view: &Path) -> io::Result<()> {

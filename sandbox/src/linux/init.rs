@@ -21,6 +21,7 @@ use super::protect::Protection;
 use super::restriction::explain_restriction;
 use super::tree::Tree;
 use super::unseen_worktrees::UnseenWorktree;
+use super::watch::POLL_INTERVAL;
 use super::{forbid_inspection, fork_into, network, restrict, unshare_as_self};
 use crate::channel::Channel;
 use crate::{Context, Plan, drop_stdio};
@@ -78,6 +79,11 @@ pub(super) fn main(
             scope.spawn(|| new_folders.refuse_writes(&session.tree));
         }
         scope.spawn(|| {
+            // The daemon checks the session meanwhile. The command starts only afterwards.
+            session.tree.mirrors.update();
+            if !session.tree.mirrors.is_empty() {
+                scope.spawn(|| session.keep_mirrors_current());
+            }
             session.obey(&warden);
             // The warden is done with the session, or the session cannot be protected any more.
             signal_all(libc::SIGKILL);
@@ -107,6 +113,13 @@ impl Session<'_> {
             if obeyed.is_err() {
                 return;
             }
+        }
+    }
+
+    fn keep_mirrors_current(&self) {
+        loop {
+            std::thread::sleep(POLL_INTERVAL);
+            self.tree.mirrors.update();
         }
     }
 

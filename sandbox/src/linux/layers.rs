@@ -2,12 +2,12 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use super::mounts::{Mount, locate};
+use super::mounts::{Mount, locate, path_of};
 use crate::state::files;
 use crate::state::session::{IN_MEMORY, LAYERS, PLACE, RULES};
 use crate::{Context, Plan};
@@ -75,10 +75,6 @@ impl MemoryLayer {
         copy_entries(&path_of(&self.in_memory).join("upper"), &on_disk.join("upper"))?;
         fs::remove_file(on_disk.join(IN_MEMORY))
     }
-}
-
-fn path_of(descriptor: &impl AsFd) -> PathBuf {
-    format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
 }
 
 /// Removals are left out, since such a disk cannot hold a whiteout.

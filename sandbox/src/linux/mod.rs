@@ -4,6 +4,7 @@ mod covers;
 mod home;
 mod init;
 mod layers;
+mod mirrors;
 mod monitor;
 mod mounts;
 mod network;

@@ -136,6 +136,10 @@ pub(super) fn locate(path: &Path) -> io::Result<OwnedFd> {
     open_without_links(path, OFlags::PATH | OFlags::NOFOLLOW)
 }
 
+pub(super) fn path_of(descriptor: &impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
+}
+
 fn change_attributes(mount: &OwnedFd, set: u64, clear: u64, flags: libc::c_int) -> io::Result<()> {
     let attributes = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
     let flags = libc::AT_EMPTY_PATH | flags;

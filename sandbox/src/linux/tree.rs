@@ -13,6 +13,7 @@ use rustix::mount::{MountPropagationFlags as Propagation, UnmountFlags, mount_ch
 use super::covers::Cover;
 use super::home;
 use super::layers::{Layers, MemoryLayer};
+use super::mirrors::Mirrors;
 use super::mounts::{Mount, locate, make_all_read_only};
 use crate::plan::PRIVATE_FOLDERS;
 use crate::state::session::temporary_folder;
@@ -35,6 +36,7 @@ pub(super) struct Tree<'a> {
     /// The real folder of each shared file.
     shared_folders: HashMap<&'a Path, OwnedFd>,
     pub memory_layers: Vec<MemoryLayer>,
+    pub mirrors: Mirrors,
 }
 
 impl<'a> Tree<'a> {
@@ -79,7 +81,13 @@ impl<'a> Tree<'a> {
         }
         std::env::set_current_dir("/")?;
 
-        let tree = Self { plan, props: make_props()?, shared_folders, memory_layers: home.memory_layers };
+        let tree = Self {
+            plan,
+            props: make_props()?,
+            shared_folders,
+            memory_layers: home.memory_layers,
+            mirrors: home.mirrors,
+        };
         if rustix::process::geteuid().is_root() {
             for name in WRITABLE_BY_ROOT {
                 let path = Path::new("/proc").join(name);

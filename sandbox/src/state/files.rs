@@ -84,7 +84,7 @@ pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Removes a file or a whole folder, if there is one.
-pub(super) fn remove(path: &Path) -> io::Result<()> {
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
     match about(path) {
         None => Ok(()),
         Some(about) if !about.is_dir() => fs::remove_file(path),
