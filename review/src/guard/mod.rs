@@ -21,7 +21,7 @@ use std::time::SystemTime;
 pub use watch::{Detail, Unwatched, Watch};
 
 use crate::answer::refresh;
-use crate::files::Time;
+use crate::files::{self, Time};
 use crate::git::config;
 use crate::private::PrivateGit;
 use crate::project::Project;
@@ -96,6 +96,7 @@ impl Guard {
             guard.visitor.visit(site, &mut guard.surveyed, watch);
         }
         guard.walk_on(watch);
+        guard.find_git_dirs_ahead();
         if let Err(error) = guard.open_journal() {
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             guard.visitor.memory.baseline.launched.get_or_insert(now.as_nanos() as Time);
@@ -251,6 +252,21 @@ impl Guard {
             step(&mut self.survey, &mut self.visitor, &mut self.surveyed, watch);
         }
         self.visitor.memory.baseline.is_complete = self.survey.is_done();
+    }
+
+    /// A few sites end the survey's first step, but finding the next repositories is quick if they are not read.
+    fn find_git_dirs_ahead(&mut self) {
+        let project = &self.visitor.memory.baseline.project;
+        let mut ahead = self.survey.clone();
+        for site in (0..STEP_FOLDERS).flat_map(|_| ahead.step(project, &mut Unwatched)).flatten() {
+            let git_dir = match site {
+                Site::Folder(folder) => folder.join(".git"),
+                Site::GitDir(git_dir) => git_dir,
+            };
+            if files::is_folder(&git_dir) {
+                self.visitor.seen_git_dirs.insert(git_dir);
+            }
+        }
     }
 
     fn merge(&mut self) {

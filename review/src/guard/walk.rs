@@ -32,10 +32,12 @@ pub enum Site {
 }
 
 /// Goes level by level, so that what lies near the top is found first.
+#[derive(Clone)]
 pub struct Walk {
     queue: VecDeque<Stop>,
 }
 
+#[derive(Clone)]
 struct Stop {
     folder: PathBuf,
     /// Packages and build output are too many to watch. They are looked at when the session starts and ends.
