@@ -139,6 +139,12 @@ fn codex_works_resumes_and_starts_its_own_sandbox() {
         "reached sandboxed"
     );
 
+    // Codex's sandbox makes `.git` read-only, with or without Garita, unless it is told otherwise.
+    rig.write("home/project/task.sh", "git commit -qm next --allow-empty; git rev-list --count --all >result");
+    assert_has(rig.sh("codex sandbox -c sandbox_mode=workspace-write -- bash task.sh").stderr, &["Read-only"]);
+    assert_eq!(turn(&rig, "codex exec -s workspace-write hi"), "0");
+    assert_eq!(turn(&rig, "codex exec -s workspace-write --add-dir .git hi"), "1");
+
     rig.sh("garita $KEY run -- codex mcp add garita -- garita mcp").ok();
     assert_has(rig.sh("garita $KEY run -- codex mcp list").ok(), &["garita"]);
     turn(&rig, "codex exec -c mcp_servers.garita.required=true hi");
@@ -153,7 +159,19 @@ fn codex_raises_no_card_of_its_own_in_a_terminal() {
     let placeholder = rig.agent("printenv OPENAI_API_KEY").ok().to_owned();
     rig.write("home/.codex/auth.json", json!({"OPENAI_API_KEY": placeholder}).to_string());
     rig.write("home/.codex/config.toml", format!("[projects.{:?}]\ntrust_level = \"trusted\"\n", rig.project()));
-    interactive_turn(&rig, "codex -s danger-full-access -a never", "›", "/quit");
+    let codex = "codex -s danger-full-access -a never";
+    interactive_turn(&rig, codex, "›", "/quit");
+
+    // The copy that Codex has made of itself carries over as a cache does, and Codex starts without it too.
+    let has_large_file = || !rig.sh("find ~/.local/share/garita/sandbox -size +50M").stdout.is_empty();
+    assert_has(rig.agent("~/.codex/packages/app-server-daemon/current/codex --version").ok(), &["codex"]);
+    assert!(has_large_file());
+    rig.sh("garita clean").ok();
+    assert!(!has_large_file());
+    let terminal = Terminal::open(&rig);
+    terminal.type_line(&format!("clear; garita $KEY run -- {codex}"));
+    terminal.shows("›");
+    submit(&terminal, "next-prompt", || rig.origin.seen().iter().any(|seen| seen.text().contains("next-prompt")));
 }
 
 #[test]

@@ -171,11 +171,17 @@ impl State {
     fn separate_old_settings(&self, home: &HomePlan, unsaved: &mut Unsaved) -> io::Result<()> {
         let old = Layer::added(&self.path, &home.path);
         for settings in &home.settings {
-            for real in &settings.paths {
-                let Some(written) = old.find(real) else { continue };
+            let mut pending = settings.paths.clone();
+            while let Some(real) = pending.pop() {
+                let Some(written) = old.find(&real).filter(|_| !home.caches.contains(&real)) else { continue };
+                // A cache among the settings belongs in this layer.
+                if files::is_folder(&written) && home.caches.iter().any(|cache| cache.starts_with(&real)) {
+                    pending.extend(files::own_entries(&written)?.iter().map(|entry| files::counterpart(entry, &real)));
+                    continue;
+                }
                 let rules = Rules::for_settings(&settings.name, &settings.paths, &home.path);
                 let mut hand_back = HandBack::new(&self.path, &rules, unsaved, None);
-                hand_back.sort(&written, real);
+                hand_back.sort(&written, &real);
                 if let Some(error) = hand_back.error {
                     return Err(error);
                 }

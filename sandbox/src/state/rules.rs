@@ -75,8 +75,10 @@ impl Rules {
         self.by_path.iter().any(|(path, _)| is_within(path, folder) && path != folder)
     }
 
+    /// These include the caches that this session could not see, since other sessions can.
     pub fn caches(&self) -> Vec<PathBuf> {
-        let caches = self.by_path.iter().filter(|(_, destination)| *destination == Destination::Cache);
+        let caches =
+            self.by_path.iter().filter(|(_, to)| matches!(to, Destination::Cache | Destination::UnsavedQuietly));
         caches.map(|(path, _)| path.clone()).collect()
     }
 

@@ -59,6 +59,8 @@ caches: [
   # Ruby. Debian installs gems in the last of these, for those who may write there.
   .gem/ruby, .gem/specs, .local/share/gem/ruby, .local/share/gem/specs, .rbenv/versions, .rbenv/shims, .rvm/gems,
   .bundle/cache, /var/lib/gems,
+  # The copy of itself, of some 400 MB, that Codex makes again when it is missing
+  .codex/packages/app-server-daemon,
   # What shells and small tools note as they run
   .bash_history, .zsh_history, .python_history, .node_repl_history, .lesshst, .viminfo, .wget-hsts, .zcompdump,
   .kube/cache,
