@@ -168,8 +168,9 @@ fn codex_raises_no_card_of_its_own_in_a_terminal() {
     assert!(has_large_file());
     rig.sh("garita clean").ok();
     assert!(!has_large_file());
+    rig.sh("rm -f $ROOT/tmux").ok();
     let terminal = Terminal::open(&rig);
-    terminal.type_line(&format!("clear; garita $KEY run -- {codex}"));
+    terminal.type_line(&format!("garita $KEY run -- {codex}"));
     terminal.shows("›");
     submit(&terminal, "next-prompt", || rig.origin.seen().iter().any(|seen| seen.text().contains("next-prompt")));
 }
