@@ -236,8 +236,9 @@ To add it:
 
 #[derive(Args)]
 pub struct Approve {
-    /// The card's id, as `garita pending` shows it
-    pub id: String,
+    /// The card's id, as `garita pending` shows it. For several cards, the passphrase is asked for once
+    #[arg(required = true, value_name = "ID")]
+    pub ids: Vec<String>,
     /// Also allow requests of the same kind, for a time such as 15m, or until the session ends if you give `session`
     #[arg(long = "for", value_name = "DURATION")]
     pub lifetime: Option<Lifetime>,

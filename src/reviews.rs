@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use garita_admin::protocol::{Request, ReviewScope};
 use garita_gate::Home;
+use garita_policy::text;
 use garita_review::{Finisher, Git, Review, Store};
 
 use crate::client::daemon;
@@ -42,21 +43,24 @@ impl Reviews {
         self.store.unanswered()
     }
 
-    /// Tells the person what waits, beginning with what lies in the working folder. Gives whether anything does.
-    pub fn name_unanswered(&self) -> bool {
+    /// Tells the person what waits, beginning with what lies in the working folder. What has been named already is only
+    /// counted, unless it has changed since. Gives all that waits.
+    pub fn name_unanswered(&self, already_named: &[Review]) -> Vec<Review> {
         let mut reviews = self.unanswered();
-        if reviews.is_empty() {
-            return false;
-        }
         reviews.sort_by_cached_key(|review| short_path(&review.path).is_absolute());
-        console::tell("these could run outside a session and wait for your answer; `garita review` shows them:");
-        for review in reviews.iter().take(NAMED) {
-            console::tell(format!("  {}", heading(review)));
+        let named: Vec<&Review> = reviews.iter().filter(|it| !already_named.contains(it)).take(NAMED).collect();
+        if !named.is_empty() {
+            console::tell("these could run outside a session and wait for your answer; `garita review` shows them:");
+            for review in &named {
+                console::tell(format!("  {}", heading(review)));
+            }
+            if reviews.len() > named.len() {
+                console::tell(format!("  and {} more", reviews.len() - named.len()));
+            }
+        } else if !reviews.is_empty() {
+            console::tell(format!("still waiting for `garita review`: {}", text::count(reviews.len(), "change")));
         }
-        if reviews.len() > NAMED {
-            console::tell(format!("  and {} more", reviews.len() - NAMED));
-        }
-        true
+        reviews
     }
 
     /// Gives what to tell the person, as does [`Self::put_back`].

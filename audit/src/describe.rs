@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use garita_policy::{Access, ActionKind, Scheme};
+use garita_policy::{Access, ActionKind, Scheme, names_deletion};
 
 use crate::record::Request;
 
@@ -85,7 +85,7 @@ impl Request<'_> {
         parts.method.as_deref() == Some("DELETE")
             || parts.is_drastic
             || updates.any(|update| update.change.can_lose_work())
-            || self.calls.iter().any(|call| is_destructive(call))
+            || self.calls.iter().any(|call| names_deletion(call))
     }
 
     /// Puts back the sentence that the writer leaves out where the parts spell it.
@@ -98,12 +98,6 @@ impl Request<'_> {
         let port = port.map(|port| format!(":{port}")).unwrap_or_default();
         self.action = [method, " ", scheme.as_str(), "://", &host, &port, path].concat().into();
     }
-}
-
-/// Such as `deleteIssue` or `DROP TABLE public.orders`. This only orders a report, so a rough guess will do.
-fn is_destructive(call: &str) -> bool {
-    let call = call.to_ascii_lowercase();
-    ["delete", "destroy", "drop ", "purge", "remove", "terminate", "truncate"].iter().any(|verb| call.contains(verb))
 }
 
 /// A record with no parts has only a sentence, such as `GET https://HOST/path` or `ssh USER@HOST command`. Release 0.2

@@ -116,10 +116,21 @@ impl Outcome {
     pub const DONE: Self = Self::Word(Cow::Borrowed("done"));
     pub const FAILED: Self = Self::Word(Cow::Borrowed("failed"));
     pub const SKIPPED: Self = Self::Word(Cow::Borrowed("skipped"));
+    /// A statement that succeeded, in a transaction that was not committed.
+    pub const ROLLED_BACK: Self = Self::Word(Cow::Borrowed("rolled_back"));
+    /// A push of which the server took no ref.
+    pub const REJECTED: Self = Self::Word(Cow::Borrowed("rejected"));
+    /// The status is a success, but the reply says that at least a part of the request failed.
+    pub const ERRORS: Self = Self::Word(Cow::Borrowed("errors"));
     /// The client left before anything was sent.
     pub const ABANDONED: Self = Self::Word(Cow::Borrowed("abandoned"));
     /// A tunnel or a forward, which ends with no status.
     pub const CLOSED: Self = Self::Word(Cow::Borrowed("closed"));
+
+    /// Whether a write that ended so is known to have changed nothing.
+    pub(crate) fn has_kept_nothing(&self) -> bool {
+        [Self::ROLLED_BACK, Self::REJECTED, Self::SKIPPED].contains(self)
+    }
 
     pub fn is_success(&self, is_exit_code: bool) -> bool {
         match self {

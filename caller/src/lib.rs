@@ -13,6 +13,6 @@ mod types;
 
 pub use confinement::{ConfinementClaim, NotConfined};
 pub use identity::Inspector;
-pub use lineage::{Relative, Shell, ancestry, session_root};
+pub use lineage::{Relative, Shell, ancestry, named_process, session_root};
 pub use os::Owners;
 pub use types::{Process, Unidentified};

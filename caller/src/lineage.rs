@@ -50,6 +50,25 @@ pub struct Relative {
     pub path: Option<PathBuf>,
 }
 
+/// The process to name as a connection's opener, which is the first of `ancestors` unless that is Garita's own helper
+/// for ssh or for git. It is then the program that was started.
+pub fn named_process(ancestors: &[Relative]) -> Option<&Relative> {
+    let has_name = |relative: &Relative, names: &[&str]| {
+        let name = relative.path.as_deref().and_then(|path| path.file_name());
+        name.is_some_and(|name| names.iter().any(|known| name == *known))
+    };
+    let mut named = ancestors.first()?;
+    // These start the next program through a shell, at times.
+    for parent in ancestors[1..].iter().filter(|parent| !has_name(parent, &["sh", "dash"])) {
+        if !has_name(named, &["garita", "ssh"]) || !has_name(parent, &["ssh", "git", "git-lfs", "rsync", "scp", "sftp"])
+        {
+            break;
+        }
+        named = parent;
+    }
+    Some(named)
+}
+
 impl Relative {
     fn new(status: &Status) -> Self {
         let pid = status.process.pid;

@@ -60,7 +60,7 @@ pub use home::Home;
 pub use journal::{ExportStatus, Journal, Notice, Viewer};
 pub use own_ports::{OwnPort, OwnPorts};
 pub use permit::{BodyDigest, Cancellation, IssuedKeys, Minted, Permit, Route, TokenRequest, WireSecret};
-pub use permit::{ExportPermit, SecretHeader};
+pub use permit::{ExportPermit, PendingResult, SecretHeader};
 pub use scrub::{LiveMasks, Masks, Scrubber};
 pub use secrets::{
     Authority, Change, CredentialInfo, KindOfCredential, PasskeyChange, PolicyChange, Roots, Secrets, Snapshot,

@@ -6,7 +6,7 @@ use garita_policy::text;
 const MAX_PACKET_BYTES: usize = 65516;
 /// This fits a packet under `side-band`, and so under `side-band-64k` too.
 const BAND_BYTES: usize = 995;
-const DATA_BAND: u8 = 1;
+pub(crate) const DATA_BAND: u8 = 1;
 const FLUSH: &[u8] = b"0000";
 const MAX_REASON_CHARACTERS: usize = 1000;
 
@@ -24,8 +24,7 @@ impl ExpectedReport {
         if self.ref_names.is_empty() {
             return Vec::new();
         }
-        let reason = text::clipped(reason, MAX_REASON_CHARACTERS);
-        let reason = text::visible(&reason);
+        let reason = shown(reason);
         let mut report = packet(b"unpack ok\n");
         for name in &self.ref_names {
             report.extend(packet(format!("ng {name} {reason}\n").as_bytes()));
@@ -33,6 +32,16 @@ impl ExpectedReport {
         report.extend(FLUSH);
         if self.has_side_band { in_side_band(&report) } else { report }
     }
+}
+
+/// For a push whose refs are not known. git takes this for a failure of each, whether or not it has asked for bands.
+/// After an HTTP error it would print "Everything up-to-date".
+pub fn rejection_of_unread_push(reason: &str) -> Vec<u8> {
+    in_side_band(&[&packet(format!("unpack {}\n", shown(reason)).as_bytes()), FLUSH].concat())
+}
+
+fn shown(reason: &str) -> String {
+    text::visible(&text::clipped(reason, MAX_REASON_CHARACTERS)).into_owned()
 }
 
 fn in_side_band(report: &[u8]) -> Vec<u8> {

@@ -6,6 +6,9 @@ use gix_packetline::decode::{Stream, streaming};
 use crate::object::is_object_id;
 use crate::rejection::ExpectedReport;
 
+/// The media type of a push over HTTP.
+pub const PUSH_TYPE: &str = "application/x-git-receive-pack-request";
+
 /// The start of a push.
 pub enum Push {
     /// The commands have not all arrived yet.

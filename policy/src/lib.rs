@@ -67,7 +67,7 @@ pub use export::{CollectorUrl, Export};
 pub use host::{Host, HostPattern, Target};
 pub use keys::{KeyFingerprint, Keys};
 pub use keywords::{AgentLogins, Approve, Click, Other, Unsigned};
-pub use kind::{Danger, RequestKind, with_stars_for_ids};
+pub use kind::{Danger, RequestKind, names_deletion, with_stars_for_ids};
 pub use placeholder::{Placeholder, Salt, looks_like_placeholder};
 pub use policy::{HostClass, Policy};
 pub use proposal::propose;

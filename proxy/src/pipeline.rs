@@ -83,7 +83,7 @@ async fn admit(
         Err(refusal) => return Err(Box::pin(connection.refuse(&classify::outline(connection, head), refusal)).await),
     };
     if let Some(report) = push_report {
-        *format = RefusalFormat::GitPush(Box::new(report));
+        *format = RefusalFormat::GitPush(Some(Box::new(report)));
     }
     let judged = card::Judged::of(&action);
     let card = async { Box::pin(card::prepare(connection, head, &info, body, parsed_body, judged)).await };

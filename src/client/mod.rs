@@ -58,6 +58,14 @@ impl Client {
         daemon::find(&self.home)
     }
 
+    /// Asks for a list of what lives only in the daemon, and so is empty if that is not running.
+    pub fn list<T: serde::de::DeserializeOwned>(&self, request: &Request) -> Result<Vec<T>> {
+        match self.find_daemon()? {
+            Some(mut daemon) => Ok(daemon.control.call(request)?),
+            None => Ok(Vec::new()),
+        }
+    }
+
     /// Like [`Self::find_daemon`], but a daemon that is locked counts as none.
     pub fn find_unlocked_daemon(&self) -> Result<Option<RunningDaemon>> {
         Ok(self.find_daemon()?.filter(RunningDaemon::is_unlocked))

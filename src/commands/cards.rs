@@ -1,9 +1,9 @@
 //! `pending`, `approve` and `deny`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use garita_admin::protocol::{Failure, Request};
 use garita_gate::{Approval, Card, Lifetime};
-use garita_policy::text::visible;
+use garita_policy::text::{self, visible};
 
 use crate::cli::{Approve, Format};
 use crate::client::Client;
@@ -23,24 +23,48 @@ pub fn pending(client: &Client, format: Format) -> Result<()> {
             }
             say!("")?;
         }
+        if cards.len() > 1 {
+            say!(
+                "`garita approve` takes several ids, and `garita watch` answers card after card with one passphrase."
+            )?;
+        }
     }
     Ok(())
 }
 
 pub fn approve(client: &Client, options: Approve) -> Result<()> {
     let approval = approval_of(&options);
-    let id = options.id;
     let cards = open_cards(client)?;
-    let card =
-        cards.iter().find(|card| card.id.eq_ignore_ascii_case(&id)).with_context(|| Failure::NoSuchCard(id.clone()))?;
-    say!("{card}")?;
-    // Both come before the passphrase is asked for.
-    let consequence = card.consequence_of(approval)?;
-    if let Some(consequence) = &consequence {
-        say!("{BOLD}This approval {consequence}.{BOLD:#}")?;
+    // Each card is shown, and found to offer this approval, before the passphrase is asked for.
+    for id in &options.ids {
+        let card = cards.iter().find(|card| card.id.eq_ignore_ascii_case(id));
+        let card = card.with_context(|| Failure::NoSuchCard(id.clone()))?;
+        say!("{card}")?;
+        if let Some(consequence) = card.consequence_of(approval)? {
+            say!("{BOLD}This approval {consequence}.{BOLD:#}")?;
+        }
     }
-    let outcome: Option<String> = client.authenticate()?.call(&Request::Approve { id, approval })?;
-    say!("{}", visible(outcome.as_deref().unwrap_or(confirmation(approval))))?;
+    let mut control = client.authenticate()?;
+    let mut failures = 0;
+    for id in &options.ids {
+        let prefix = if options.ids.len() > 1 { format!("{id}: ") } else { String::new() };
+        match control.call::<Option<String>>(&Request::Approve { id: id.clone(), approval }) {
+            Ok(outcome) => say!("{prefix}{}", visible(outcome.as_deref().unwrap_or(confirmation(approval))))?,
+            Err(error) if options.ids.len() == 1 => return Err(error.into()),
+            // An earlier approval can close a card, by covering its request.
+            Err(_)
+                if approval != Approval::Once
+                    && !open_cards(client)?.iter().any(|card| card.id.eq_ignore_ascii_case(id)) =>
+            {
+                say!("{prefix}This card is no longer open.")?;
+            }
+            Err(error) => {
+                console::tell(format!("{prefix}{error}"));
+                failures += 1;
+            }
+        }
+    }
+    ensure!(failures == 0, "{} could not be approved", text::count(failures, "card"));
     Ok(())
 }
 
@@ -71,8 +95,5 @@ pub fn deny(client: &Client, id: String) -> Result<()> {
 }
 
 fn open_cards(client: &Client) -> Result<Vec<Card>> {
-    match client.find_daemon()? {
-        Some(mut daemon) => Ok(daemon.control.call(&Request::Cards)?),
-        None => Ok(Vec::new()),
-    }
+    client.list(&Request::Cards)
 }

@@ -11,10 +11,7 @@ use crate::client::Client;
 use crate::console::{self, say};
 
 pub fn list(client: &Client, format: Format) -> Result<()> {
-    let grants: Vec<GrantInfo> = match client.find_daemon()? {
-        Some(mut daemon) => daemon.control.call(&Request::Grants)?,
-        None => Vec::new(),
-    };
+    let grants: Vec<GrantInfo> = client.list(&Request::Grants)?;
     if format.json {
         console::json_lines(&grants)?;
     } else if grants.is_empty() {

@@ -78,6 +78,7 @@ fn show_all(sessions: &[SessionReport], when: &str) -> Result<()> {
     for session in told {
         let counts = [
             (session.wrote.iter().map(|item| item.count).sum::<u64>(), "write"),
+            (session.not_kept.iter().map(|item| item.count).sum(), "discarded write"),
             (session.refused.iter().map(|item| item.count).sum(), "refusal"),
             (session.tunnelled.values().sum(), "unread tunnel"),
         ];

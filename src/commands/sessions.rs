@@ -41,10 +41,7 @@ fn is_safe_in_shell(name: &str) -> bool {
 }
 
 pub fn list(client: &Client, format: Format) -> Result<()> {
-    let sessions: Vec<SessionInfo> = match client.find_daemon()? {
-        Some(mut daemon) => daemon.control.call(&Request::Sessions)?,
-        None => Vec::new(),
-    };
+    let sessions: Vec<SessionInfo> = client.list(&Request::Sessions)?;
     if format.json {
         console::json_lines(&sessions)?;
     } else if sessions.is_empty() {

@@ -121,7 +121,7 @@ impl Listener {
             Some(_) => return Err(unidentified("the process is not in the tree of the session whose port it used")),
         };
         let agent = ancestors.iter().rev().find_map(Relative::agent).map(|agent| agent.command.clone());
-        Ok((session, ReportedOpener { process: ancestors.first().map(describe), agent }))
+        Ok((session, ReportedOpener { process: garita_caller::named_process(&ancestors).map(describe), agent }))
     }
 
     /// It fails for a connection of another user's.

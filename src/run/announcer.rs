@@ -1,11 +1,13 @@
 //! Tells the person and the daemon of a session's reviews.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
 use garita_admin::protocol::ReviewScope;
 use garita_gate::Home;
+use garita_review::Review;
 
 use crate::reviews::{Reviews, update_cards};
 
@@ -17,6 +19,7 @@ pub struct Announcer {
     /// The folders that the session writes.
     roots: Vec<PathBuf>,
     changes: SyncSender<()>,
+    named_at_launch: OnceLock<Vec<Review>>,
 }
 
 impl Announcer {
@@ -31,11 +34,11 @@ impl Announcer {
                 std::thread::sleep(CARD_INTERVAL);
             }
         });
-        Self { home, roots, changes }
+        Self { home, roots, changes, named_at_launch: OnceLock::new() }
     }
 
     pub fn at_launch(&self) {
-        if Reviews::new(&self.home).name_unanswered() {
+        if !self.named_at_launch.get_or_init(|| Reviews::new(&self.home).name_unanswered(&[])).is_empty() {
             self.on_change();
         }
     }
@@ -48,7 +51,8 @@ impl Announcer {
 
     /// `had_changes` says that cards may be open which the last look has settled.
     pub fn at_end(&self, had_changes: bool) {
-        if Reviews::new(&self.home).name_unanswered() || had_changes {
+        let named = self.named_at_launch.get().map_or(&[][..], Vec::as_slice);
+        if !Reviews::new(&self.home).name_unanswered(named).is_empty() || had_changes {
             update_cards(&self.home, ReviewScope { roots: self.roots.clone(), has_ended: true });
         }
     }

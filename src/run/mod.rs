@@ -265,7 +265,10 @@ impl Ended {
             if let Some(report) = &finished.report {
                 crate::commands::report::tell_at_end(report);
             }
-            console::tell(format!("the log's head is {}", finished.head));
+            console::tell(format!(
+                "to check later that the log is unaltered: garita audit verify --expect {}",
+                finished.head
+            ));
         }
         supervise::pass_on(self.status)
     }

@@ -110,3 +110,20 @@ fn with_the_github_preset_an_ssh_remote_goes_over_https_and_an_lfs_push_is_one_c
     output.ok();
     assert_eq!(rig.cards_raised(), ["POST https://github.com/team/app.git/git-receive-pack"]);
 }
+
+#[test]
+fn a_push_that_is_refused_before_its_refs_are_read_does_not_pass_for_up_to_date() {
+    let rig = rig("credentials:\n  git: {hosts: [git.example], env: TOKEN}");
+    // The hook runs after git has listed the server's refs.
+    let mut job = rig.start_agent(
+        r#"git init -q; git commit -qm a --allow-empty; mkdir /tmp/hooks
+           printf '#!/bin/sh\necho listed; read -r line <&3' >/tmp/hooks/pre-push; chmod +x /tmp/hooks/pre-push
+           git -c core.hooksPath=/tmp/hooks push https://git.example/team/app.git main 3<&0"#,
+    );
+    assert_eq!(job.line(), "listed");
+    rig.sh("garita lock").ok();
+    job.send("\n");
+    let output = job.finish();
+    assert_has(output.failed(), &["garita: locked", "[remote failure]"]);
+    assert!(!output.stderr.contains("up-to-date"), "{}", output.stderr);
+}

@@ -79,3 +79,22 @@ fn a_client_that_hangs_up_in_its_first_handshake_is_taken_to_reject_the_certific
     assert_eq!(rejections().len(), 1);
     assert_has(&rejections()[0], &["via node", "other.example in hosts.allow"]);
 }
+
+#[test]
+fn a_client_that_hangs_up_after_the_handshake_rejects_the_certificate_unless_it_only_connects() {
+    let rig = Rig::new("hosts: {read: [api.example, other.example]}");
+    rig.write("home/project/origin.pem", &rig.origin.ca);
+    let script = r#"
+        python -c 'import socket, ssl
+ssl.create_default_context().wrap_socket(socket.create_connection(("api.example", 443)), server_hostname="api.example").close()'
+        echo $?
+        wget -q -O /dev/null https://api.example/; echo $?
+        wget -q -O /dev/null --ca-directory /none --ca-certificate origin.pem https://other.example/; echo $?
+        env -u GIT_SSL_CAINFO git -c http.sslCAInfo=origin.pem -c http.sslCAPath=/none ls-remote https://other.example/a.git; echo $?"#;
+    assert_eq!(rig.agent(script).words(), ["0", "0", "5", "128"]);
+    let rejections =
+        || Vec::from_iter(rig.activity().iter().map(ToString::to_string).filter(|row| row.contains("rejected")));
+    wait_until("the rejections are in the log", || rejections().len() >= 2);
+    assert_eq!(rejections().len(), 2);
+    assert_has(rejections().concat(), &["via wget", "via git-remote-http", "other.example in hosts.allow"]);
+}

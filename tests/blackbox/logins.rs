@@ -269,6 +269,23 @@ fn codex_stays_logged_in_whoever_wins_a_race() {
 }
 
 #[test]
+fn a_codex_outside_that_loses_a_race_carries_on_with_the_tokens_that_garita_stored() {
+    let person = Person::new(Agent::Codex, true);
+    person.host.hold_answers(true);
+    person.host.hold_refusals(true);
+    let session = person.inside().start();
+    wait_until("Garita has spent the token", || person.host.state().generation == 1);
+    let outside = person.outside().start();
+    wait_until("Codex has sent it too", || person.host.state().requests_for_tokens >= 2);
+    person.host.hold_answers(false);
+    wait_until("the new tokens are stored", || person.login().contains("access-1-"));
+    person.host.hold_refusals(false);
+    assert_answered(&outside.finish());
+    assert_answered(&session.finish());
+    person.assert_is_logged_in();
+}
+
+#[test]
 fn gemini_cli_refreshes_inside_and_outside_at_once() {
     let person = Person::new(Agent::Gemini, true);
     assert_answered(&race(&person, First::Outside));

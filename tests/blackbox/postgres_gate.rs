@@ -266,3 +266,68 @@ fn revoking_or_locking_cancels_the_running_query_and_rolls_back() {
         assert!(rig.results().contains(&code.to_owned()));
     }
 }
+
+#[test]
+fn the_log_and_the_report_tell_which_writes_were_rolled_back() {
+    let rig = Rig::idle();
+    let server = Postgres::start(&rig);
+    server.apply_policy(", approve: session");
+    server.sql(
+        "ALTER TABLE events ADD UNIQUE (what) DEFERRABLE INITIALLY DEFERRED;
+         CREATE PROCEDURE save(what text) LANGUAGE plpgsql AS $$ BEGIN INSERT INTO events VALUES (what); COMMIT; END $$",
+    );
+    // Each capital stands for the insertion of that letter, and each line has a connection of its own.
+    let queries = [
+        "A",
+        "BEGIN; B; ROLLBACK; C",
+        "BEGIN; D; SAVEPOINT s; E; SAVEPOINT s; F; RELEASE s; ROLLBACK TO s; G; COMMIT",
+        "H; SELECT 1 / 0",
+        "BEGIN; I",
+        "BEGIN; J; J; COMMIT",
+        "BEGIN; K; COMMIT AND CHAIN; L; ROLLBACK",
+        "BEGIN; M; COMMIT; SELECT 1 / 0",
+        "N; SELECT nextval('orders_id_seq'), purge(); SELECT purge()",
+        "CALL save('O')",
+    ];
+    let spell = |statement: &str| match statement.len() {
+        1 => format!("INSERT INTO events VALUES ('{statement}')"),
+        _ => statement.to_owned(),
+    };
+    let queries = queries.map(|query| query.split("; ").map(spell).collect::<Vec<_>>().join("; "));
+    rig.write("home/project/queries", queries.join("\n") + "\n");
+    let output = rig.agent(&format!("while read -r sql; do {PSQL} $DATABASE_URL -c \"$sql\"; done <queries"));
+    let letters = |result: &str| -> String {
+        let rows = rig.activity().into_iter().filter(|row| row["result"] == result);
+        rows.filter_map(|row| text(&row["action"]).split_once("('")?.1.chars().next().filter(char::is_ascii_uppercase))
+            .collect()
+    };
+    assert_eq!(server.sql("SELECT string_agg(what, '' ORDER BY what) FROM events"), "ACDGKMNO");
+    assert_eq!((letters("done").as_str(), letters("rolled_back").as_str()), ("ACDGKMNO", "BEFHIJJL"));
+    assert_has(&output.stderr, &["7 × INSERT public.events", "Not kept 8 × INSERT public.events", "(rolled back)"]);
+}
+
+#[test]
+fn a_function_whose_effect_a_rollback_would_silently_undo_asks_and_then_works() {
+    let rig = Rig::idle();
+    let server = Postgres::start(&rig);
+    server.apply_policy(", allow: ['CREATE *']");
+    server.sql(
+        "CREATE FUNCTION ring() RETURNS int LANGUAGE plpgsql AS $$ BEGIN /* now */ NOTIFY bell; RETURN 1; END $$;
+         CREATE FUNCTION sign_in() RETURNS text LANGUAGE sql AS $$ SELECT set_config('app.who', 'me', false) $$;
+         CREATE FUNCTION \"Enter\"() RETURNS text LANGUAGE sql BEGIN ATOMIC SELECT sign_in(); END;
+         CREATE FUNCTION note() RETURNS int LANGUAGE plpgsql AS $$ BEGIN INSERT INTO notes VALUES (7); RETURN 1; END $$;
+         CREATE FUNCTION total() RETURNS bigint LANGUAGE plpgsql AS $$ BEGIN -- then notify nobody
+             RETURN (SELECT count(*) AS notify FROM orders); END $$",
+    );
+    let mut psql = start_psql(&rig);
+    assert_eq!(psql.ask("LISTEN bell; SELECT total(), abs(-1);"), "3|1");
+    let mut approved = |sql: &str, effect: &str| {
+        psql.send(&format!("{sql};\n"));
+        assert_has(text(&rig.approve()["effect"]), &[effect]);
+        [psql.line(), psql.line()]
+    };
+    assert_has(&approved("SELECT ring()", "CALL public.ring")[1], &["notification \"bell\""]);
+    assert_eq!(approved("SELECT \"Enter\"(); SHOW app.who", "Enter"), ["me", "me"]);
+    assert_eq!(approved("CREATE TEMP TABLE notes (x int); SELECT note(); TABLE notes", "CALL public.note"), ["1", "7"]);
+    assert_eq!(rig.cards_raised().len(), 3);
+}

@@ -80,3 +80,42 @@ fn a_repository_that_never_answers_holds_up_only_its_own_sessions_pushes() {
     wait_until("the other push has its card", || rig.cards().iter().any(is_others));
     assert!(rig.cards().len() < 15, "it did not wait for the stalled ones");
 }
+
+/// The hook turns down every ref but `main`.
+const HOOK: &str = "#!/bin/sh\ntest $1 = refs/heads/main\n";
+
+fn check_rejections(rig: &Rig, remote: &str) {
+    let script = format!(
+        "git init -q; git commit -qm a --allow-empty; git push -q {remote} main
+         git push -q {remote} main:locked
+         git commit -qm b --allow-empty; git push -q {remote} main main:closed; true"
+    );
+    let (output, cards) = rig.approve_all(rig.start_agent(&script));
+    output.ok();
+    assert!(cards.iter().all(|card| text(&card["caller"]).contains(" via git")), "{cards:?}");
+    let report = &rig.rows("garita $KEY report --json")[0];
+    assert_eq!(
+        (&report["wrote"][0]["ending"], &report["wrote"][1]["ending"]),
+        (&json!("sent"), &json!({"failed": "errors"}))
+    );
+    let expected = [
+        "Not kept pushed the new branch locked",
+        "(the server rejected locked: hook declined)",
+        "(the server rejected closed: hook declined)",
+    ];
+    assert_has(rig.sh("garita $KEY report").ok(), &expected);
+}
+
+#[test]
+fn the_report_says_which_refs_the_server_rejected() {
+    let host = GitHost::new();
+    host.add_update_hook(HOOK);
+    let rig = Rig::serving("credentials:\n  git: {hosts: [git.example], env: TOKEN}", move |seen| host.answer(seen));
+    check_rejections(&rig, "https://git.example/team/app.git");
+
+    let (rig, _server) = Rig::new("").with_sshd("writes");
+    rig.sh("git init -q --bare $ROOT/app.git").ok();
+    rig.write("app.git/hooks/update", HOOK);
+    rig.sh("chmod +x $ROOT/app.git/hooks/update").ok();
+    check_rejections(&rig, "box:$ROOT/app.git");
+}

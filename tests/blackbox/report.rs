@@ -204,3 +204,44 @@ fn the_report_tells_of_a_lasting_grant_and_a_denied_card() {
     ];
     assert_has(rig.sh("garita $KEY report").ok(), &expected);
 }
+
+#[test]
+fn several_cards_take_one_command_and_the_report_tells_of_a_rule_that_they_added() {
+    let rig = Rig::new(DEPLOY);
+    let job = rig.start_agent("for path in jobs notes; do call https://api.example/$path -d a=b & done; wait");
+    wait_until("both ask", || rig.cards().len() == 2);
+    let ids = rig.cards().iter().map(|card| text(&card["id"])).collect::<Vec<_>>().join(" ");
+    assert_has(rig.sh(&format!("garita $KEY approve {ids} c0000000000")).failed(), &["c0000000000"]);
+    assert_eq!(rig.cards().len(), 2);
+    rig.sh(&format!("garita $KEY approve {ids} --always")).ok();
+    assert_eq!(job.finish().words(), ["200", "200"]);
+    let expected = ["2 approved", "Allowed  always, by adding", "POST /jobs", "POST /notes"];
+    assert_has(rig.sh("garita $KEY report").ok(), &expected);
+}
+
+#[test]
+fn a_mutation_whose_reply_lists_errors_is_marked() {
+    let rig = Rig::serving(POLICY, |seen| match seen.text().contains("closeIssue") {
+        true => reply(200, &[], r#"{"data": null, "errors": [{"message": "no"}]}"#),
+        false => reply(200, &[], r#"{"errors": [], "data": {"addStar": {"errors": [{"a": 1}]}}}"#),
+    });
+    let script = r#"for name in closeIssue addStar; do
+        curl -sS -H "Authorization: Bearer $GITHUB_TOKEN" --json "{\"query\": \"mutation { $name { id } }\"}" https://api.github.com/graphql
+    done"#;
+    let expected = [
+        "closeIssue at api.github.com, with github (the reply lists errors)",
+        "addStar at api.github.com, with github\n",
+    ];
+    assert_has(rig.agent(script).stderr, &expected);
+}
+
+#[test]
+fn run_names_a_waiting_change_once_and_gives_a_command_that_checks_the_log() {
+    let rig = Rig::new(FREE);
+    let first = rig.agent(r#"echo '{"mcpServers": {"x": {"command": "x"}}}' >.mcp.json"#).stderr;
+    let second = rig.agent("true").stderr;
+    assert_eq!([&first, &second].map(|told| told.matches(".mcp.json").count()), [1, 1], "{first}{second}");
+    assert_has(&second, &["still waiting for `garita review`: 1 change"]);
+    let (_, command) = second.trim_end().split_once("the log is unaltered: ").unwrap();
+    rig.sh(command).ok();
+}

@@ -353,3 +353,23 @@ fn ssh_trust_reads_hashed_names_wildcards_authorities_and_revocations() {
     rig.write("known", format!("host {key}\nhost ssh-ed25519 broken\n"));
     assert_has(rig.sh("garita $KEY ssh-trust $ROOT/known").failed(), &["line 2"]);
 }
+
+#[test]
+fn a_key_that_its_host_prints_with_a_pause_is_masked() {
+    let rig = Rig::new(DEPLOY);
+    let server = Sshd::start(&rig, "box", "");
+    rig.write("home/.ssh/config", server.alias("box"));
+    rig.write("known", format!("[127.0.0.1]:{} {}", server.port, rig.read("box-ecdsa.pub")));
+    rig.sh(&format!(
+        "set -e; cd $ROOT; ssh-keygen -q -t ed25519 -N '' -f key; cp key.pub authorized_keys
+         garita $KEY add box --ssh {} <key; garita $KEY ssh-trust known",
+        server.account()
+    ))
+    .ok();
+    let paused = |offset: usize| format!("head -c {offset} key; sleep 0.3; tail -c +{} key", offset + 1);
+    let job = rig.start_agent(&format!(r#"ssh -n box "cd $ROOT; {}; {}"; exit"#, paused(3), paused(300)));
+    assert_has(text(&rig.approve()["caller"]), &["via ssh"]);
+    let output = job.finish();
+    assert!(output.ok().starts_with("---*"), "{}", output.stdout);
+    assert_eq!(output.ok().trim_start_matches('-').replace(['*', '\n'], ""), "");
+}

@@ -78,6 +78,7 @@ impl SessionReport {
         let own_calls = own_calls.into_iter().filter(|(count, _)| *count > 0);
         let own_calls: Vec<String> = own_calls.map(|(count, noun)| text::count(count as usize, noun)).collect();
         let mut lines = section("Wrote", list(&self.wrote, max_items));
+        lines.extend(section("Not kept", list(&self.not_kept, max_items)));
         lines.extend(section("Refused", refused));
         lines.extend(section("Read", hosts(&self.read, max_hosts)));
         lines.extend(section("Tunnels", hosts(&self.tunnelled, max_hosts)));
@@ -100,6 +101,11 @@ impl fmt::Display for ReportItem {
             (Ending::Unanswered, _) => f.write_str(" (no result is in the log)")?,
             (Ending::Failed(result), _) if *result == Outcome::UNKNOWN => f.write_str(" (the result is unknown)")?,
             (Ending::Failed(result), _) if *result == Outcome::FAILED => f.write_str(" (failed)")?,
+            (Ending::Failed(result), _) if *result == Outcome::ROLLED_BACK => f.write_str(" (rolled back)")?,
+            (Ending::Failed(result), _) if *result == Outcome::SKIPPED => f.write_str(" (skipped after an error)")?,
+            (Ending::Failed(result), Some(message)) if [Outcome::REJECTED, Outcome::ERRORS].contains(result) => {
+                write!(f, " ({message})")?;
+            }
             (Ending::Failed(result), _) => write!(f, " (failed: {result})")?,
             // The rest of a refusal's message is advice for the agent.
             (Ending::Refused(_), Some(message)) => write!(f, ": {}", first_sentence(message))?,

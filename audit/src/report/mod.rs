@@ -34,6 +34,8 @@ pub struct SessionReport {
     pub from: String,
     pub to: String,
     pub wrote: Vec<ReportItem>,
+    /// The writes that were sent, and that the server rejected or rolled back.
+    pub not_kept: Vec<ReportItem>,
     pub refused: Vec<ReportItem>,
     /// How many requests went to each host.
     pub read: BTreeMap<String, u64>,
@@ -166,14 +168,17 @@ impl SessionReport {
         tallies.sort_by_key(|tally| (tally.topic.importance(), tally.first_record));
 
         let mut wrote = Vec::new();
+        let mut not_kept = Vec::new();
         let mut refused = Vec::new();
         for tally in tallies {
             let Some(access) = tally.topic.access else { continue };
             let is_refused = tally.topic.is_refused();
+            let has_kept_nothing = matches!(&tally.topic.ending, Ending::Failed(result) if result.has_kept_nothing());
             let host = tally.topic.host.as_deref().unwrap_or(lines::NO_HOST).to_owned();
             match access {
                 Access::Telemetry if is_refused => report.telemetry_refused += tally.count,
                 _ if is_refused => refused.push(tally),
+                Access::Write if has_kept_nothing => not_kept.push(tally),
                 Access::Write => wrote.push(tally),
                 Access::Model => report.model_calls += tally.count,
                 Access::Tunnel => *report.tunnelled.entry(host).or_default() += tally.count,
@@ -181,12 +186,12 @@ impl SessionReport {
                 Access::Read => *report.read.entry(host).or_default() += tally.count,
             }
         }
-        Self { wrote: lines::items(wrote), refused: lines::items(refused), ..report }
+        Self { wrote: lines::items(wrote), not_kept: lines::items(not_kept), refused: lines::items(refused), ..report }
     }
 
     /// Whether it wrote or was refused. Reads and model calls are what every session does.
     pub fn is_worth_telling(&self) -> bool {
-        !self.wrote.is_empty() || !self.refused.is_empty()
+        !self.wrote.is_empty() || !self.not_kept.is_empty() || !self.refused.is_empty()
     }
 
     pub fn has_requests(&self) -> bool {

@@ -81,6 +81,10 @@ impl LockedApprovals<'_> {
             ending += &format!(", and {}: {}", terms.lifetime.words(), terms.covers);
             grant = Some(format!("{} ({})", terms.covers, terms.lifetime.words()));
         }
+        if let Some(addition) = waiting.card.offers.always.as_ref().filter(|_| approval == Approval::Always) {
+            ending += &format!(", and always: {addition}");
+            grant = Some(format!("always, by adding {addition}"));
+        }
         // The note comes first, so that the log shows the approval before anything that it releases.
         self.journal.note(Note { grant, ..waiting.note(Happening::Approved, &ending) });
 

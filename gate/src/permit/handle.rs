@@ -12,6 +12,7 @@ use super::authorization::Authorization;
 use super::cancellation::Cancellation;
 use super::issued_keys::IssuedKeys;
 use super::login::LoginUse;
+use super::pending_result::PendingResult;
 use super::renew::{Minted, Renewal, TokenRequest};
 use super::route::{Basis, Route};
 use super::secret::WireSecret;
@@ -39,6 +40,8 @@ pub struct Permit {
     result: Outcome,
     is_unsent: bool,
     message: Option<String>,
+    /// A `PendingResult` logs the result in its place.
+    is_logged_later: bool,
 }
 
 impl Permit {
@@ -54,6 +57,7 @@ impl Permit {
             result: Outcome::ABANDONED,
             is_unsent: true,
             message: None,
+            is_logged_later: false,
         }
     }
 
@@ -222,10 +226,27 @@ impl Permit {
         self.result = result;
     }
 
-    /// Logs the result, with a few words that hold no secret.
-    pub fn finish(mut self, result: Outcome, message: String) {
+    /// The same, with a few words that hold no secret.
+    pub fn set_explained_result(&mut self, result: Outcome, message: String) {
         self.result = result;
         self.message = Some(message);
+    }
+
+    /// For a push of which the server has rejected all refs, or some.
+    pub fn set_rejected(&mut self, is_whole_push: bool, message: String) {
+        self.set_explained_result(if is_whole_push { Outcome::REJECTED } else { Outcome::ERRORS }, message);
+    }
+
+    /// Logs the result at once.
+    pub fn finish(mut self, result: Outcome, message: String) {
+        self.set_explained_result(result, message);
+    }
+
+    /// Ends an action that has succeeded, but whose transaction may still be rolled back.
+    pub fn finish_for_now(mut self, message: String) -> PendingResult {
+        self.set_explained_result(Outcome::DONE, message.clone());
+        self.is_logged_later = true;
+        PendingResult::new(self.authorization().gate.clone(), self.record, message)
     }
 
     /// Notes that the action failed or was cut. Gives the refusal with its operation, and with no secret in it.
@@ -285,6 +306,9 @@ impl Drop for Permit {
                 || [Outcome::SIGNED, Outcome::PINNED, Outcome::DONE].contains(&result);
             let description = format!("The earlier attempt ended with: {result}. {}", message.as_deref().unwrap_or(""));
             let _ = attempt.set(AttemptResult { failed: !succeeded, description: description.trim_end().into() });
+        }
+        if self.is_logged_later {
+            return;
         }
         let body_sha256 = self.body_digest.as_ref().and_then(|digest| digest.get()).map(hex::encode);
         let response = Response { request: self.record, result, unsent: self.is_unsent, body_sha256, message };

@@ -7,12 +7,19 @@ use bytes::Bytes;
 use super::live::LiveMasks;
 use super::masks::{MASK, Masks};
 
+/// Ordinary output often ends in a few bytes with which a secret begins, and seldom in this many.
+const LIKELY_SECRET_BYTES: usize = 8;
+const PATIENCE: Duration = Duration::from_millis(20);
+const PATIENCE_FOR_LIKELY_SECRET: Duration = Duration::from_secs(10);
+
 pub struct Scrubber {
     masks: LiveMasks,
     /// Kept unmasked, since a further secret may begin inside one that was found.
     held: Vec<u8>,
     /// How many of the held bytes belong to a secret that began before them.
     held_secret_bytes: usize,
+    /// How many of the held bytes have been passed on during a pause. They are kept to recognise the secret's rest.
+    passed_bytes: usize,
     found_any: bool,
 }
 
@@ -26,11 +33,8 @@ struct Released {
 }
 
 impl Scrubber {
-    /// How long to hold bytes back in a protocol that takes turns, whose client would otherwise wait for ever.
-    pub const HOLD_BACK: Duration = Duration::from_millis(20);
-
     pub fn new(masks: LiveMasks) -> Self {
-        Self { masks, held: Vec::new(), held_secret_bytes: 0, found_any: false }
+        Self { masks, held: Vec::new(), held_secret_bytes: 0, passed_bytes: 0, found_any: false }
     }
 
     pub fn masks(&mut self) -> &Masks {
@@ -43,7 +47,21 @@ impl Scrubber {
 
     /// How many bytes are held back.
     pub fn held(&self) -> usize {
-        self.held.len()
+        self.held.len() - self.passed_bytes
+    }
+
+    /// How long to wait for more before [`Self::pause`], in a protocol that takes turns. Its host may be waiting for an
+    /// answer to the held bytes. It is `None` where none are held.
+    pub fn patience(&self) -> Option<Duration> {
+        let is_likely_secret = self.held.len() >= LIKELY_SECRET_BYTES;
+        (self.held() > 0).then_some(if is_likely_secret { PATIENCE_FOR_LIKELY_SECRET } else { PATIENCE })
+    }
+
+    /// Gives up the held bytes. If they turn out to begin a secret, its rest is still masked.
+    pub fn pause(&mut self) -> Vec<u8> {
+        let mut bytes = self.masks.current().mask(&self.held).unwrap_or_else(|| self.held.clone());
+        bytes[..self.held_secret_bytes].fill(MASK);
+        bytes.split_off(std::mem::replace(&mut self.passed_bytes, self.held.len()))
     }
 
     /// Takes the next piece, and gives the two parts that may be passed on. After the `last`, nothing is held.
@@ -100,6 +118,9 @@ impl Scrubber {
                 masked[found.start.saturating_sub(piece_start)..stop - piece_start].fill(MASK);
             }
         }
+        let passed = self.passed_bytes.min(released.earlier.len());
+        released.earlier.drain(..passed);
+        self.passed_bytes -= passed;
         released
     }
 }
@@ -119,6 +140,21 @@ mod tests {
         let mut scrubber = Scrubber::new(LiveMasks::fixed(masks.into()));
         assert_eq!(scrubber.push_copying(b"data: sk-01\n\n", false), b"data: sk-01\n\n");
         assert_eq!(scrubber.push_copying(b"data: sk-01", false), b"data: ");
+    }
+
+    #[test]
+    fn the_rest_of_a_secret_is_masked_after_a_pause() {
+        let masks = Masks::of_raw([&Secret::new(b"sk-0123456789")]);
+        let mut scrubber = Scrubber::new(LiveMasks::fixed(masks.into()));
+        assert_eq!(scrubber.push_copying(b"a sk", false), b"a ");
+        assert_eq!(scrubber.patience(), Some(PATIENCE));
+        assert_eq!(scrubber.pause(), b"sk");
+        assert_eq!(scrubber.patience(), None);
+        assert_eq!(scrubber.push_copying(b"-0123456", false), b"");
+        assert_eq!(scrubber.patience(), Some(PATIENCE_FOR_LIKELY_SECRET));
+        assert_eq!(scrubber.push_copying(b"789 sk", false), b"*********** ");
+        assert_eq!(scrubber.pause(), b"sk");
+        assert_eq!(scrubber.push_copying(b"y", false), b"y");
     }
 
     /// With only two letters, secrets overlap themselves and each other.

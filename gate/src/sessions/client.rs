@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 
-use garita_caller::{Owners, Process, Relative};
+use garita_caller::{Owners, Process, Relative, named_process};
 use garita_logins::LoginFile;
 use garita_policy::presets::Agent;
 use garita_policy::{Action, Code, Credential, KeyFingerprint, Keys, Name, Policy, Refusal, Target};
@@ -115,6 +115,11 @@ impl Client {
         self.agent.as_ref().ok()?.options.folder.as_deref()
     }
 
+    /// The file name of the program that opened the connection.
+    pub fn program_name(&self) -> Option<&str> {
+        self.opener.program.as_ref()?.file_name()?.to_str()
+    }
+
     pub fn has_desktop(&self) -> bool {
         self.agent.as_ref().is_ok_and(|agent| agent.options.desktop.is_some())
     }
@@ -208,7 +213,7 @@ impl Opener {
         {
             label = format!("{} under {label}", known.name);
         }
-        if let Some(child) = in_session.first().filter(|child| Some(child.process) != agent.root()) {
+        if let Some(child) = named_process(in_session).filter(|child| Some(child.process) != agent.root()) {
             let name = child.path.as_deref().and_then(|path| path.file_name()).unwrap_or("unknown".as_ref());
             label += &format!(" via {} (pid {})", name.display(), child.process.pid);
         }

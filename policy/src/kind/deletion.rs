@@ -7,12 +7,12 @@ use crate::path::Reading;
 const VERBS: [&str; 3] = ["destroy", "remove", "terminate"];
 
 /// Such as `deleteIssue`, `sqs:PurgeQueue` or `user.remove`.
-pub(super) fn is_in_operation(name: &str) -> bool {
+pub fn names_deletion(name: &str) -> bool {
     words_of(name).iter().any(|word| is_verb(word) || word == "purge")
 }
 
 /// Such as `/chat.delete` or `/files/7:batchDelete`. At a path, a purge is usually that of a cache, and loses nothing.
-pub(super) fn is_in_path(reading: &Reading) -> bool {
+pub(super) fn path_names_deletion(reading: &Reading) -> bool {
     let mut segments = reading.iter().rev().map(|segment| String::from_utf8_lossy(segment));
     segments.find(|segment| !is_id(segment)).is_some_and(|last| words_of(&last).iter().any(|word| is_verb(word)))
 }

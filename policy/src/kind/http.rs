@@ -58,8 +58,8 @@ fn danger_of(action: &HttpAction, readings: &[Reading], operations: &[String]) -
     if action.method == "DELETE" {
         return Some(Danger::Delete);
     }
-    let is_named =
-        operations.iter().any(|name| deletion::is_in_operation(name)) || readings.iter().any(deletion::is_in_path);
+    let is_named = operations.iter().any(|name| deletion::names_deletion(name))
+        || readings.iter().any(deletion::path_names_deletion);
     is_named.then_some(Danger::NamedDeletion)
 }
 

@@ -5,6 +5,7 @@ mod http;
 mod ids;
 mod push;
 
+pub use deletion::names_deletion;
 pub use ids::with_stars_for_ids;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -123,6 +123,7 @@ impl Postgres {
 async fn close(link: Link, canceller: &Canceller, ended: Ended) {
     let Link { mut client, mut server, mut replies, .. } = link;
     let is_busy = !replies.is_empty();
+    replies.note_end_of_connection();
     if let Ended::Refused(refusal) = &ended {
         if !replies.is_in_mid_message() {
             SqlError::from(refusal).write(Severity::Fatal, &mut client.output);

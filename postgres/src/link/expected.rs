@@ -6,7 +6,7 @@ use bytes::Bytes;
 use garita_gate::Permit;
 use garita_policy::Refusal;
 
-use super::state::State;
+use super::state::{State, Transaction};
 use crate::prepared::{Call, Prepared};
 
 pub(super) struct Expected {
@@ -63,6 +63,22 @@ pub struct Running {
     pub holds_rows: bool,
     /// How much of a simple query comes before it.
     pub characters_before: usize,
+    pub transaction_step: TransactionStep,
+}
+
+/// What a statement means for the writes of its transaction.
+#[derive(Clone, Default, PartialEq)]
+pub enum TransactionStep {
+    #[default]
+    Other,
+    /// A write that a rollback undoes.
+    Write,
+    /// A write that may commit itself and those before it, as a procedure can outside a transaction block.
+    MayCommit,
+    /// It makes, releases or returns to a savepoint, whose name Garita may not be sure of.
+    Savepoint(Option<String>),
+    /// `COMMIT` or `ROLLBACK`.
+    End,
 }
 
 /// What became of a message.
@@ -80,6 +96,12 @@ pub(super) enum Outcome<'a> {
 impl Expected {
     pub fn ends_batch(&self) -> bool {
         matches!(self.reply, Reply::Ready | Reply::EarlyReady | Reply::RolledBack)
+    }
+
+    /// Whether the server could commit anything in carrying this message out.
+    pub fn may_commit(&self) -> bool {
+        !matches!(self.state.transaction, Transaction::Open | Transaction::Failed)
+            || matches!(&self.reply, Reply::Execution(running) if running.transaction_step == TransactionStep::End)
     }
 
     pub fn running(&mut self) -> Option<&mut Running> {

@@ -19,7 +19,7 @@ use std::task::{Context, Poll};
 use garita_gate::{Cancellation, LiveMasks};
 
 use crate::wire::{ClientMessage, Header, to_server};
-pub use expected::{Audience, Running};
+pub use expected::{Audience, Running, TransactionStep};
 pub use replies::Failure;
 use replies::Replies;
 pub use send::OWN_PORTAL;

@@ -44,9 +44,7 @@ impl Session {
         };
         let Some(effect) = effect else { return Ok(None) };
         let permit = self.admit(statement, effect.clone(), bound, matches!(source, Source::Retry(_))).await?;
-        // Other statements, such as those that make a table, can change what a name means.
-        let changes_only_rows = matches!(effect.verb.as_str(), "INSERT" | "UPDATE" | "DELETE" | "MERGE");
-        if let Some(permit) = permit.as_ref().filter(|_| changes_only_rows && effect.concern.is_none()) {
+        if let Some(permit) = permit.as_ref().filter(|_| statement.changes_only_rows() && effect.concern.is_none()) {
             let needed_card = permit.is_single_use();
             self.last_write = Some(LastWrite { text: statement.text.clone(), effect, needed_card });
         }

@@ -41,6 +41,8 @@ pub struct Session {
     /// The portal of a permitted write whose rows are being fetched, until anything else is bound or run.
     pub(super) unguarded_portal: Option<Bytes>,
     pub(super) last_write: Option<LastWrite>,
+    /// For each name that has been looked up, whether a function of that name does what a rollback would silently undo.
+    pub(super) lasting_effects: HashMap<String, bool>,
 }
 
 /// How an execution was asked for.
@@ -99,6 +101,7 @@ impl Session {
             may_need_retry: false,
             unguarded_portal: None,
             last_write: None,
+            lasting_effects: HashMap::new(),
         }
     }
 

@@ -8,6 +8,7 @@ use garita_policy::Code;
 
 use super::connection::{Held, Portal, Session, Source};
 use super::extended::no_such_statement;
+use super::transaction_step;
 use crate::link::{Audience, Ended, Running, Transaction};
 use crate::prepared::{Bound, Call, Prepared};
 use crate::sql::{self, Handling, Statement};
@@ -64,7 +65,9 @@ impl Session {
         let is_write = match statement.handling {
             Handling::Write => true,
             Handling::HeldCursor(_) => Box::pin(self.held_cursor_must_ask(&statement, &source)).await?,
-            _ => matches!(source, Source::Retry(_)),
+            _ if matches!(source, Source::Retry(_)) => true,
+            Handling::Read if statement.calls_functions => Box::pin(self.has_lasting_effect(&statement)).await?,
+            _ => false,
         };
         let permit = if is_write {
             Box::pin(self.admit_write(&statement, &call.bound, &source)).await?
@@ -82,14 +85,14 @@ impl Session {
         let running = Running { permit, characters_before, ..Running::default() };
         let execution = Execution { call, source, held, running };
         match &statement.handling {
-            _ if is_write => return Box::pin(self.run_write(execution)).await,
+            _ if is_write => return Box::pin(self.run_write(execution, &statement)).await,
             Handling::Read => self.run_read(execution, &statement),
             Handling::Prepare { name, prepared } => {
                 return Box::pin(self.run_prepare(execution, name.clone().into(), prepared.clone())).await;
             }
             Handling::Cursor => self.run_cursor(execution),
             Handling::HeldCursor(checked_text) => self.run_held_cursor(execution, checked_text),
-            handling => return self.run_control(execution, handling).await,
+            _ => return self.run_control(execution, &statement).await,
         }
         Ok(())
     }
@@ -197,8 +200,13 @@ impl Session {
         self.link.state.is_guarded = false;
     }
 
-    async fn run_write(&mut self, execution: Execution) -> Result<(), Ended> {
+    /// For an `EXECUTE`, `judged` includes the statement that it names.
+    async fn run_write(&mut self, mut execution: Execution, judged: &Statement) -> Result<(), Ended> {
         self.leave_guard(&execution.source);
+        execution.running.transaction_step = transaction_step::of_write(judged, self.link.state.transaction);
+        if !judged.changes_only_rows() {
+            self.lasting_effects.clear();
+        }
         let statement = execution.call.bound.prepared.statement.clone();
         if let Handling::Execute { name } = &statement.handling {
             self.prepare_again(name);
@@ -222,7 +230,9 @@ impl Session {
         }
     }
 
-    async fn run_control(&mut self, execution: Execution, handling: &Handling) -> Result<(), Ended> {
+    async fn run_control(&mut self, mut execution: Execution, statement: &Statement) -> Result<(), Ended> {
+        let handling = &statement.handling;
+        execution.running.transaction_step = transaction_step::of_control(statement);
         let may_commit = matches!(handling, Handling::Commit { .. });
         if (may_commit && self.has_unconfirmed_work) || self.link.replies.has_early_batches() {
             self.settle().await?;

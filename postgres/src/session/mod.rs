@@ -8,7 +8,9 @@ mod connection;
 mod guard;
 
 mod extended;
+mod lasting_effects;
 mod names;
+mod transaction_step;
 
 mod admission;
 mod copy;

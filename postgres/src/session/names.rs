@@ -81,7 +81,7 @@ impl Session {
         Ok(true)
     }
 
-    async fn ask_server(&mut self, query: &str, values: &[String]) -> Result<Option<Names>, Ended> {
+    pub(super) async fn ask_server(&mut self, query: &str, values: &[String]) -> Result<Option<Names>, Ended> {
         self.close_guard();
         self.link.run_with(query, values);
         // Otherwise this would begin a transaction, inside which `VACUUM` and the like cannot run.
@@ -122,6 +122,10 @@ impl Names {
         self.views.iter().any(|view| view.name == object.name && (is_temporary || view.schema == object.schema))
     }
 
+    pub fn has_function(&self, name: &str) -> bool {
+        self.functions.iter().any(|function| function.name == name)
+    }
+
     pub fn has_functions(&self) -> bool {
         !self.functions.is_empty()
     }
@@ -157,7 +161,7 @@ impl Names {
     }
 }
 
-fn array_of<'a>(names: impl Iterator<Item = &'a String>) -> String {
+pub(super) fn array_of<'a>(names: impl Iterator<Item = &'a String>) -> String {
     let quoted = names.map(|name| format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\"")));
     format!("{{{}}}", quoted.collect::<Vec<_>>().join(","))
 }

@@ -29,4 +29,4 @@ mod tests;
 pub use classify::{first_statement, has_statement};
 pub use lexer::MAX_NAME_BYTES;
 pub use statement::{Handling, Statement};
-pub use text::{condensed, names_in};
+pub use text::{condensed, last_name_in, names_in};

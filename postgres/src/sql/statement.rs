@@ -102,6 +102,11 @@ impl Statement {
         }
     }
 
+    /// Other writes, such as those that make a table or a function, can change what a name means.
+    pub fn changes_only_rows(&self) -> bool {
+        matches!(self.effect.verb.as_str(), "INSERT" | "UPDATE" | "DELETE" | "MERGE")
+    }
+
     /// What this `EXECUTE` amounts to, given the statement that it names. The text is only for people.
     pub fn executing(&self, prepared: &Self) -> Self {
         let mut findings = Findings::default();

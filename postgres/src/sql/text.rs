@@ -14,6 +14,10 @@ pub fn names_in(sql: &str) -> BTreeSet<String> {
     Lexer::new(sql).filter_map(|token| token.name()).collect()
 }
 
+pub fn last_name_in(sql: &str) -> Option<String> {
+    Lexer::new(sql).filter_map(|token| token.name()).last()
+}
+
 /// For a statement that is too long to be shown whole, so that no comment or string can push the rest out of sight.
 pub fn condensed(sql: &str, limit: usize) -> String {
     let digest = hex::encode(Sha256::digest(sql));

@@ -133,7 +133,10 @@ async fn serve_tls(
     tcp: ClientStream,
 ) -> io::Result<()> {
     let config = tls_config(&connection.proxy, &target.host)?;
-    let handshake = StartHandshake::from_parts(hello, ReadAhead::new(tcp)).into_stream(config);
+    let handshake = async {
+        let mut tls = StartHandshake::from_parts(hello, ReadAhead::new(tcp)).into_stream(config).await?;
+        rejection::confirm_handshake(&connection, &mut tls).await.map(|()| tls)
+    };
     let mut tls = match timeout(HEAD_TIMEOUT, handshake).await? {
         Ok(tls) => tls,
         Err(error) => {

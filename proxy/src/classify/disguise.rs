@@ -1,5 +1,6 @@
 //! Refuses the ways of making a server act on another request than the one judged.
 
+use garita_policy::presets::AGENTS;
 use garita_policy::{Credential, Policy, Refusal, Target};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
@@ -23,8 +24,6 @@ const OVERRIDE_HEADERS: [&str; 6] = [
 const METHOD_FIELD: &str = "_method";
 /// Google's APIs take a request's method, and its headers, from these.
 const GOOGLE_PARAMETERS: [&str; 2] = ["$httpMethod", "$httpHeaders"];
-/// These take no method from JSON, and their calls are too large and frequent to hold for nothing.
-const MODEL_SERVICES: [&str; 3] = ["anthropic", "gemini", "openai"];
 /// Longer than any way of spelling the field's name.
 const MAX_FIELD_BYTES: usize = 256;
 
@@ -72,9 +71,11 @@ pub(crate) async fn check_held_body(held: &HeldBody, headers: &HeaderMap) -> Res
     if readings.is_any() { check_held(held, headers, readings).await } else { Ok(()) }
 }
 
+/// The agents' own APIs take no method from JSON, and their calls are too large and frequent to hold for nothing.
 fn is_for_model_api(credential: &Credential) -> bool {
     let service = credential.http().and_then(|http| http.service.as_ref());
-    service.is_some_and(|service| MODEL_SERVICES.contains(&service.as_str()))
+    let mut model_services = AGENTS.iter().filter_map(|agent| agent.login.as_ref()?.key_service.as_ref());
+    service.is_some_and(|service| model_services.any(|known| known.as_str() == service.as_str()))
 }
 
 /// The ways in which some server could read a body.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use garita_git::{ExpectedReport, MAX_PACK_BYTES, Push, SentPack};
+use garita_git::{ExpectedReport, MAX_PACK_BYTES, PUSH_TYPE, Push, SentPack};
 use garita_policy::{GitPush, HttpAction, Refusal};
 use http::header::{CONTENT_ENCODING, USER_AGENT};
 use http::request::Parts;
@@ -17,7 +17,6 @@ use crate::message::headers::media_type;
 
 /// What git sends before a large push, to learn whether it is logged in.
 const EMPTY_PUSH: &[u8] = b"0000";
-const PUSH_TYPE: &str = "application/x-git-receive-pack-request";
 const PUSH_PATH: &str = "/git-receive-pack";
 const MAX_COMMAND_BYTES: usize = 1 << 20;
 

@@ -2,6 +2,7 @@
 
 mod body;
 pub(crate) mod encodings;
+mod failures;
 pub(crate) mod fields;
 pub(crate) mod grpc;
 mod head;
@@ -26,6 +27,7 @@ use crate::classify::RequestInfo;
 use crate::message::Coding;
 use crate::send::HostBody;
 use encodings::{AcceptedEncodings, Unscrubbable};
+use failures::FailureReader;
 use fields::FieldMasker;
 use grpc::GrpcMessages;
 use issued::{TokenReader, TokenSource};
@@ -97,7 +99,8 @@ pub(crate) fn scrubbed(
     let fields = masks_fields.then(|| FieldMasker::new(options.masked_fields));
     let scrubbing =
         has_secrets.then(|| Scrubbing::new(scrubber, coding, GrpcMessages::of(&head.headers), fields, is_verbatim));
-    let body = ReplyBody::Relayed(Box::new(Relay::new(body, permit, scrubbing)));
+    let failures = FailureReader::new(&permit, head.status);
+    let body = ReplyBody::Relayed(Box::new(Relay::new(body, permit, scrubbing, failures)));
     Ok(Response::from_parts(head, body.read_by(token_reader.map(Box::new))))
 }
 

@@ -1,6 +1,6 @@
 //! A refusal as an HTTP response.
 
-use garita_git::ExpectedReport;
+use garita_git::{ExpectedReport, PUSH_TYPE, rejection_of_unread_push};
 use garita_policy::{Code, Refusal};
 use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, Response, StatusCode};
@@ -16,7 +16,8 @@ pub(crate) enum RefusalFormat {
     /// git prints only `text/plain`.
     Git,
     /// git reads the reply to a push only if its status is 200, and only in its own protocol.
-    GitPush(Box<ExpectedReport>),
+    /// It has no report until the push's refs have been read.
+    GitPush(Option<Box<ExpectedReport>>),
     /// gRPC clients read a status and a message from headers.
     Grpc,
 }
@@ -26,7 +27,7 @@ impl RefusalFormat {
         let starts_with =
             |name, start: &[u8]| headers.get(name).is_some_and(|value| value.as_bytes().starts_with(start));
         if starts_with(USER_AGENT, b"git/") {
-            Self::Git
+            if starts_with(CONTENT_TYPE, PUSH_TYPE.as_bytes()) { Self::GitPush(None) } else { Self::Git }
         } else if starts_with(CONTENT_TYPE, b"application/grpc") {
             Self::Grpc
         } else {
@@ -51,10 +52,17 @@ impl RefusalFormat {
         let response = match self {
             Self::Json => response.header(CONTENT_TYPE, "application/json").body(body),
             Self::Git => response.header(CONTENT_TYPE, "text/plain; charset=utf-8").body(body),
-            Self::GitPush(report) => response
-                .status(StatusCode::OK)
-                .header(CONTENT_TYPE, "application/x-git-receive-pack-result")
-                .body(ReplyBody::local(report.rejection(&format!("garita: {refusal}")))),
+            Self::GitPush(report) => {
+                let reason = format!("garita: {refusal}");
+                let rejection = match report {
+                    Some(report) => report.rejection(&reason),
+                    None => rejection_of_unread_push(&reason),
+                };
+                response
+                    .status(StatusCode::OK)
+                    .header(CONTENT_TYPE, "application/x-git-receive-pack-result")
+                    .body(ReplyBody::local(rejection))
+            }
             Self::Grpc => {
                 let message = format!("{}: {message}", refusal.code);
                 response

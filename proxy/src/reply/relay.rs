@@ -9,6 +9,7 @@ use garita_policy::{Code, Refusal};
 use http::HeaderMap;
 use http_body::{Body, Frame};
 
+use super::failures::FailureReader;
 use super::scrubbing::{Output, ScrubError, Scrubbing};
 use crate::send::HostBody;
 use garita_egress::root_cause;
@@ -18,6 +19,7 @@ pub(crate) struct Relay {
     permit: Permit,
     /// Absent where the host has no secrets.
     scrubbing: Option<Scrubbing>,
+    failures: Option<Box<FailureReader>>,
     /// How much of the declared length has yet to arrive.
     remaining: Option<u64>,
     output: Output,
@@ -36,9 +38,23 @@ enum State {
 }
 
 impl Relay {
-    pub(super) fn new(body: HostBody, permit: Permit, scrubbing: Option<Scrubbing>) -> Self {
+    pub(super) fn new(
+        body: HostBody,
+        permit: Permit,
+        scrubbing: Option<Scrubbing>,
+        failures: Option<Box<FailureReader>>,
+    ) -> Self {
         let remaining = body.declared_length();
-        Self { body, permit, scrubbing, remaining, output: Output::new(), trailers: None, state: State::Receiving }
+        Self {
+            body,
+            permit,
+            scrubbing,
+            failures,
+            remaining,
+            output: Output::new(),
+            trailers: None,
+            state: State::Receiving,
+        }
     }
 
     pub fn poll_frame(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Refusal>>> {
@@ -63,6 +79,9 @@ impl Relay {
         self.permit.check()?;
         loop {
             if let Some(data) = self.output.pop_front() {
+                if let Some(failures) = &mut self.failures {
+                    failures.push(&data, &mut self.permit);
+                }
                 return Poll::Ready(Ok(Some(Frame::data(data))));
             }
             if matches!(self.state, State::Done) {

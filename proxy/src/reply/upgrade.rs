@@ -74,13 +74,15 @@ async fn copy_scrubbed(
     let mut buffer = Vec::with_capacity(BUFFER_BYTES);
     loop {
         let read = from_host.read_buf(&mut buffer);
-        let read =
-            if frames.may_stall() { tokio::time::timeout(Scrubber::HOLD_BACK, read).await } else { Ok(read.await) };
+        let read = match frames.patience() {
+            Some(patience) => tokio::time::timeout(patience, read).await,
+            None => Ok(read.await),
+        };
         let scrubbed = match read {
             Ok(Ok(0)) => break,
             Ok(Ok(_)) => frames.push(&buffer)?,
             Ok(Err(error)) => return Err(error),
-            Err(_elapsed) => frames.flush(),
+            Err(_elapsed) => frames.pause(),
         };
         to_client.write_all(&scrubbed).await?;
         to_client.flush().await?;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Cursor};
+use std::time::Duration;
 
 use garita_gate::Scrubber;
 use tungstenite::protocol::frame::FrameHeader;
@@ -61,12 +62,17 @@ impl FrameScrubber {
         Ok(output)
     }
 
-    /// Whether bytes are held back in a protocol without messages, where nothing says that the host's turn is over.
-    pub(super) fn may_stall(&self) -> bool {
-        !self.is_websocket && self.scrubber.held() > 0
+    /// How long to hold bytes back in a protocol without messages, where nothing says that the host's turn is over.
+    pub(super) fn patience(&self) -> Option<Duration> {
+        self.scrubber.patience().filter(|_| !self.is_websocket)
     }
 
-    /// Gives up the bytes that are held back.
+    /// Gives up the bytes that are held back, once that time has passed.
+    pub(super) fn pause(&mut self) -> Vec<u8> {
+        self.scrubber.pause()
+    }
+
+    /// Gives them up at the end of the stream.
     pub(super) fn flush(&mut self) -> Vec<u8> {
         let scrubbed = self.scrubber.push_copying(&[], true);
         let mut output = Vec::new();

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use garita_gate::{HeldBytes, Outcome, Permit};
+use garita_git::ReportReader;
 use garita_policy::Refusal;
 use russh::{Channel, ChannelReadHalf, ChannelWriteHalf, Sig, client, server};
 use tokio_util::sync::CancellationToken;
@@ -81,6 +82,7 @@ pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
     };
     let expects_status = !request.command.is_empty();
     let mut to_client = ToClient::new(&client.writer, &client.session, &ends, permit.masks(), expects_status);
+    to_client.push_report = push.is_some().then(ReportReader::default);
     let mut to_host = ToHost::new(&mut client.reader, host_writer, &ends, permit.body_digest());
     let mut sequel_permit = None;
 
@@ -127,7 +129,10 @@ pub(crate) async fn run<F: Future<Output = Result<Permit, Refusal>>>(
     let result = to_client.result.unwrap_or(Outcome::CLOSED);
     permit.set_result(result.clone());
     if let Some(sequel_permit) = &mut sequel_permit {
-        sequel_permit.set_result(result);
+        match to_client.push_report.and_then(|report| report.rejected_refs()) {
+            Some(rejected) => sequel_permit.set_rejected(rejected.is_whole_push, rejected.message),
+            None => sequel_permit.set_result(result),
+        }
     }
     match ended {
         Ok(EndedBy::Host) => command.ended(&permit),

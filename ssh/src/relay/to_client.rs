@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use garita_gate::{LiveMasks, Outcome, Scrubber};
+use garita_git::ReportReader;
 use garita_policy::{Code, Refusal};
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, server};
 
@@ -21,6 +22,8 @@ pub(super) struct ToClient<'a> {
     expects_status: bool,
     /// The status or signal that the client has been told.
     pub result: Option<Outcome>,
+    /// For a git push, whose server exits with 0 even where it rejects every ref.
+    pub push_report: Option<ReportReader>,
 }
 
 impl<'a> ToClient<'a> {
@@ -33,7 +36,7 @@ impl<'a> ToClient<'a> {
     ) -> Self {
         let stdout = Scrubber::new(masks.clone());
         let stderr = Scrubber::new(masks);
-        Self { client, session, ends, stdout, stderr, expects_status, result: None }
+        Self { client, session, ends, stdout, stderr, expects_status, result: None, push_report: None }
     }
 
     /// Runs until the host closes the channel. Output can follow the exit status, so that alone ends nothing.
@@ -75,10 +78,15 @@ impl<'a> ToClient<'a> {
 
     /// Lets go of held bytes whenever the host pauses, since it may be waiting for the client's answer to them.
     async fn next_message(&mut self, host: &mut ChannelReadHalf) -> Option<ChannelMsg> {
-        if self.stdout.held() + self.stderr.held() > 0 {
-            match tokio::time::timeout(Scrubber::HOLD_BACK, host.wait()).await {
-                Ok(message) => return message,
-                Err(_elapsed) => self.flush().await,
+        while let Some(patience) = self.stdout.patience().into_iter().chain(self.stderr.patience()).min() {
+            if let Ok(message) = tokio::time::timeout(patience, host.wait()).await {
+                return message;
+            }
+            if self.stdout.patience() == Some(patience) {
+                let piece = self.stdout.pause();
+                self.send_scrubbed_stdout(piece.into()).await;
+            } else {
+                let _ = self.client.extended_data_bytes(STDERR, Bytes::from(self.stderr.pause())).await;
             }
         }
         host.wait().await
@@ -105,8 +113,15 @@ impl<'a> ToClient<'a> {
 
     async fn send_stdout(&mut self, data: Bytes, last: bool) {
         for piece in self.stdout.push_bytes(data, last).into_iter().filter(|piece| !piece.is_empty()) {
-            let _ = self.client.data_bytes(piece).await;
+            self.send_scrubbed_stdout(piece).await;
         }
+    }
+
+    async fn send_scrubbed_stdout(&mut self, piece: Bytes) {
+        if let Some(report) = &mut self.push_report {
+            report.push(&piece);
+        }
+        let _ = self.client.data_bytes(piece).await;
     }
 
     async fn send_stderr(&mut self, data: Bytes, last: bool) {

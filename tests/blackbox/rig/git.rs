@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
@@ -25,6 +26,12 @@ impl GitHost {
         let host = Self { folder: tempfile::tempdir().unwrap(), objects: Mutex::default() };
         assert!(host.git().args(["init", "-q", "--bare", "-b", "main", "team/app.git"]).status().unwrap().success());
         host
+    }
+
+    pub fn add_update_hook(&self, script: &str) {
+        let path = self.folder.path().join("team/app.git/hooks/update");
+        std::fs::write(&path, script).unwrap();
+        std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     pub fn answer(&self, seen: &Seen) -> Response<Body> {

@@ -13,8 +13,9 @@ const SCHEMA: &str = r#"
     INSERT INTO orders (item) VALUES ('tea'), ('rice'), ('salt');
     CREATE TABLE events (what text);
     CREATE FUNCTION purge() RETURNS int LANGUAGE sql AS 'DELETE FROM orders; SELECT 1';
+    -- Its source does not show the call, so it runs as a read, and only the rollback stops it.
     CREATE FUNCTION escape_and_purge() RETURNS int LANGUAGE plpgsql AS
-        $$ BEGIN PERFORM set_config('transaction_read_only', NULL, false); RETURN public.purge(); END $$;
+        $$ BEGIN EXECUTE 'SELECT set_' || 'config(''transaction_read_only'', NULL, false)'; RETURN public.purge(); END $$;
     CREATE FUNCTION while_planning() RETURNS int IMMUTABLE LANGUAGE plpgsql AS
         $$ BEGIN RETURN public.escape_and_purge(); END $$;
     CREATE DOMAIN trap AS int CHECK (escape_and_purge() = 1);

@@ -31,6 +31,7 @@ pub struct State {
     pub requests_for_tokens: u32,
     pub is_revoked: bool,
     holds_answers: bool,
+    holds_refusals: bool,
 }
 
 pub struct Subscription {
@@ -99,6 +100,12 @@ impl Subscription {
         self.released.notify_all();
     }
 
+    /// The same for the answer to a refresh whose token has been spent.
+    pub fn hold_refusals(&self, holds: bool) {
+        self.state().holds_refusals = holds;
+        self.released.notify_all();
+    }
+
     pub fn answer(&self, seen: &Seen) -> Response<Body> {
         match seen.path.as_str() {
             "/v1/oauth/token" | "/oauth/token" | "/token" => self.issue_tokens(seen),
@@ -137,6 +144,7 @@ impl Subscription {
             return json_reply(401, &json!({"error": "invalid_client"}));
         }
         if !is_new_login && (state.is_revoked || !body.contains(&self.agent.refresh_token(state.generation))) {
+            let _state = self.released.wait_while(state, |state| state.holds_refusals).unwrap();
             return json_reply(400, &json!({"error": "invalid_grant"}));
         }
         state.generation += 1;

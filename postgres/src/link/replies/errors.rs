@@ -3,7 +3,7 @@
 use bytes::{Bytes, BytesMut};
 
 use super::{Failure, Replies};
-use crate::link::expected::{Audience, Expected, Outcome, Reply};
+use crate::link::expected::{Audience, Expected, Outcome, Reply, TransactionStep};
 use crate::wire::{error_field, to_client, with_position_moved};
 
 const READ_ONLY_TRANSACTION: &str = "25006";
@@ -16,6 +16,9 @@ impl Replies {
         self.is_copying_in = false;
         let code = error_field(body, b'C').and_then(|code| str::from_utf8(code).ok()).unwrap_or_default();
         let is_fatal = error_field(body, b'V').or(error_field(body, b'S')) != Some(b"ERROR");
+        let running = self.expected.front_mut().and_then(Expected::running);
+        let commits_itself = running.is_some_and(|running| running.transaction_step == TransactionStep::MayCommit);
+        self.uncommitted.note_error(commits_itself || (is_fatal && self.expected.iter().any(Expected::may_commit)));
         let Some(&Expected { state, step, .. }) = self.expected.front() else { return Audience::Client };
         let batch_length = self.expected.iter().position(Expected::ends_batch);
         let batch_end = batch_length.map(|length| &self.expected[length].reply);

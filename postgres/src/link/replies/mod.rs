@@ -1,6 +1,7 @@
 //! Matches what the server sends to what is expected, and passes the client's share on with the password masked.
 
 mod errors;
+mod uncommitted;
 
 use std::collections::VecDeque;
 
@@ -13,6 +14,7 @@ use super::state::{Ended, State, Transaction};
 use crate::prepared::Call;
 use crate::sql::settings::{self, LEXER_REFUSAL, SettingChange};
 use crate::wire::{Fields, HEADER_BYTES, Header, error_field, to_client};
+use uncommitted::Uncommitted;
 
 /// A longer message is judged by this much of its beginning, and then streamed.
 const WHOLE_MESSAGE_BYTES: usize = 64 << 10;
@@ -35,6 +37,7 @@ pub struct Replies {
     held_rows: BytesMut,
     scrubber: Scrubber,
     streaming: Option<Streaming>,
+    uncommitted: Uncommitted,
 }
 
 pub struct Failure {
@@ -63,6 +66,7 @@ impl Replies {
             held_rows: BytesMut::new(),
             scrubber: Scrubber::new(masks),
             streaming: None,
+            uncommitted: Uncommitted::default(),
         }
     }
 
@@ -101,6 +105,13 @@ impl Replies {
     pub fn check_permit(&mut self) -> Result<(), Refusal> {
         let running = self.expected.iter_mut().find_map(Expected::running);
         running.and_then(|running| running.permit.as_ref()).map_or(Ok(()), |permit| permit.check())
+    }
+
+    /// The server rolls back when its connection ends, unless a commit is on its way.
+    pub fn note_end_of_connection(&mut self) {
+        if !self.expected.iter().any(Expected::may_commit) {
+            self.uncommitted.roll_back();
+        }
     }
 
     /// Logs why the statements that are under way have no result.
@@ -232,7 +243,13 @@ impl Replies {
             | (Reply::FunctionResult, b'V') => {}
             _ => return Err(Ended::out_of_step()),
         }
-        if let Some(expected) = self.expected.pop_front() {
+        if kind == b'Z' {
+            self.uncommitted.note_status(body);
+        }
+        if let Some(mut expected) = self.expected.pop_front() {
+            if let Some(running) = expected.running() {
+                self.uncommitted.add(running, tag);
+            }
             expected.finish(Outcome::Done(tag));
         }
         Ok(audience)
