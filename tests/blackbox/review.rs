@@ -161,6 +161,26 @@ fn the_persons_own_stashes_and_fetched_tags_need_no_review() {
 }
 
 #[test]
+fn the_commands_in_an_unfinished_rebase_are_reviewed() {
+    let stop = "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi @~";
+    let with_command = format!(r#"{stop} --exec "touch $ROOT/ran""#);
+    let rig = with_history();
+    rig.agent(&format!("set -e; git rebase -q --exec true @~; {stop}")).ok();
+    assert_eq!(rig.reviews(), NONE);
+    rig.sh(&format!("git rebase --abort; {with_command}")).ok();
+    rig.agent("git status").ok();
+    assert_eq!(rig.reviews(), NONE, "the person's own command needs no review");
+    rig.sh("git rebase --continue && rm $ROOT/ran").ok();
+
+    rig.agent(&with_command).ok();
+    assert_has(rig.sh("garita review").ok(), &["git-rebase-todo", "+exec touch"]);
+    rig.sh("garita review --put-back .git/rebase-merge/git-rebase-todo && git rebase --continue").ok();
+    assert!(!rig.has("ran"));
+    assert_eq!(rig.sh("git branch --show-current; git log -1 --format=%s").words(), ["main", "mine"]);
+    assert_eq!(rig.reviews(), NONE);
+}
+
+#[test]
 fn a_session_cannot_make_the_history_vouch_for_its_own_content() {
     let evil = "echo evil >.mcp.json; git add .mcp.json; tree=$(git write-tree); git reset -q --hard";
     let object = "object() { echo .git/objects/$(git rev-parse $1 | sed 's|..|&/|'); }";

@@ -6,6 +6,7 @@ mod baseline;
 mod branches;
 mod git_folder;
 mod memory;
+mod rebase;
 mod scan;
 mod sites;
 mod visit;
@@ -200,6 +201,11 @@ impl Guard {
         let Visitor { mut memory, mut failures, .. } = self.visitor;
         for (git_dir, error) in branches::check_all(&memory) {
             failures.insert(format!("cannot review the new commits in {} ({error})", git_dir.display()));
+        }
+        for git_dir in memory.baseline.git_dirs.keys() {
+            if let Err(error) = rebase::check(&memory, git_dir) {
+                failures.insert(format!("cannot review the unfinished rebase in {} ({error})", git_dir.display()));
+            }
         }
         // Without it, the next session goes by the files' times alone.
         let _ = LastBaseline::save(&memory.store, &memory.baseline);
