@@ -100,3 +100,23 @@ fn sessions_spare_the_worktrees_in_each_others_tmp() {
     assert_eq!(agents[0].ask(&format!("cd ~/project; rm -r /tmp/fix; {prune}")), "fix1");
     assert_eq!(agents[1].ask("cd ~/project; git worktree remove --force /tmp/fix; echo $?"), "0");
 }
+
+#[test]
+fn a_worktree_in_a_sessions_tmp_outlasts_a_prune_outside() {
+    let rig = Rig::with_repository();
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask("git worktree add -q --detach /tmp/fix; cd /tmp/fix; git commit -qm detached --allow-empty; echo");
+    for name in ["a", "b"] {
+        agent.ask(&format!("touch {name}; git add {name}; sleep 0.3; echo"));
+        assert_has(&rig.sh("git worktree prune -v").stderr, &["Removing worktrees/fix"]);
+        wait_until("the worktree works", || agent.ask("git log -1 --format=%s 2>/dev/null || echo") == "detached");
+        wait_until("its pointer is back", || rig.sh("cat .git/worktrees/fix/gitdir").stdout.contains("/tmp/fix"));
+    }
+    assert_eq!(agent.ask("echo $(git status --short)"), "A a A b");
+    assert_eq!(
+        agent.ask("cd ~/project; git worktree remove --force /tmp/fix; sleep 0.3; git worktree list | wc -l"),
+        "1"
+    );
+    agent.finish().ok();
+    assert_eq!(rig.reviews(), [""; 0]);
+}

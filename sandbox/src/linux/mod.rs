@@ -9,6 +9,7 @@ mod monitor;
 mod mounts;
 mod network;
 mod new_folders;
+mod own_worktrees;
 mod protect;
 mod restrict;
 mod restriction;

@@ -72,7 +72,7 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
         watcher.watch(&folder, Detail::NewEntries);
     }
     let mut guard = Guard::start(&plan.project(), &store, &mut watcher, &mut notices);
-    let worktrees = WorktreeWatch::new(worktrees, &init.channel);
+    let worktrees = WorktreeWatch::new(plan, worktrees, &init.channel);
     worktrees.cover(guard.take_git_dirs());
     let shortage_at_launch = watcher.shortage();
     notices.extend(shortage_at_launch.clone());

@@ -1,4 +1,4 @@
-//! Gives a stand-in to each worktree that goes out of the session's sight, in any repository of the project.
+//! Watches the worktrees of each repository in the project, so that git prunes none only because it cannot see it.
 //!
 //! git keeps a new worktree locked only while it checks the files out. So this has a thread and an inotify of its own,
 //! and never waits for the guard to finish a look.
@@ -12,10 +12,12 @@ use std::time::Instant;
 use garita_review::{Detail, Watch};
 
 use super::init::ToInit;
+use super::own_worktrees::{OwnWorktrees, PARTS};
 use super::unseen_worktrees::UnseenWorktrees;
 use super::watch::{Change, POLL_INTERVAL, Watcher, wait_for_change};
+use crate::Plan;
 use crate::channel::Channel;
-use crate::state::worktrees::{POINTER, REGISTER, records_of};
+use crate::state::worktrees::{REGISTER, records_of};
 
 pub(super) struct WorktreeWatch<'a> {
     init: &'a Channel,
@@ -23,7 +25,8 @@ pub(super) struct WorktreeWatch<'a> {
 }
 
 struct Watched<'a> {
-    worktrees: UnseenWorktrees<'a>,
+    unseen: UnseenWorktrees<'a>,
+    own: OwnWorktrees<'a>,
     watcher: Watcher,
     git_dirs: BTreeSet<PathBuf>,
     /// Those of them that have had a linked worktree. A project may have thousands that have not.
@@ -31,9 +34,14 @@ struct Watched<'a> {
 }
 
 impl<'a> WorktreeWatch<'a> {
-    pub fn new(worktrees: UnseenWorktrees<'a>, init: &'a Channel) -> Self {
-        let watched =
-            Watched { worktrees, watcher: Watcher::new(), git_dirs: BTreeSet::new(), with_worktrees: BTreeSet::new() };
+    pub fn new(plan: &'a Plan, unseen: UnseenWorktrees<'a>, init: &'a Channel) -> Self {
+        let watched = Watched {
+            unseen,
+            own: OwnWorktrees::new(plan),
+            watcher: Watcher::new(),
+            git_dirs: BTreeSet::new(),
+            with_worktrees: BTreeSet::new(),
+        };
         Self { init, state: Mutex::new(watched) }
     }
 
@@ -52,7 +60,8 @@ impl<'a> WorktreeWatch<'a> {
                 watched.with_worktrees.insert(git_dir.clone());
             }
             watched.git_dirs.insert(git_dir);
-            for worktree in watched.worktrees.due(records) {
+            watched.own.keep(&records);
+            for worktree in watched.unseen.due(records) {
                 // An init that is gone needs no mounts.
                 let _ = self.init.send(&ToInit::StandIn(worktree));
             }
@@ -71,6 +80,9 @@ impl<'a> WorktreeWatch<'a> {
                 let is_blind = watched.watcher.shortage().is_some();
                 due.extend(if is_blind { watched.git_dirs.clone() } else { watched.with_worktrees.clone() });
                 next_poll = Instant::now() + POLL_INTERVAL;
+            }
+            if !due.is_empty() {
+                watched.own.restore_pruned();
             }
             drop(watched);
             self.cover(due);
@@ -96,9 +108,8 @@ impl Watched<'_> {
 
     /// git writes a new record's `commondir` after the worktree's `.git`, and keeps the record locked until later.
     fn git_dir_that_lists(&self, changed: &Path) -> Option<PathBuf> {
-        let is_pointer = changed.ends_with(POINTER) || changed.ends_with("commondir");
-        let registers =
-            changed.ancestors().take(if is_pointer { 3 } else { 2 }).filter(|path| path.ends_with(REGISTER));
+        let is_part = PARTS.iter().any(|part| changed.ends_with(part));
+        let registers = changed.ancestors().take(if is_part { 3 } else { 2 }).filter(|path| path.ends_with(REGISTER));
         registers.filter_map(Path::parent).find(|git_dir| self.git_dirs.contains(*git_dir)).map(Into::into)
     }
 }

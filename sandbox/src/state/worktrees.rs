@@ -69,21 +69,24 @@ fn is_withheld(record: &Path, place: &Path, plan: &Plan) -> bool {
     read_path(&dot_git).is_some_and(|named| named.ends_with(own_name))
 }
 
-/// Each session has a `/tmp` of its own, so several may have a worktree at this path, even of the same name.
 fn place_in_other_session(record: &Path, place: &Path, plan: &Plan) -> Option<PathBuf> {
-    let own = temporary_folder(&plan.session, place)?;
-    let names_record = |on_disk: &PathBuf| {
-        let line = read_path(&on_disk.join(".git")).unwrap_or_default();
-        let named = line.as_os_str().as_bytes().strip_prefix(b"gitdir: ");
-        named.is_some_and(|named| without_parent_steps(&place.join(OsStr::from_bytes(named))) == record)
-    };
-    if names_record(&own) {
+    if temporary_folder(&plan.session, place).is_none() || lies_in(&plan.session, record, place) {
         return None;
     }
-    session_folders(&plan.state).iter().filter_map(|session| temporary_folder(session, place)).find(names_record)
+    let session = session_folders(&plan.state).into_iter().find(|session| lies_in(session, record, place))?;
+    temporary_folder(&session, place)
 }
 
-fn place_of(record: &Path) -> Option<PathBuf> {
+/// Whether the record's worktree is at this place in the `/tmp` of the session that has this folder. Several sessions
+/// may each have a worktree there, even of the same name.
+pub(crate) fn lies_in(session: &Path, record: &Path, place: &Path) -> bool {
+    let line =
+        temporary_folder(session, place).and_then(|on_disk| read_path(&on_disk.join(".git"))).unwrap_or_default();
+    let named = line.as_os_str().as_bytes().strip_prefix(b"gitdir: ");
+    named.is_some_and(|named| without_parent_steps(&place.join(OsStr::from_bytes(named))) == record)
+}
+
+pub(crate) fn place_of(record: &Path) -> Option<PathBuf> {
     let dot_git = record.join(read_path(&record.join(POINTER))?);
     Some(without_parent_steps(dot_git.parent()?))
 }
