@@ -60,21 +60,20 @@ fn add_tool(plan: &mut Plan, folder: PathBuf) {
 }
 
 /// Keeps sessions from the drafts through which `docker login` and the like save the files that are hidden so far.
-pub fn hide_drafts(plan: &mut Plan) {
+pub fn hide_drafts(plan: &mut Plan, layout: &Layout) {
     for path in plan.hidden.clone() {
         if plan.home.shows(&path) && path.is_file() {
-            fix_entries_beside(plan, &path);
+            fix_entries_beside(plan, layout, &path);
         }
     }
 }
 
 /// Programs save a file by writing a draft with a random name beside it. A session must not see that appear.
-pub fn fix_entries_beside(plan: &mut Plan, file: &Path) {
+pub fn fix_entries_beside(plan: &mut Plan, layout: &Layout, file: &Path) {
     let Some(folder) = file.parent().filter(|folder| plan.home.shows(folder)) else { return };
-    // These have too many entries, and the tools that keep a secret right in one write it in place.
-    let is_common = plan.home.caches.iter().any(|cache| cache == folder)
-        || [".config", ".local/share"].iter().any(|name| folder.ends_with(name));
-    if !is_common {
+    // Fixing the entries of one of these would take a mount for each tool.
+    let mut common = HOME.common_folders.iter().flat_map(|name| layout.all_places(name));
+    if !plan.home.caches.iter().any(|cache| cache == folder) && !common.any(|common| common == folder) {
         plan.home.fixed_entries.insert(folder.into());
     }
 }

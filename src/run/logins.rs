@@ -154,7 +154,7 @@ fn give_copy(
     plan.shared.retain(|path| !shared.contains(path));
     keep_out(plan, copies_of_login(layout, files).into_iter().chain(file.companions()));
     for place in layout.all_places(&files.login[0]) {
-        fix_entries_beside(plan, &place);
+        fix_entries_beside(plan, layout, &place);
     }
     let given = file.read().ok().filter(|_| file.path.exists()).map(|login| login.with_placeholders(placeholders));
     if let Some(given) = &given {

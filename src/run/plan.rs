@@ -70,7 +70,7 @@ pub fn make(
     // A store that is asked for by name is shown.
     plan.hidden.extend(layout.secret_stores().into_iter().filter(|store| !asked.contains(store)));
     home::add_tools_and_caches(&mut plan, layout);
-    home::hide_drafts(&mut plan);
+    home::hide_drafts(&mut plan, layout);
     agents::add(&mut plan, layout, &asked);
     home::filter_dotfiles(&mut plan, layout);
     pnpm::keep_store(&mut plan, layout);

@@ -20,6 +20,8 @@ pub struct HomeLayout {
     pub tools: Vec<String>,
     /// What a session writes here carries over to later sessions.
     pub caches: Vec<String>,
+    /// Folders that many tools share. Those that keep a secret right in one write it in place, with no draft.
+    pub common_folders: Vec<String>,
     /// These carry over for all sessions too, but are never removed to make room.
     pub common_settings: Vec<String>,
     /// The variable by which people move a path elsewhere, and what is appended to its value.

@@ -148,3 +148,13 @@ fn what_is_hidden_is_hidden_under_every_mount_of_its_folder() {
     let expected = [format!("code{}", " 1".repeat(paths.len())), format!("code{}", " 0".repeat(paths.len()))];
     assert_eq!(output.ok().lines().collect::<Vec<_>>(), [&expected[0], &expected[1], "code project", "refused"]);
 }
+
+#[test]
+fn a_secret_in_a_relocated_settings_folder_leaves_the_other_tools_folders_ordinary() {
+    let rig = Rig::new("");
+    rig.write("home/settings/hub", "secret");
+    rig.write("home/settings/editor/options", "");
+    let script = "cat ~/settings/hub; rm -r ~/settings/editor && echo removed";
+    let output = rig.session("$KEY", script).env("XDG_CONFIG_HOME", rig.home().join("settings")).finish();
+    assert_eq!(output.ok(), "removed");
+}

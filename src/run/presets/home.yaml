@@ -66,6 +66,8 @@ caches: [
   .kube/cache,
 ]
 
+common_folders: [.config, .local/share]
+
 common_settings: [.local/state, .config/git/ignore]
 
 relocations:
