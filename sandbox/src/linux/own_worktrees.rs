@@ -16,6 +16,8 @@ use crate::state::worktrees::{self, POINTER};
 
 /// What git needs of a record, in the order in which it is restored. Without the pointer, a record counts as broken.
 pub(super) const PARTS: [&str; 4] = ["index", "HEAD", "commondir", POINTER];
+/// No prune removes a record with this file. git does remove one itself, if it fails to add the worktree.
+pub(super) const LOCK: &str = "locked";
 /// A session could otherwise use up the warden's descriptors.
 const MOST_KEPT: usize = 32;
 
@@ -36,7 +38,7 @@ impl<'a> OwnWorktrees<'a> {
 
     /// Keeps the present files of those of these records whose worktrees are in the session's `/tmp`.
     pub fn keep(&mut self, records: &[PathBuf]) {
-        for record in records {
+        for record in records.iter().filter(|record| !record.join(LOCK).exists()) {
             let place = worktrees::place_of(record);
             let Some(place) = place.filter(|place| worktrees::lies_in(&self.plan.session, record, place)) else {
                 continue;

@@ -12,7 +12,7 @@ use std::time::Instant;
 use garita_review::{Detail, Watch};
 
 use super::init::ToInit;
-use super::own_worktrees::{OwnWorktrees, PARTS};
+use super::own_worktrees::{LOCK, OwnWorktrees, PARTS};
 use super::unseen_worktrees::UnseenWorktrees;
 use super::watch::{Change, POLL_INTERVAL, Watcher, wait_for_change};
 use crate::Plan;
@@ -108,7 +108,7 @@ impl Watched<'_> {
 
     /// git writes a new record's `commondir` after the worktree's `.git`, and keeps the record locked until later.
     fn git_dir_that_lists(&self, changed: &Path) -> Option<PathBuf> {
-        let is_part = PARTS.iter().any(|part| changed.ends_with(part));
+        let is_part = PARTS.iter().chain([&LOCK]).any(|part| changed.ends_with(part));
         let registers = changed.ancestors().take(if is_part { 3 } else { 2 }).filter(|path| path.ends_with(REGISTER));
         registers.filter_map(Path::parent).find(|git_dir| self.git_dirs.contains(*git_dir)).map(Into::into)
     }
