@@ -10,6 +10,7 @@
     revoke_url: https://platform.claude.com/v1/oauth/token/revoke
     overridden_by: ANTHROPIC_API_KEY
     key_service: anthropic
+    bookkeeping: {at: PATCH api.anthropic.com/api/oauth/account/settings, fields: dismissed_claudeai_banners_delta}
     api:
       hosts: [api.anthropic.com, mcp-proxy.anthropic.com]
       shape: {prefix: sk-ant-oat01-, length: 108}

@@ -64,6 +64,8 @@ pub enum Effect {
     Unreadable,
     /// A call to an agent's login host, which Garita makes or answers itself.
     Login(LoginStep),
+    /// A write with an agent's login that sets only what the agent notes by itself.
+    Bookkeeping,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

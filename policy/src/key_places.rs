@@ -1,6 +1,9 @@
 //! Where hosts take keys, and which hosts take each other's.
 
+use std::sync::Arc;
+
 use crate::action::HttpAction;
+use crate::credential::{Credential, LoginPart};
 use crate::host::Target;
 use crate::path::readings;
 use crate::policy::Policy;
@@ -30,7 +33,10 @@ impl Policy {
     /// sends its API key to chatgpt.com too, and Yarn sends npm's token to its own mirror.
     pub fn is_bound_to_sibling_of(&self, name: &Name, target: &Target) -> bool {
         let Some(group) = self.built_in_group(target) else { return false };
-        let Some(http) = self.credential(name.as_str()).and_then(|credential| credential.http()) else { return false };
+        // An agent would take a host's refusal of its subscription for the end of its login.
+        let is_key = |credential: &&Arc<Credential>| credential.login.is_none_or(|it| it.part == LoginPart::ApiKey);
+        let key = self.credential_or_login(name.as_str()).filter(is_key);
+        let Some(http) = key.and_then(|credential| credential.http()) else { return false };
         let mut siblings = group.hosts.iter().filter_map(|pattern| pattern.exact());
         !http.is_bound_to(target) && siblings.any(|host| http.is_bound_to(&Target { host, port: target.port }))
     }

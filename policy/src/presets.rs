@@ -158,6 +158,17 @@ pub struct AgentLogin {
     pub key_service: Option<String>,
     /// Where the token goes. A call that is neither in `harmless` nor in `ask` is refused.
     pub api: Service,
+    pub bookkeeping: Option<Bookkeeping>,
+}
+
+/// What an agent notes by itself, such as which banners it has shown, through a call that also changes real settings.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bookkeeping {
+    #[serde(deserialize_with = "exact_rules")]
+    pub(crate) at: Rules,
+    /// The call needs no card if its JSON has only these keys at the top.
+    pub fields: List<String>,
 }
 
 /// The known agent that a program's path suggests. A name is no proof, so this never approves a session.

@@ -373,6 +373,29 @@ fn a_logins_placeholder_works_only_for_the_agents_own_calls_in_its_own_sessions(
 }
 
 #[test]
+fn claude_codes_note_of_a_banner_passes_and_a_real_setting_asks() {
+    let person = Person::new(Agent::Claude, false);
+    let rig = &person.rig;
+    let patch = |media_type: &str, query: &str, other_keys: &str| {
+        let body = format!(r#"{{"dismissed_claudeai_banners_delta": {{"add": [{{"banner_id": "a"}}]}}{other_keys}}}"#);
+        let url = format!("https://api.anthropic.com/api/oauth/account/settings{query}");
+        format!("{AS_CLAUDE}call -X PATCH -H 'Content-Type: application/{media_type}' -d '{body}' '{url}'")
+    };
+    rig.agent(&patch("json", "", "")).ok();
+    assert_eq!(rig.cards_raised(), [""; 0]);
+    for change in [
+        patch("json", "", r#", "grove_enabled": true"#),
+        patch("json", "?grove_enabled=true", ""),
+        patch("x-www-form-urlencoded", "", ""),
+    ] {
+        let job = rig.start_agent(&change);
+        rig.deny();
+        assert_eq!(job.finish().words(), ["denied"]);
+    }
+    assert_eq!(rig.origin.requests(), ["PATCH /api/oauth/account/settings"]);
+}
+
+#[test]
 fn a_session_chooses_nothing_of_a_refresh_and_cannot_force_one() {
     let person = Person::new(Agent::Claude, true);
     person.rig.apply(&format!("{DEPLOY}hosts: {{allow: [platform.claude.com]}}"));
@@ -520,6 +543,20 @@ fn an_api_key_in_codexs_login_file_is_brokered() {
     assert!(!rig.agent("cat ~/.codex/auth.json").ok().contains(SECRET), "a session cannot ask for the real key");
     rig.write("home/.codex/config.toml", "openai_base_url = 'https://other.example'");
     assert_has(rig.agent("cat ~/.codex/auth.json").ok(), &[SECRET]);
+}
+
+#[test]
+fn codex_with_an_api_key_starts_in_a_terminal_with_no_alarm() {
+    let rig = Rig::serving(DEPLOY, |seen| model::answer(seen, "true"));
+    rig.shell("codex login --with-api-key").input(SECRET).ok();
+    rig.write("home/.codex/config.toml", format!("[projects.{:?}]\ntrust_level = \"trusted\"\n", rig.project()));
+    let terminal = Terminal::open(&rig);
+    terminal.type_line("garita $KEY run -- codex");
+    let is_for_models = |row: &serde_json::Value| text(&row["action"]).contains("chatgpt.com/backend-api/codex/models");
+    let row = wait_for("Codex has asked for its models", || rig.activity().into_iter().find(is_for_models));
+    assert_ne!(row["result"], "wrong_host");
+    assert!(row["credential"].is_null(), "the real key goes only to its own hosts");
+    assert_eq!(rig.cards_raised(), [""; 0]);
 }
 
 /// The agent answers with the key that its settings hold, and no file in its session has that key.

@@ -25,7 +25,7 @@ impl Policy {
         match &action.effect {
             Effect::Read | Effect::Write => {}
             Effect::Calls(calls) => operations.extend(calls.iter().cloned()),
-            Effect::Unreadable | Effect::Login(_) => return None,
+            Effect::Unreadable | Effect::Login(_) | Effect::Bookkeeping => return None,
         }
         if may_move_ref(action, &readings, &operations) {
             return None;

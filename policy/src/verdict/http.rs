@@ -80,13 +80,24 @@ impl Policy {
         let request = Request { action, readings: OnceCell::new() };
         if let Some(name) = action.claim.name() {
             let http = self.credential_or_login(name.as_str()).and_then(|credential| credential.http());
-            return http.is_some_and(|http| request.is_harmless(http)) || self.only_reads(&request);
+            return http.is_some_and(|http| request.is_harmless(http))
+                || self.only_reads(&request)
+                || action.effect == Effect::Bookkeeping;
         }
         let is_model_call = |group: &HostGroup| matches!(request.find(&group.model_api), Match::Yes(_));
         let mut credentials = self.http_credentials_of(&action.target.host).filter_map(|credential| credential.http());
         self.only_reads(&request)
             || self.built_in_group(&action.target).is_some_and(is_model_call)
             || credentials.any(|http| request.is_harmless(http))
+    }
+
+    /// The keys that this request's JSON may have, if it is to count as its agent's bookkeeping.
+    pub fn bookkeeping_fields(&self, action: &HttpAction) -> Option<&'static [String]> {
+        let source = self.credential_or_login(action.claim.name()?.as_str())?.login?;
+        let bookkeeping = source.preset.bookkeeping.as_ref()?;
+        let request = Request { action, readings: OnceCell::new() };
+        let is_meant = action.query().is_none() && matches!(request.find(&bookkeeping.at), Match::Yes(_));
+        is_meant.then_some(&bookkeeping.fields.0)
     }
 
     /// Whether a rule could refuse a request to this host, ask about it or let it pass, for its method.
@@ -118,6 +129,9 @@ impl Policy {
         let http = check_claim(login, action)?;
         request.check_denies(&login.name, http)?;
         let key_card = self.check_foreign_keys(request)?;
+        if action.effect == Effect::Bookkeeping {
+            return Ok(key_card.map_or(Requirements::NONE, Requirements::card));
+        }
         if request.must_ask(http)? {
             return Ok(Requirements::card(ApprovalKind::Call));
         }

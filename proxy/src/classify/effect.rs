@@ -6,7 +6,7 @@ use http::request::Parts;
 
 use super::claim::Place;
 use super::info::{ParsedBody, RequestInfo};
-use super::{aws, git, graphql};
+use super::{aws, git, graphql, login};
 use crate::body::IncomingBody;
 use crate::context::ClientConnection;
 
@@ -42,6 +42,11 @@ async fn by_content(
     info: &RequestInfo,
     body: &mut IncomingBody,
 ) -> Result<(Effect, ParsedBody), Refusal> {
+    if let Some(fields) = policy.bookkeeping_fields(action)
+        && login::sets_only(fields, connection, &head.headers, body).await?
+    {
+        return Ok((Effect::Bookkeeping, ParsedBody::None));
+    }
     let target = &info.origin.target;
     let is_post = head.method == Method::POST;
     let endpoint = policy.is_graphql(action);

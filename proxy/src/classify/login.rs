@@ -1,5 +1,7 @@
 //! Recognises what an agent asks of its login host, where its session holds only placeholders for the login.
 
+use std::collections::BTreeMap;
+
 use garita_logins::TokenCall;
 use garita_policy::presets::AgentLogin;
 use garita_policy::{Claim, Credential, Effect, HttpAction, LoginPart, LoginStep, Policy, Refusal};
@@ -7,10 +9,12 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use memchr::memmem;
 use percent_encoding::percent_decode;
+use serde::de::IgnoredAny;
 
 use super::claim::decode_basic;
 use crate::body::IncomingBody;
 use crate::context::ClientConnection;
+use crate::message::has_only_type;
 
 /// Makes the action the login's if it is a refresh, a new login or a logout, and gives the call's fields. Other
 /// programs use the same endpoints, and their requests stay as they are.
@@ -39,6 +43,24 @@ pub(super) async fn claim(
         return Ok(Some(Box::new(call)));
     }
     Ok(None)
+}
+
+/// Whether the body is a JSON object with no other keys than these.
+pub(super) async fn sets_only(
+    fields: &'static [String],
+    connection: &ClientConnection,
+    headers: &HeaderMap,
+    body: &mut IncomingBody,
+) -> Result<bool, Refusal> {
+    // A server that took the body for a form could find other fields inside a string.
+    if !has_only_type(headers, "application/json") {
+        return Ok(false);
+    }
+    let has_no_other_key = move |body: &[u8]| {
+        let object = serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(body);
+        object.is_ok_and(|object| object.keys().all(|key| fields.contains(key)))
+    };
+    Ok(connection.hold(body).await?.inspect(headers, has_no_other_key).await? == Some(true))
 }
 
 /// Such as `/v1/oauth/token`, `/oauth2/v4/token` and `/oauth/revoke`, however they are spelled.
