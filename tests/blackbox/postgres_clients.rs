@@ -66,9 +66,20 @@ fn a_migration_of_forty_statements_takes_one_card() {
     assert_eq!(agent.line(), "1 new ['part_3_label']");
     assert_eq!(rig.cards_raised().len(), 1);
 
-    for drastic in ["DROP TABLE part_1", "UPDATE orders SET item = 1", "ALTER TABLE part_1 DROP label"] {
+    let temporary = "CREATE TEMP TABLE orders (a int, b int)";
+    let harmless = "ALTER TABLE orders DROP b; TRUNCATE orders; DROP TABLE orders; SELECT 1";
+    assert_eq!(agent.ask(&format!("{PSQL} $DATABASE_URL -c '{temporary}; {harmless}'")), "1");
+
+    for (drastic, title) in [
+        ("DROP TABLE part_1", "DROP TABLE public.part_1"),
+        ("UPDATE orders SET item = 1", "UPDATE public.orders"),
+        ("ALTER TABLE part_1 DROP COLUMN IF EXISTS label", "DROP COLUMN label of public.part_1"),
+        (&format!("{temporary}; DROP TABLE orders, events"), "DROP TABLE public.events"),
+        (&format!("{temporary}; DROP TABLE orders CASCADE"), "DROP TABLE pg_temp.orders"),
+        (&format!("{temporary}; SET search_path = public, pg_temp; TRUNCATE orders"), "TRUNCATE public.orders"),
+    ] {
         agent.send(&format!("{PSQL} $DATABASE_URL -c '{drastic}' 2>&1 | head -1\n"));
-        assert_has(text(&rig.deny()["detail"]), &["DRASTIC"]);
+        assert_has(text(&rig.deny()["effect"]), &["DRASTIC", title]);
         assert_has(agent.line(), &["ERROR:  garita: denied"]);
     }
 }

@@ -51,6 +51,8 @@ pub struct SqlOperation {
     pub kind: String,
     /// A table, or for `CALL` a function.
     pub object: Option<ObjectName>,
+    /// The column, trigger or policy that is dropped from the table. No rule looks at it.
+    pub part: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,11 +112,22 @@ impl SqlEffect {
         let mut operations = self.main_operations();
         let operation = operations.next().filter(|_| operations.next().is_none())?;
         let object = operation.object.as_ref()?;
-        (is_plain(object.schema.as_ref()?) && is_plain(&object.name)).then(|| operation.to_string())
+        (is_plain(object.schema.as_ref()?) && is_plain(&object.name)).then(|| operation.as_rule())
     }
 }
 
 impl SqlOperation {
+    pub fn new(kind: &str, object: Option<ObjectName>) -> Self {
+        Self { kind: kind.into(), object, part: None }
+    }
+
+    pub fn as_rule(&self) -> String {
+        match &self.object {
+            Some(object) => format!("{} {object}", self.kind),
+            None => self.kind.clone(),
+        }
+    }
+
     pub fn is_select(&self) -> bool {
         self.kind == "SELECT"
     }
@@ -137,10 +150,16 @@ impl fmt::Display for SqlAction {
 
 impl fmt::Display for SqlOperation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.object {
-            Some(object) => write!(f, "{} {object}", self.kind),
-            None => f.write_str(&self.kind),
+        f.write_str(&self.kind)?;
+        let Some(object) = &self.object else { return Ok(()) };
+        if let Some(part) = &self.part {
+            f.write_str(" ")?;
+            write_name(f, part)?;
+            f.write_str(" of")?;
+        } else if matches!(self.kind.as_str(), "CREATE INDEX" | "CREATE TRIGGER" | "CREATE POLICY") {
+            f.write_str(" on")?;
         }
+        write!(f, " {object}")
     }
 }
 

@@ -124,7 +124,7 @@ mod tests {
             ("CREATE INDEX *", "CREATE TRIGGER", None, "events", (false, false)),
         ] {
             let object = ObjectName { schema: schema.map(Into::into), name: name.into() };
-            let operation = SqlOperation { kind: kind.into(), object: Some(object) };
+            let operation = SqlOperation::new(kind, Some(object));
             let rule: SqlRule = rule.parse().unwrap();
             assert_eq!((rule.permits(&operation, kind), rule.forbids(&operation, kind)), expected, "{rule}");
         }

@@ -72,7 +72,7 @@ fn check_only(name: &Name, only: &[SqlRule], effect: &SqlEffect) -> Result<(), R
     }
     match effect.operations.iter().find(|operation| !permits(only, operation, effect)) {
         Some(operation) => {
-            Err(Code::Policy.because(format!("`{name}` is limited by `only`, which lacks {operation}.")))
+            Err(Code::Policy.because(format!("`{name}` is limited by `only`, which lacks {}.", operation.as_rule())))
         }
         None => Ok(()),
     }

@@ -76,7 +76,7 @@ impl Session {
         let mut effect = SqlEffect { class: SqlClass::Write, ..(*statement.effect).clone() };
         if matches!(statement.handling, Handling::HeldCursor(_)) {
             let tables = statement.effect.operations.iter().map(|operation| operation.object.clone());
-            effect.operations.extend(tables.map(|object| SqlOperation { kind: "DECLARE".into(), object }));
+            effect.operations.extend(tables.map(|object| SqlOperation::new("DECLARE", object)));
         }
         // A query would take the transaction's snapshot, and a `LOCK` or a `SET` may have to come before that.
         if matches!(effect.verb.as_str(), "LOCK" | "SET") {
@@ -93,6 +93,9 @@ impl Session {
         names.add_calls(&mut effect);
         if !self.add_tables_under_views(&names, &mut effect).await? {
             return Ok(None);
+        }
+        if loses_only_temporary_data(statement, &effect) {
+            effect.concern = None;
         }
         if effect.main_operations().next().is_none() && effect.concern.is_none() {
             effect.concern = Some(SqlConcern::NotUnderstood("its text does not show what it writes".into()));
@@ -158,4 +161,16 @@ impl Session {
 
 fn credential_of(gate: &Gate, login: &Login) -> Option<Arc<Credential>> {
     gate.secrets.snapshot().ok()?.policy.credential(login.credential.as_str()).cloned()
+}
+
+/// A temporary table goes with its connection anyway. `DELETE` and `UPDATE` are left out, since a prepared one may
+/// still mean the lasting table that a temporary one has hidden since.
+fn loses_only_temporary_data(statement: &Statement, effect: &SqlEffect) -> bool {
+    let is_temporary = |operation: &SqlOperation| {
+        operation.object.as_ref().is_some_and(|object| object.schema.as_deref() == Some("pg_temp"))
+    };
+    matches!(effect.concern, Some(SqlConcern::Drastic(_)))
+        && matches!(effect.verb.as_str(), "DROP" | "TRUNCATE" | "ALTER")
+        && effect.operations.iter().all(is_temporary)
+        && !sql::names_in(&statement.text).contains("cascade")
 }

@@ -10,7 +10,8 @@ use crate::sql::{self, Statement};
 /// Every name in these queries is qualified, since the client chooses the `search_path`. Objects from 16384 on are the
 /// database's own. Of those in C (the languages 12 and 13), only the volatile functions can do anything.
 const LOOK_UP: &str = "\
-    SELECT 'table', n.nspname, c.relname FROM pg_catalog.pg_class c, pg_catalog.pg_namespace n \
+    SELECT CASE WHEN pg_catalog.pg_is_other_temp_schema(n.oid) THEN 'table of another connection' ELSE 'table' END, \
+    n.nspname, c.relname FROM pg_catalog.pg_class c, pg_catalog.pg_namespace n \
     WHERE n.oid OPERATOR(pg_catalog.=) c.relnamespace AND c.relname OPERATOR(pg_catalog.=) ANY ($1) \
     AND pg_catalog.pg_table_is_visible(c.oid) \
     UNION ALL SELECT 'view', n.nspname, c.relname FROM pg_catalog.pg_class c, pg_catalog.pg_namespace n \
@@ -72,7 +73,7 @@ impl Session {
             let Some(ObjectName { schema: Some(schema), name }) = view.cloned() else { continue };
             let Some(under) = self.ask_server(UNDER_VIEW, &[schema, name]).await? else { return Ok(false) };
             for table in under.tables {
-                let reached = SqlOperation { kind: operation.kind.clone(), object: Some(table) };
+                let reached = SqlOperation::new(&operation.kind, Some(table));
                 if !effect.operations.contains(&reached) {
                     effect.operations.push(reached);
                 }
@@ -100,10 +101,11 @@ impl Names {
         for row in rows {
             let Ok([what, schema, name]) = <[String; 3]>::try_from(row) else { continue };
             // Each connection's temporary schema has a number of its own.
-            let schema = if schema.starts_with("pg_temp_") { "pg_temp".into() } else { schema };
+            let is_own_temporary = schema.starts_with("pg_temp_") && what != "table of another connection";
+            let schema = if is_own_temporary { "pg_temp".into() } else { schema };
             let object = ObjectName { schema: Some(schema).filter(|schema| !schema.is_empty()), name };
             match what.as_str() {
-                "table" => names.tables.push(object),
+                "table" | "table of another connection" => names.tables.push(object),
                 "view" => names.views.push(object),
                 "function in C" if HARMLESS_IN_C.iter().any(|start| object.name.starts_with(start)) => {}
                 "function" | "function in C" => names.functions.push(object),
@@ -154,7 +156,7 @@ impl Names {
     pub fn add_calls(&self, effect: &mut SqlEffect) {
         for function in &self.functions {
             let unqualified = ObjectName { schema: None, name: function.name.clone() };
-            let call_of = |object: &ObjectName| SqlOperation { kind: "CALL".into(), object: Some(object.clone()) };
+            let call_of = |object: &ObjectName| SqlOperation::new("CALL", Some(object.clone()));
             effect.operations.retain(|operation| ![call_of(&unqualified), call_of(function)].contains(operation));
             effect.operations.push(call_of(function));
         }

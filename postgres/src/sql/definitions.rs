@@ -1,7 +1,7 @@
 //! The statements that define, remove and maintain tables and other objects. Each function's reader stands after the
 //! statement's first word, and each gives `None` for what it cannot read.
 
-use garita_policy::{ObjectName, SqlConcern};
+use garita_policy::{ObjectName, SqlConcern, SqlOperation};
 
 use super::findings::Findings;
 use super::query;
@@ -81,7 +81,8 @@ pub fn alter(mut reader: Reader, findings: &mut Findings) -> Option<()> {
 fn alter_action(mut reader: Reader, object: &str, table: &ObjectName, findings: &mut Findings) -> Option<()> {
     let links = [&["attach", "partition"][..], &["detach", "partition"], &["inherit"], &["no", "inherit"]];
     if reader.accept(&["drop"]) && !reader.sees(&["constraint"]) {
-        findings.add("DROP COLUMN", Some(table.clone()));
+        reader.accept(&["column"]);
+        findings.add_operation(drop_of_part("DROP COLUMN", reader, table.clone()));
         findings.drastic(format!("DROP of a column of {table}, with all that it holds"));
     } else if links.iter().any(|words| reader.accept(words)) {
         findings.add(&format!("ALTER {object}"), Some(reader.object_name()?));
@@ -131,16 +132,23 @@ pub fn drop(mut reader: Reader, findings: &mut Findings) -> Option<()> {
     let object = object_type(&mut reader, findings)?;
     let kind = format!("DROP {object}");
     findings.drastic(with_cascade(&kind, reader));
+    let at_name = reader;
     if RELATIONS.contains(&object.as_str()) {
         reader.accept(&["concurrently"]);
         reader.accept(&["if", "exists"]);
         findings.add_all(&kind, reader.tables()?);
     } else if PARTS_OF_TABLES.contains(&object.as_str()) && reader.skip_past("on") {
-        findings.add(&kind, Some(reader.table()?));
+        findings.add_operation(drop_of_part(&kind, at_name, reader.table()?));
     } else {
         findings.add(&kind, None);
     }
     Some(())
+}
+
+/// The reader stands before the part's name, or before its `IF EXISTS`.
+fn drop_of_part(kind: &str, mut reader: Reader, table: ObjectName) -> SqlOperation {
+    reader.accept(&["if", "exists"]);
+    SqlOperation { part: reader.name(), ..SqlOperation::new(kind, Some(table)) }
 }
 
 pub fn truncate(mut reader: Reader, findings: &mut Findings) -> Option<()> {

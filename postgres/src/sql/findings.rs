@@ -21,7 +21,10 @@ pub struct Findings {
 
 impl Findings {
     pub fn add(&mut self, kind: &str, object: Option<ObjectName>) {
-        let operation = SqlOperation { kind: kind.into(), object };
+        self.add_operation(SqlOperation::new(kind, object));
+    }
+
+    pub fn add_operation(&mut self, operation: SqlOperation) {
         let is_role_catalog = |object: &ObjectName| ROLE_CATALOGS.contains(&object.name.as_str());
         if !operation.is_select() && operation.object.as_ref().is_some_and(is_role_catalog) {
             self.raise(SqlConcern::ChangesRole);

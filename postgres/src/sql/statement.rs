@@ -112,7 +112,7 @@ impl Statement {
         let mut findings = Findings::default();
         for part in [prepared, self] {
             for operation in &part.effect.operations {
-                findings.add(&operation.kind, operation.object.clone());
+                findings.add_operation(operation.clone());
             }
             if let Some(concern) = &part.effect.concern {
                 findings.raise(concern.clone());
