@@ -149,19 +149,19 @@ impl Gate {
         client.agent.as_ref().map_or(&self.unidentified_budget, |agent| &*agent.log_budget)
     }
 
-    fn notify(&self, client: &Client, title: &str, mut lines: Vec<String>) {
+    fn notify(&self, client: &Client, title: &str, lines: Vec<String>) {
+        let session = client.agent.as_ref().ok().map(|agent| agent.session_id());
         // Another machine's words reach the desktop only once the person has let its session in.
         if let Some(agent) = client.agent.as_ref().ok().filter(|_| client.is_far())
             && (agent.is_revoked() || self.approvals.lock().session_approval(&agent.session_id()).is_none())
         {
             if let Some(machine) = agent.machine().filter(|_| !agent.is_revoked() && self.secrets.snapshot().is_err()) {
                 let line = format!("A request from `{machine}` was refused. `garita unlock` opens the vault.");
-                self.journal.notify("Garita is locked", &[line]);
+                self.journal.notices.send(session, "Garita is locked", &[line], None);
             }
             return;
         }
-        lines.push(format!("From {}", client.opener.label));
-        self.journal.notify(title, &lines);
+        self.journal.notices.send(session, title, &lines, Some(&client.opener.label));
     }
 }
 

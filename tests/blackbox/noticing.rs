@@ -39,3 +39,16 @@ fn a_launch_says_when_nothing_would_show_a_card() {
     terminal.press("q");
     wait_until("it no longer counts", says_so);
 }
+
+#[test]
+fn a_notice_is_shown_once_for_each_session_and_logged_every_time() {
+    let rig = Rig::new(DEPLOY);
+    let terminal = Terminal::open(&rig);
+    terminal.type_line("garita $KEY watch");
+    terminal.shows("Waiting for cards");
+    let misdirected = "call https://other.example/again";
+    rig.agent(&format!("{misdirected}; {misdirected}; {misdirected}")).ok();
+    rig.agent(&format!("{misdirected}; call https://other.example/last")).ok();
+    assert_eq!(terminal.shows("other.example/last").matches("other.example/again").count(), 2);
+    assert_eq!(rig.results(), ["wrong_host"; 5]);
+}

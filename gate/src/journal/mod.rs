@@ -3,6 +3,7 @@
 mod budget;
 mod calls;
 mod export;
+mod notices;
 mod viewers;
 
 use std::io;
@@ -11,15 +12,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::Poll;
 
 use garita_audit::{Event, Happening, Head, Log, Note};
-use garita_policy::{Code, Refusal, text};
+use garita_policy::{Code, Refusal};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, watch};
 
 pub(crate) use budget::{Charge, LogBudget};
 pub(crate) use calls::logged_calls;
 pub(crate) use export::ExportProgress;
 pub use export::ExportStatus;
+pub use notices::Notice;
+use notices::Notices;
 pub use viewers::Viewer;
 use viewers::Viewers;
 
@@ -28,7 +30,6 @@ use crate::ids;
 
 /// Below this, a session that has logged much is refused, which leaves the rest of the disk to the others.
 const LOW_DISK_BYTES: u64 = 1 << 30;
-const NOTICE_LINE_CHARACTERS: usize = 300;
 
 pub struct Journal {
     pub(crate) log: Arc<Log>,
@@ -37,15 +38,8 @@ pub struct Journal {
     next_operation: AtomicU64,
     disk_is_low: AtomicBool,
     changes: watch::Sender<()>,
-    notices: broadcast::Sender<Notice>,
+    pub(crate) notices: Notices,
     viewers: Viewers,
-}
-
-/// Something that a person should know, with nothing to approve. Its text is safe to show.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Notice {
-    pub title: String,
-    pub lines: Vec<String>,
 }
 
 impl Journal {
@@ -56,7 +50,7 @@ impl Journal {
             next_operation: AtomicU64::new(ids::random() >> 1),
             disk_is_low: AtomicBool::new(false),
             changes: watch::Sender::new(()),
-            notices: broadcast::Sender::new(16),
+            notices: Notices::new(),
             viewers: Viewers::default(),
         }
     }
@@ -103,13 +97,6 @@ impl Journal {
 
     pub(crate) fn announce_change(&self) {
         self.changes.send_replace(());
-    }
-
-    pub(crate) fn notify(&self, title: &str, lines: &[String]) {
-        let safe = |line: &str| text::visible(&text::clipped(line, NOTICE_LINE_CHARACTERS)).into_owned();
-        let notice = Notice { title: safe(title), lines: lines.iter().map(|line| safe(line)).collect() };
-        // It fails only if nobody is listening.
-        let _ = self.notices.send(notice);
     }
 
     pub(crate) fn new_operation(&self) -> String {
