@@ -10,22 +10,22 @@ use sha2::{Digest, Sha256};
 use crate::connection::ClientConnection;
 use crate::request::{GitCommand, SessionRequest};
 
-/// Input that ends this soon, and is this short, is shown on the card and bound to it. On a busy machine even
-/// `ssh -n` can take a few hundred milliseconds to end its input, and no grant covers it if that comes too late.
+/// Input that ends this soon, and is this short, is shown on the card and bound to it. On a busy machine a
+/// client can take a few hundred milliseconds to send it, and no grant covers it if it comes too late.
 const INPUT_WAIT: Duration = Duration::from_millis(500);
 const SHOWN_INPUT_BYTES: usize = 64 << 10;
 
 /// For a command, a shell or a subsystem. It reads the input that comes at once into `request`.
 pub(crate) async fn for_session(request: &mut SessionRequest, channel: &mut ChannelReadHalf) -> ApprovalDetails {
-    // Input that is still open after this makes the card open-ended.
     request.read_input(channel, SHOWN_INPUT_BYTES, INPUT_WAIT).await;
+    request.input_needs_approval = request.has_idle_input();
     with_input_so_far(request)
 }
 
-/// For input that comes late to a command which an `allow` rule has let start.
+/// For input that comes late to a command which was permitted with none.
 pub(crate) fn for_late_input(command: &str) -> ApprovalDetails {
     let line =
-        "OPEN-ENDED: a rule allows this command with no input. It is running, and input has come that is not shown.";
+        "OPEN-ENDED: this command was allowed with no input. It is running, and input has come that is not shown.";
     ApprovalDetails {
         title: Some(format!("send input to {command}")),
         unseen: Some(Unseen::OpenEnded),
@@ -66,7 +66,8 @@ pub(crate) fn bind_to(connection: &ClientConnection, mut details: ApprovalDetail
 }
 
 fn with_input_so_far(request: &mut SessionRequest) -> ApprovalDetails {
-    let whole_input = if request.input_has_ended { String::from_utf8(request.input.concat()).ok() } else { None };
+    let is_all_input = request.input_has_ended || request.input_needs_approval;
+    let whole_input = if is_all_input { String::from_utf8(request.input.concat()).ok() } else { None };
     let shown_input = whole_input.as_ref().filter(|input| !input.is_empty());
     let mut lines = describe_input(request, whole_input.as_deref());
     if request.has_terminal {
@@ -132,6 +133,7 @@ fn describe_input(request: &SessionRequest, whole_input: Option<&str>) -> Vec<St
     match (request.git_command(), whole_input) {
         (Some(GitCommand::Fetch), _) => vec!["A git fetch. Under `approve: writes` it would need no card.".into()],
         (Some(GitCommand::Push { .. }), _) => vec!["The start of a git push, which only lists the refs.".into()],
+        (None, Some("")) if request.input_needs_approval => vec!["If input comes later, you are asked again.".into()],
         (None, Some("")) => Vec::new(),
         (None, Some(input)) => {
             let mut lines = vec!["With this input:".into()];

@@ -53,7 +53,7 @@ pub(crate) async fn open_session(
     let mut permit = admit(connection, action, card::for_session(&mut request, channel)).await?;
     // The policy may have changed since the look above, and the permit has the one that counts.
     let has_rule = permit.credential().is_some_and(|credential| credential.allows_command(&request.command));
-    request.input_needs_approval = purpose == SshPurpose::Command && has_rule;
+    request.input_needs_approval |= purpose == SshPurpose::Command && has_rule;
     let host = connect(connection, &mut permit, ChannelKind::Session).await?;
     Ok(Some(OpenChannel { request, host, permit }))
 }
@@ -88,7 +88,7 @@ pub(crate) async fn open_forward(
     })))
 }
 
-/// Carries the channel until one side ends it. A push, or input that no rule covers, comes to the gate once more.
+/// Carries the channel until one side ends it. A push, or input that came too late, comes to the gate once more.
 pub(crate) async fn carry(
     connection: &ClientConnection,
     client: &mut ClientChannel,

@@ -24,7 +24,7 @@ pub(crate) struct SessionRequest {
     /// What was read before the host was ready.
     pub input: Vec<Bytes>,
     pub input_has_ended: bool,
-    /// An `allow` rule has let the command start. That covers no input, so any must come to the gate first.
+    /// A rule, a card or a grant has let the command start with no input, so any must come to the gate first.
     pub input_needs_approval: bool,
 }
 
@@ -82,6 +82,18 @@ impl SessionRequest {
 
     pub fn has_input(&self) -> bool {
         self.input.iter().any(|data| !data.is_empty())
+    }
+
+    /// Whether a plain command's input is open, and there is no sign that any will come. So it is at a terminal.
+    pub fn has_idle_input(&self) -> bool {
+        self.purpose() == SshPurpose::Command && !self.input_has_ended && !self.server_speaks_first()
+    }
+
+    /// The clients of these programs send input as soon as they are greeted.
+    fn server_speaks_first(&self) -> bool {
+        let mut words = self.command.split(' ');
+        let is_upload = words.next() == Some("scp") && words.any(|word| word == "-t");
+        is_upload || ["receive-pack", "upload-pack", "git-lfs-transfer"].iter().any(|name| self.command.contains(name))
     }
 
     /// Reads input until it ends, `limit` bytes are passed, or `wait` is over.

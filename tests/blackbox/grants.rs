@@ -249,10 +249,51 @@ fn check_pushes(scene: &mut Scene) {
 }
 
 #[test]
+fn an_unused_approval_puts_a_warning_only_on_a_card_that_looks_the_same() {
+    let (rig, _server) = Rig::new(IMPATIENT).with_sshd("writes");
+    rig.sh("git init -q --bare $ROOT/app.git; git init -q; git commit -q --allow-empty -m one; git tag v1").ok();
+    let push = |name: &str| format!("git push box:$ROOT/app.git {name}");
+    let mut scene = Scene::new(rig);
+    assert!(!scene.passes(&push("main")));
+    scene.approve_newest("").ok();
+    assert!(!scene.passes(&push("v1")));
+    assert!(scene.newest_card()["reason"].is_null());
+    assert!(!scene.passes(&format!("git commit --amend --allow-empty -m other; {}", push("main"))));
+    assert_eq!(scene.newest_card()["reason"], "scope");
+}
+
+#[test]
+fn over_ssh_open_but_silent_input_is_like_none_until_some_comes() {
+    let (rig, _server) = Rig::new("").with_sshd("writes");
+    let mut agent = rig.start_agent("ssh box echo one; ssh box echo one; ssh box 'echo two; cat >>'$ROOT/received");
+    let card = rig.card();
+    assert!(card["unseen"].is_null());
+    rig.sh(&format!("garita $KEY approve {} --all", text(&card["id"]))).ok();
+    assert_eq!([agent.line(), agent.line(), agent.line()], ["one", "one", "two"]);
+    assert_eq!(rig.cards_raised().len(), 1);
+    agent.send("late\n");
+    assert_eq!(rig.deny()["unseen"], "open_ended");
+    agent.finish().failed();
+
+    let mut once = rig.start_agent("ssh box 'echo begun; cat >>'$ROOT/received");
+    rig.approve();
+    assert_eq!(once.line(), "begun");
+    once.send("approved\n");
+    assert_has(text(&rig.approve()["effect"]), &["send input to echo begun"]);
+    once.finish().ok();
+    assert_eq!(rig.read("received"), "approved\n");
+
+    // This client is silent only until the server has spoken, so one card asks about all of it.
+    let (output, cards) = rig.approve_all(rig.start_agent("scp -qO /etc/passwd box:$ROOT/copy"));
+    output.ok();
+    assert_eq!(cards.iter().map(|card| text(&card["unseen"])).collect::<Vec<_>>(), ["open_ended"]);
+}
+
+#[test]
 fn over_ssh_a_grant_covers_the_same_command_and_nothing_open_ended() {
     let (rig, _server) = Rig::new(IMPATIENT).with_sshd("writes");
     let mut scene = Scene::new(rig);
-    // A slow client's input can end too late to be shown, which makes its command open-ended.
+    // A slow client's input can end too late to be shown, and then no grant covers it.
     let passes_soon = |scene: &mut Scene, command: &str| wait_until(command, || scene.passes(command));
     let approve = |scene: &mut Scene, command: &str, options: &str| {
         wait_until(command, || !scene.passes(command) && scene.approve_newest(options).status.success());
@@ -265,8 +306,10 @@ fn over_ssh_a_grant_covers_the_same_command_and_nothing_open_ended() {
 
     approve(&mut scene, "ssh -n box uptime", "--all");
     passes_soon(&mut scene, "echo id | ssh box sh");
-    assert!(!scene.passes("ssh box sh"));
-    assert_eq!(scene.newest_card()["unseen"], "open_ended");
+    for command in ["yes | ssh box sh", "ssh -tt box sh", "ssh box"] {
+        assert!(!scene.passes(command), "{command}");
+        assert_eq!(scene.newest_card()["unseen"], "open_ended");
+    }
 
     scene.agent.send(
         "until ssh -n box 'echo begun; exec sleep 600' 2>&1 | grep --line-buffered -e begun -e revoked; do :; done\n",

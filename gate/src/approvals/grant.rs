@@ -49,6 +49,7 @@ pub(super) struct ApprovedCard {
     pub session_name: String,
     pub caller: String,
     action: String,
+    effect: String,
     credential: Option<String>,
 }
 
@@ -115,12 +116,13 @@ impl ApprovedCard {
             session_name: card.session_name.clone(),
             caller: card.caller.clone(),
             action: card.action.clone(),
+            effect: card.effect.clone(),
             credential: card.credential.clone(),
         }
     }
 
-    /// Whether a person could take the other card for this one.
+    /// Whether a person could take the other card for this one. Pushes to one repository differ only in their effect.
     pub fn looks_like(&self, other: &Card) -> bool {
-        self.action == other.action && self.credential == other.credential
+        self.action == other.action && self.effect == other.effect && self.credential == other.credential
     }
 }

@@ -43,7 +43,7 @@ pub(crate) struct ClientChannel {
 pub(crate) enum Sequel {
     /// A git push, once its refs are known.
     Push(HeldPush),
-    /// Any input to a command that an `allow` rule has let start.
+    /// Any input to a command that was permitted with none.
     Input,
 }
 
