@@ -11,7 +11,7 @@ use rustls::server::NoServerSessionStorage;
 
 use crate::authority::{Authority, DAY, LEAF_LIFETIME};
 use crate::error::Error;
-use crate::provider::provider;
+use crate::provider::local_provider;
 
 /// An agent picks the hosts, so their number needs a bound.
 const MAX_HOSTS: usize = 1024;
@@ -37,7 +37,7 @@ impl Leaves {
 
     pub fn issue(&self, authority: &Authority, host: &Host, now: SystemTime) -> Result<Arc<ServerConfig>, Error> {
         let (certificate, key) = authority.issue(host, now)?;
-        let mut config = ServerConfig::builder_with_provider(provider())
+        let mut config = ServerConfig::builder_with_provider(local_provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![certificate], key.into())?;
@@ -85,7 +85,7 @@ mod tests {
         roots.add(Authority::new(&key).unwrap().certificate(then).unwrap()).unwrap();
         let (leaf, _) = Authority::new(&key).unwrap().issue(&"a.example".parse().unwrap(), now).unwrap();
         let slow_clock = UnixTime::since_unix_epoch((now - DAY).duration_since(SystemTime::UNIX_EPOCH).unwrap());
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().unwrap();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), local_provider()).build().unwrap();
         verifier.verify_server_cert(&leaf, &[], &"a.example".try_into().unwrap(), &[], slow_clock).unwrap();
     }
 }

@@ -16,3 +16,11 @@ pub fn provider() -> Arc<CryptoProvider> {
     });
     PROVIDER.clone()
 }
+
+/// For Garita's end of a client's connection, which crosses no network where it could be recorded. So it does without
+/// the post-quantum key exchange, and its handshake takes a tenth less.
+pub(crate) fn local_provider() -> Arc<CryptoProvider> {
+    let mut provider = CryptoProvider::clone(&provider());
+    provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::X25519MLKEM768);
+    provider.into()
+}
