@@ -35,6 +35,8 @@ pub enum Site {
 #[derive(Clone)]
 pub struct Walk {
     queue: VecDeque<Stop>,
+    /// Those of the hidden paths that the walk could meet. Comparing every folder with all of them is slow.
+    hidden: Vec<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -47,7 +49,12 @@ struct Stop {
 impl Walk {
     pub fn new(project: &Project, folders: &[PathBuf]) -> Self {
         let stop = |folder: &PathBuf| Stop { folder: folder.clone(), is_watched: !project.is_in_package(folder) };
-        Self { queue: folders.iter().map(stop).collect() }
+        let overlaps =
+            |hidden: &&PathBuf| project.roots.iter().any(|root| hidden.starts_with(root) || root.starts_with(hidden));
+        Self {
+            queue: folders.iter().map(stop).collect(),
+            hidden: project.hidden.iter().filter(overlaps).cloned().collect(),
+        }
     }
 
     /// For folders that have appeared during the session. Those in a build's output are left to the last look.
@@ -84,8 +91,10 @@ impl Walk {
         // Three entries make any folder look like git's, so only git's own name ends the search.
         if !(listing.is_git_dir() && is_under_dot_git(&folder)) {
             let is_watched = is_watched && !(listing.has(CACHE_MARK) && is_marked_as_cache(project, &folder));
-            for inner in listing.folders.into_iter().filter(|inner| !inner.ends_with(".git") && project.contains(inner))
-            {
+            for inner in listing.folders {
+                if inner.ends_with(".git") || self.hidden.iter().any(|hidden| inner.starts_with(hidden)) {
+                    continue;
+                }
                 let is_watched = is_watched && !project.is_in_package(&inner);
                 self.queue.push_back(Stop { folder: inner, is_watched });
             }
