@@ -120,13 +120,19 @@ def compare(rig: Rig, prepare: Callable[[Path, str, Path], Install]) -> str:
         cold = "COLD=$(mktemp -d -p $PWD); export TMPDIR=$(mktemp -d)"
         commands.append((run, f"(cd {folder}; {cold}; {install.command})"))
 
+    inside, direct = commands
     turns = []
     for _ in range(TURNS):
-        # Applying a policy closes Garita's connections, so it starts as cold as the client does.
+        # Applying a policy closes Garita's connections. The next install through Garita finds those of the first.
         rig.sh("echo '#' >>$ROOT/policy.yaml; garita $KEY policy apply --yes $ROOT/policy.yaml")
-        turns.append([median_ms(run, command, 1) for run, command in commands])
-    through, without = map(statistics.median, zip(*turns, strict=True))
-    return f"{through:.0f} ms against {without:.0f} ms: {through / without:.2f}"
+        times = []
+        for run, command in [inside, inside, direct]:
+            # What an earlier turn installed would slow this one down, by being surveyed or written to the disk.
+            rig.sh("rm -rf */tmp.* */node_modules; sync")
+            times.append(median_ms(run, command, 1))
+        turns.append(times)
+    closed, kept, without = map(statistics.median, zip(*turns, strict=True))
+    return f"{without:.0f} ms with no Garita; {closed / without:.2f} with no connection open, {kept / without:.2f} with"
 
 
 def main() -> None:

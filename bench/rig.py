@@ -74,12 +74,12 @@ class Rig:
     def helper(self, arguments: str) -> None:
         self.start(f"{sys.executable} {Path(__file__).with_name('servers.py')} {arguments}")
 
-    def apply(self, settings: str = "", others: str = "") -> None:
+    def apply(self, settings: str = "", others: str = "", more_hosts: str = "") -> None:
         """`localhost` gets the credential, and `127.0.0.1` is the same origin through a tunnel."""
         (self.root / "policy.yaml").write_text(
             f"upstream: {{ca_files: [ca.pem], connect_to: {{far.example: '127.0.0.1:{self.far}'}}}}\n"
             f"hosts: {{allow: ['127.0.0.1:{self.port}'], other: allow}}\n"
-            f"credentials:\n  bench: {{hosts: ['localhost:{self.port}', far.example], env: TOKEN, "
+            f"credentials:\n  bench: {{hosts: ['localhost:{self.port}', far.example, {more_hosts}], env: TOKEN, "
             f"{settings or 'approve: session'}}}\n{others}"
         )
         self.sh("garita $KEY policy apply --yes $ROOT/policy.yaml")

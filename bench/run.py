@@ -74,7 +74,13 @@ def sessions(rig: Rig) -> Figures:
         print(file=session.stdin, flush=True)
     yield "20 sessions against 20 clients in one", versus(
         sum(rate(each.communicate()[0]) for each in crowd), alone, "/s")
-    small = load("-z 2s -c 1 $URL/small")
+    # With one origin for both, the small requests would wait for nginx, which is busy with the download.
+    second = free_port()
+    settings = (rig.root / "nginx.conf").read_text()
+    (rig.root / "second.conf").write_text(settings.replace(f":{rig.port} ", f":{second} ").replace("nginx.pid", "2.pid"))
+    rig.start("nginx -e stderr -c $ROOT/second.conf")
+    rig.apply(more_hosts=f"'localhost:{second}'")
+    small = load(f"-z 2s -c 1 https://localhost:{second}/small")
     direct = small.replace("-x $HTTPS_PROXY", "")
     for speed, option in [("at 100 MB/s", "--limit-rate 100M"), ("at full speed", "")]:
         beside = f"{CURL} {option} -s $URL/large?[1-99] &"
