@@ -28,6 +28,9 @@ const ANCHOR_FOLDERS: [&str; 5] = [
     "/usr/share/pki/trust/anchors",
 ];
 
+/// The public roots, as Debian ships them.
+const DEBIAN_ROOTS: &str = "/usr/share/ca-certificates/mozilla";
+
 pub fn system_bundle() -> Option<&'static Path> {
     SYSTEM_BUNDLES.iter().map(Path::new).find(|path| path.exists())
 }
@@ -45,7 +48,11 @@ pub fn system_roots() -> &'static [CertificateDer<'static>] {
 pub fn added_roots() -> &'static [CertificateDer<'static>] {
     static ROOTS: LazyLock<Vec<CertificateDer>> = LazyLock::new(|| {
         let anchors: Vec<_> = ANCHOR_FOLDERS.iter().flat_map(|folder| certificates_under(Path::new(folder))).collect();
-        system_roots().iter().filter(|root| anchors.contains(root)).cloned().collect()
+        // Where the shipped roots are known, so are those that were appended to the bundle by hand.
+        let shipped = certificates_under(Path::new(DEBIAN_ROOTS));
+        let is_added =
+            |root: &&CertificateDer| anchors.contains(root) || (!shipped.is_empty() && !shipped.contains(root));
+        system_roots().iter().filter(is_added).cloned().collect()
     });
     &ROOTS
 }

@@ -10,9 +10,9 @@ use garita_admin::protocol::Exports;
 use garita_policy::sensitive;
 use garita_sandbox::{Plan, SessionFolder};
 
-use super::desktop;
 use super::reach::Reach;
 use super::supplies::Supplies;
+use super::{curl, desktop};
 use crate::client::CONFINED_VARIABLE;
 use crate::console;
 use crate::exports::Network;
@@ -71,19 +71,20 @@ pub fn confined(
         if cfg!(target_os = "linux") { Network::Own } else { Network::Host },
         kept,
     );
-    let search = kept("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    let mut path = supplies.bin.display().to_string();
+    let inherited_search = kept("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let mut search = vec![supplies.bin.clone()];
     if cfg!(target_os = "linux") {
         let stand_ins = desktop::write_stand_ins(supplies)?;
         variables.insert("BROWSER".into(), stand_ins[0].join("xdg-open").display().to_string());
-        for folder in stand_ins {
-            path += &format!(":{}", folder.display());
-        }
+        search.extend(stand_ins);
     }
-    for folder in std::env::split_paths(&search) {
-        path += &format!(":{}", Reach { writable: &plan.writable }.as_shown(folder).display());
+    let reach = Reach { writable: &plan.writable };
+    search.extend(std::env::split_paths(&inherited_search).map(|folder| reach.as_shown(folder)));
+    if !supplies.has_short_bundle {
+        curl::add_stand_in(&mut search, supplies)?;
     }
-    variables.insert("PATH".into(), path);
+    let search: Vec<_> = search.iter().map(|folder| folder.to_string_lossy()).collect();
+    variables.insert("PATH".into(), search.join(":"));
     variables.insert(CONFINED_VARIABLE.into(), "1".into());
     // uv's cache and the project are on different mounts, across which it cannot link.
     variables.insert("UV_LINK_MODE".into(), "copy".into());

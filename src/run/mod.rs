@@ -3,6 +3,7 @@
 mod agents;
 mod announcer;
 mod bell;
+mod curl;
 mod desktop;
 mod environment;
 mod home;

@@ -20,6 +20,7 @@ pub struct Supplies {
     /// Each file or folder outside, and its place inside.
     pub tools: Vec<(PathBuf, PathBuf)>,
     pub proxy_port: u16,
+    pub has_short_bundle: bool,
 }
 
 impl Supplies {
@@ -52,7 +53,15 @@ impl Supplies {
         if let Ok(system) = fs::canonicalize("/etc/ssh/ssh_config") {
             tools.push((ssh_config::for_session(&outside, &public, &bin.join("garita"))?, system));
         }
-        Ok(Self { public_outside: outside, public, garita: bin.join("garita"), bin, tools, proxy_port })
+        Ok(Self {
+            public_outside: outside,
+            public,
+            garita: bin.join("garita"),
+            bin,
+            tools,
+            proxy_port,
+            has_short_bundle,
+        })
     }
 
     /// With no mounts everything stays where it is, and the session needs a free port of the host's.
@@ -65,6 +74,7 @@ impl Supplies {
             public,
             garita,
             proxy_port,
+            has_short_bundle: false,
         })
     }
 }

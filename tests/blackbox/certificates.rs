@@ -55,6 +55,40 @@ fn the_short_bundle_keeps_a_root_that_the_machines_owner_added() {
         garita $KEY init >&2
         garita $KEY run -- bash -c 'cat $SSL_CERT_FILE'";
     let bundle = rig.sh_with_own_mounts(script).ok().to_owned();
-    assert_eq!(bundle.matches("BEGIN").count(), 2);
+    assert_eq!(bundle.matches("BEGIN").count(), garita_certs::added_roots().len() + 2);
     assert_has(bundle, &[rig.origin.ca.trim()]);
+}
+
+/// The origin's root is made one of the system's, and `make_known` says in what further way.
+fn curl_through_a_tunnel(make_known: &str) -> Output {
+    let rig = Rig::idle();
+    let port = rig.origin.port;
+    rig.write(
+        "policy.yaml",
+        format!("hosts: {{allow: [other.example]}}\nupstream: {{connect_to: {{other.example: '127.0.0.1:{port}'}}}}"),
+    );
+    rig.sh_with_own_mounts(&format!(
+        r#"cp -r /usr/share/ca-certificates/mozilla $ROOT/shipped
+        cp -rL /etc/ssl/certs $ROOT/certs
+        cat $ROOT/origin-ca.pem >>$ROOT/certs/ca-certificates.crt
+        {make_known}
+        mount --bind $ROOT/shipped /usr/share/ca-certificates/mozilla
+        mount --bind $ROOT/certs /etc/ssl/certs
+        garita $KEY init >&2
+        garita $KEY policy apply --yes $ROOT/policy.yaml >&2
+        PATH=$ROOT/bin:/usr/bin garita $KEY run -- bash -c '
+            curl -sv -o /dev/null -w "status %{{http_code}}" https://other.example/ 2>&1 | grep -E "CAfile|status"
+            CURL_CA_BUNDLE=$ROOT/own.pem curl https://other.example/ 2>&1 | grep -o own.pem'"#
+    ))
+}
+
+#[test]
+fn curl_finds_the_root_of_a_tunnelled_host_without_the_whole_bundle() {
+    let shipped = "cp $ROOT/origin-ca.pem $ROOT/shipped/origin.crt";
+    let hashed = "cp $ROOT/origin-ca.pem $ROOT/certs/$(openssl x509 -hash -noout -in $ROOT/origin-ca.pem).0";
+    let appended_by_hand = "";
+    for make_known in [&format!("{shipped}; {hashed}"), appended_by_hand] {
+        assert_has(curl_through_a_tunnel(make_known).ok(), &["ca-short.pem", "status 200", "own.pem"]);
+    }
+    assert_has(curl_through_a_tunnel(shipped).ok(), &["status 000"]);
 }
