@@ -57,7 +57,10 @@ pub fn is_credential(name: &str, value: &str) -> bool {
     const ENDINGS: [&str; 7] = ["token", "secret", "password", "passwd", "passphrase", "api_key", "apikey"];
     let name_says_so = ENDINGS.iter().any(|ending| name.to_ascii_lowercase().ends_with(ending));
     let both_suggest_it = names_a_secret(name) && (looks_random(value) || value.len() >= 32);
-    service_of_token(value).is_some() || (value.len() >= 8 && (name_says_so || both_suggest_it))
+    // Bundler names a login after its host, in which each dot becomes two underscores.
+    let is_bundlers =
+        name.starts_with("BUNDLE_") && name.contains("__") && (value.contains(':') || looks_random(value));
+    service_of_token(value).is_some() || (value.len() >= 8 && (name_says_so || both_suggest_it || is_bundlers))
 }
 
 fn is_remote_url_with_password(value: &str) -> bool {

@@ -13,11 +13,12 @@ use serde::Serialize;
 use crate::cli::Format;
 use crate::console::{self, BAD, BOLD, DIM, GOOD, say};
 use crate::findings::{self, Obstacle, Token};
+use crate::paths::is_within;
 use crate::project_secrets::{project_files, read_file};
-use crate::run::presets::HOME;
 use crate::run::{self, BrokeredKeys, Layout};
 
 const PROJECT_DEPTH: usize = 3;
+const SETTINGS_BYTES: u64 = 64 << 10;
 /// Under home, beside the agents' own files and those that sessions get filtered.
 const HOME_FILES: [&str; 12] = [
     ".env",
@@ -58,7 +59,10 @@ pub fn scan(format: Format) -> Result<()> {
     let found = console::working("Scanning", || {
         let mut found = in_environment();
         let brokered = BrokeredKeys::find(&layout);
-        for (path, visibility) in files(&layout) {
+        let mut all_files =
+            BTreeMap::from_iter(tools_settings(&layout).into_iter().map(|path| (path, Visibility::All)));
+        all_files.extend(files(&layout));
+        for (path, visibility) in all_files {
             found.extend(in_file(&layout, &path, visibility, &brokered));
         }
         found.extend(ssh_keys(&layout));
@@ -121,12 +125,26 @@ pub(super) fn files(layout: &Layout) -> BTreeMap<PathBuf, Visibility> {
         let is_hidden = stores.iter().any(|store| path.starts_with(store));
         files.insert(path, if is_hidden { Visibility::None } else { Visibility::All });
     }
-    for path in HOME.filtered.iter().flat_map(|name| layout.places(name)) {
+    for path in run::dotfiles::find(layout).into_keys() {
         files.insert(path, Visibility::None);
     }
     for path in layout.agent_key_files() {
         files.insert(path, Visibility::OwnAgent);
     }
+    files
+}
+
+/// The small files of the tools that no list knows: those in a dot folder, or in a folder of `~/.config`.
+fn tools_settings(layout: &Layout) -> Vec<PathBuf> {
+    let passed_over = [layout.secret_stores(), layout.caches(), layout.agents_settings()].concat();
+    let mut files = Vec::from_iter([".*/*", ".config/*/*"].iter().flat_map(|pattern| layout.all_places(pattern)));
+    files.retain(|file| {
+        let is_small = fs::metadata(file).is_ok_and(|about| about.is_file() && about.len() <= SETTINGS_BYTES);
+        is_small
+            && !is_within(file, &passed_over)
+            && file.starts_with(&layout.home)
+            && file.parent() != Some(&layout.home)
+    });
     files
 }
 

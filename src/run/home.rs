@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use garita_sandbox::{PRIVATE_FOLDERS, Plan, Settings};
 use rustix::fs::Access;
 
+use super::dotfiles::{self, Syntax};
 use super::layout::Layout;
 use super::presets::HOME;
 use super::reach::Reach;
@@ -80,18 +81,18 @@ pub fn fix_entries_beside(plan: &mut Plan, layout: &Layout, file: &Path) {
 
 /// Replaces each dotfile that holds tokens with a copy that does not, or hides it where it cannot be replaced.
 pub fn filter_dotfiles(plan: &mut Plan, layout: &Layout) {
-    for name in &HOME.filtered {
-        let is_shell = name.contains("sh") || name.ends_with("profile");
-        for path in layout.places(name) {
-            let Some(filtered) = read(&path).and_then(|text| findings::without_credentials(&text, is_shell)) else {
-                continue;
-            };
-            let mut originals = with_target(path);
-            if plan.home.shows(&originals[0]) {
-                plan.home.replaced.push((originals.remove(0), filtered));
-            }
-            plan.hidden.extend(originals);
+    for (path, syntax) in dotfiles::find(layout) {
+        let without_credentials = |text: String| findings::without_credentials(&text, syntax == Syntax::Shell);
+        let Some(filtered) = read(&path).and_then(without_credentials) else { continue };
+        // A replacement would uncover it.
+        if is_within(&path, &plan.hidden) {
+            continue;
         }
+        let mut originals = with_target(path);
+        if plan.home.shows(&originals[0]) {
+            plan.home.replaced.push((originals.remove(0), filtered));
+        }
+        plan.hidden.extend(originals);
     }
 }
 

@@ -100,6 +100,10 @@ impl Layout {
         HOME.secret_stores.iter().flat_map(|store| self.all_places(store)).collect()
     }
 
+    pub fn agents_settings(&self) -> Vec<PathBuf> {
+        HOME.agents.values().flat_map(|agent| &agent.settings).flat_map(|name| self.all_places(name)).collect()
+    }
+
     /// The files in which agents keep keys, as far as they exist.
     pub fn agent_key_files(&self) -> Vec<PathBuf> {
         let mut pending = Vec::new();

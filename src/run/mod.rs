@@ -5,6 +5,7 @@ mod announcer;
 mod bell;
 mod curl;
 mod desktop;
+pub mod dotfiles;
 mod environment;
 mod home;
 mod layout;

@@ -158,3 +158,35 @@ fn a_secret_in_a_relocated_settings_folder_leaves_the_other_tools_folders_ordina
     let output = rig.session("$KEY", script).env("XDG_CONFIG_HOME", rig.home().join("settings")).finish();
     assert_eq!(output.ok(), "removed");
 }
+
+#[test]
+fn tokens_are_filtered_out_of_every_dotfile_that_a_shell_names_and_scan_finds_the_rest() {
+    let rig = Rig::new(DEPLOY);
+    let export = "if true; then\n  export TOKEN=canary0123456789\nfi\nexport KEPT=$KEPT+\n";
+    let sourced = [".secrets", ".extra", ".shell.d/work", ".config/shell/deep"];
+    for file in sourced {
+        rig.write(&format!("home/{file}"), export);
+    }
+    rig.write("home/.config/shell/main", ". \"${HOME}/.config/shell/deep\"\n");
+    rig.write("home/.config/model/key", "ghp_canary0123456789abcdefghijklmnopqrstu\n");
+    rig.write("home/.bashrc.old", export);
+    rig.write("home/.pg_service.conf", "[shop]\npassword=canary0123456789\n");
+    rig.write("home/.bundle/config", "BUNDLE_GEMS__EXAMPLE: \"me:canary0123456789\"\n");
+    rig.write("home/.config/unknown/settings", "api_key: canary0123456789\n");
+    rig.write(
+        "home/.bashrc",
+        "[ -f ~/.secrets ] && source ~/.secrets
+         for file in ~/.{extra,absent} $HOME/.shell.d/*; do [ ! -f $file ] || . $file; done
+         source ~/.config/shell/main
+         MODEL=$(cat ~/.config/model/key)\n",
+    );
+    let look = "placeholder=$TOKEN; . ~/.bashrc; echo $KEPT; [ \"$TOKEN\" = \"$placeholder\" ] || echo replaced
+        cd; grep -rls canary .secrets .extra .shell.d .config .bashrc.old .pg_service.conf .bundle | sort";
+    assert_eq!(rig.sh(look).words().len(), 2 + 9);
+    assert_eq!(rig.agent(look).words(), ["++++", ".config/unknown/settings"]);
+
+    let found = rig.rows("garita scan --json");
+    let is_hidden = |place: &str| found.iter().find(|row| row["place"] == place).unwrap()["hidden_by_run"].clone();
+    assert_eq!(is_hidden("~/.secrets:2"), true);
+    assert_eq!(is_hidden("~/.config/unknown/settings:1"), false);
+}

@@ -36,7 +36,8 @@ filtered: [
   .profile, .bashrc, .bash_profile, .bash_login, .bash_aliases, .zshenv, .zprofile, .zshrc, .config/fish/config.fish,
   .npmrc, .yarnrc, .yarnrc.yml, .bunfig.toml, .gitconfig, .config/git/config, .config/pip/pip.conf, .pip/pip.conf,
   .config/uv/uv.toml, .gradle/gradle.properties, .m2/settings.xml, .bundle/config, .curlrc, .wgetrc, .aws/config,
-  .config/pnpm/rc, .config/pnpm/auth.ini, .config/pnpm/config.yaml,
+  .config/pnpm/rc, .config/pnpm/auth.ini, .config/pnpm/config.yaml, .config/fish/fish_variables,
+  ".config/fish/conf.d/*.fish", ".oh-my-zsh/custom/*.zsh", ".config/environment.d/*.conf",
 ]
 
 tools: [
@@ -93,6 +94,10 @@ relocations:
   .nuget/packages: NUGET_PACKAGES
   .gem/ruby: GEM_HOME
   .ccache: CCACHE_DIR
+  # Shells
+  .zshrc: ZDOTDIR/.zshrc
+  .zprofile: ZDOTDIR/.zprofile
+  .zshenv: ZDOTDIR/.zshenv
   # Secret stores
   .gnupg: GNUPGHOME
   .password-store: PASSWORD_STORE_DIR
