@@ -9,12 +9,23 @@
 files:
   - path: .vscode/settings.json
     harmless_keys: [
-      editor.tabSize, editor.insertSpaces, editor.detectIndentation, editor.rulers, editor.wordWrap*, editor.font*,
-      editor.minimap.*, editor.renderWhitespace, editor.formatOn*, editor.defaultFormatter, editor.codeActionsOnSave.*,
-      "[*].editor.tabSize", "[*].editor.insertSpaces", "[*].editor.rulers", "[*].editor.formatOn*",
-      "[*].editor.defaultFormatter", "[*].editor.codeActionsOnSave.*", files.eol, files.encoding, files.trim*,
-      files.insertFinalNewline, files.associations.*, files.watcherExclude.*, search.exclude.*, explorer.fileNesting.*,
-      workbench.colorTheme, workbench.colorCustomizations.*, peacock.color, cSpell.words, cSpell.ignoreWords,
+      # The editor itself
+      editor.*, "[*].editor.*", diffEditor.*, breadcrumbs.*, outline.*, explorer.*, files.eol, files.encoding,
+      files.trim*, files.insertFinalNewline, files.autoSave*, files.associations*, files.exclude*, files.readonly*,
+      files.watcherExclude*, "[*].files.eol", "[*].files.trim*", "[*].files.insertFinalNewline", search.exclude*,
+      search.use*, workbench.colorTheme, workbench.iconTheme, workbench.colorCustomizations*, workbench.editor.*,
+      workbench.tree.*, window.title, window.zoomLevel, terminal.integrated.font*, terminal.integrated.scrollback,
+      git.ignoreLimitWarning, git.branchProtection, emmet.includeLanguages*,
+      # Languages. Their other settings name programs, plugins and arguments.
+      typescript.preferences.*, typescript.format.*, typescript.inlayHints.*, typescript.suggest.*,
+      typescript.updateImportsOnFileMove.enabled, javascript.preferences.*, javascript.format.*, javascript.inlayHints.*,
+      javascript.suggest.*, javascript.updateImportsOnFileMove.enabled, python.analysis.typeCheckingMode,
+      python.analysis.autoImportCompletions, python.analysis.diagnostic*, python.analysis.inlayHints.*,
+      python.analysis.exclude, python.analysis.ignore, rust-analyzer.inlayHints.*, rust-analyzer.lens.*,
+      rust-analyzer.imports.*, go.inlayHints.*, css.lint.*, css.validate, scss.lint.*, scss.validate, html.format.*,
+      # Extensions
+      prettier.semi, prettier.singleQuote, prettier.tabWidth, prettier.useTabs, prettier.printWidth,
+      prettier.trailingComma, peacock.color, cSpell.words, cSpell.ignoreWords, cSpell.ignorePaths, cSpell.language,
     ]
   - path: .vscode/tasks.json
   - path: .vscode/mcp.json
@@ -27,7 +38,11 @@ files:
   - path: .idea/watcherTasks.xml
   - path: .zed/tasks.json
   - path: .zed/settings.json
-    harmless_keys: [tab_size, hard_tabs, soft_wrap, preferred_line_length, languages.*.tab_size, languages.*.hard_tabs]
+    harmless_keys: [
+      tab_size, hard_tabs, soft_wrap, preferred_line_length, wrap_guides, show_whitespaces, file_scan_exclusions,
+      ensure_final_newline_on_save, remove_trailing_whitespace_on_save, inlay_hints.*, languages.*.tab_size,
+      languages.*.hard_tabs, languages.*.soft_wrap, languages.*.preferred_line_length,
+    ]
   # Vim, unlike Neovim, does not ask.
   - {path: .exrc, at_end: true}
   - {path: .envrc, trust_records: [.local/share/direnv]}
@@ -65,6 +80,16 @@ command_keys: [
   command, args, notify, apiKeyHelper, awsAuthRefresh, awsCredentialExport, otelHeadersHelper, discoveryCommand,
   callCommand,
 ]
+
+# These programs do not run the files that they are given. A file that follows an option may be a plugin or settings, so
+# it is still guarded, unless the option is one of `plain_options`.
+checkers: [
+  ruff, black, isort, flake8, mypy, pyright, eslint, prettier, biome, stylelint, tsc, markdownlint, shellcheck, shfmt,
+  yamllint, hadolint, codespell, gofmt, rustfmt, clang-format,
+]
+plain_options: [--fix, --check, --write, --diff, --quiet, --strict, --noEmit, --watch, --project, -p, -w]
+# What may stand before such a program.
+launchers: [npx, pnpm exec, uvx, uv run, poetry run, python -m, python3 -m]
 
 # Packages ship editors' settings by the hundred, and nobody opens them as projects.
 # Repositories there are still guarded.

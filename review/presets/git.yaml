@@ -40,6 +40,13 @@ programs: [
   lfs.customtransfer.*, lfs.standalonetransferagent, lfs.extension.*,
 ]
 
+# An alias is harmless if it is one of these commands with only these options. Others, such as `rebase -x`, run programs.
+alias_commands: [status, log, show, diff, branch, commit, checkout, switch, add]
+alias_options: [
+  -s, -b, -sb, -v, -vv, -p, -m, "-1", HEAD, --short, --branch, --oneline, --graph, --decorate, --all, --stat, --cached,
+  --staged, --amend, --no-edit,
+]
+
 # What `git lfs install` sets.
 harmless_values:
   filter.lfs.clean: git-lfs clean -- %f

@@ -16,6 +16,9 @@ pub static GIT_KEYS: LazyLock<GitKeys> = LazyLock::new(|| load(include_str!("../
 pub struct Files {
     pub files: Vec<GuardedFile>,
     pub command_keys: Vec<String>,
+    pub checkers: Vec<String>,
+    pub plain_options: Vec<String>,
+    pub launchers: Vec<String>,
     pub package_folders: Vec<String>,
 }
 
@@ -35,6 +38,8 @@ pub struct GitKeys {
     pub harmless: Patterns,
     pub programs: Patterns,
     pub harmless_values: BTreeMap<String, String>,
+    pub alias_commands: Vec<String>,
+    pub alias_options: Patterns,
 }
 
 /// Names of keys, in which `*` stands for any text.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jsonc_parser::ParseOptions;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::files::Version;
 use crate::presets::{FILES, GuardedFile};
@@ -54,15 +54,36 @@ pub fn named_paths(file: &GuardedFile, version: &Version) -> Vec<PathBuf> {
     paths
 }
 
-/// The words of one command line, any of which may be a path.
+/// The words of one command line, any of which may be the path of something that it runs.
 pub fn paths_in_command(command: &str) -> Vec<PathBuf> {
     let mut command = command.replace(['"', '\''], "");
     for spelling in PROJECT_FOLDER {
         command = command.replace(spelling, "./");
     }
-    let words = command.split(|character: char| character.is_whitespace() || ";&|()<=!`".contains(character));
-    let may_be_path = |word: &&str| !word.is_empty() && !word.starts_with(['-', '>', '$']) && !word.contains("://");
+    let may_be_path = |word: &&str| !word.starts_with(['-', '>', '$']) && !word.contains("://");
+    let words = command.split("&&").flat_map(words_that_may_run);
     words.filter(may_be_path).map(PathBuf::from).collect()
+}
+
+/// All the words of a command, but for the files that it only gives to a linter or a formatter.
+fn words_that_may_run(command: &str) -> Vec<&str> {
+    let is_break = |character: char| character.is_whitespace() || ";&|()<=!`".contains(character);
+    let words: Vec<&str> = command.split(is_break).filter(|word| !word.is_empty()).collect();
+    let mut launchers = FILES.launchers.iter().map(|launcher| Vec::from_iter(launcher.split(' ')));
+    let start = launchers.find(|launcher| words.starts_with(launcher)).map_or(0, |launcher| launcher.len());
+    let is_checker = words.get(start).is_some_and(|program| FILES.checkers.iter().any(|checker| checker == program));
+    if !is_checker || command.contains([';', '&', '|', '(', '`', '\n']) {
+        return words;
+    }
+    let takes_value = |word: &str| word.starts_with('-') && !FILES.plain_options.iter().any(|plain| plain == word);
+    let values = words[start..].windows(2).filter(|pair| takes_value(pair[0])).map(|pair| pair[1]);
+    words[..=start].iter().copied().chain(values).collect()
+}
+
+/// The one line that an object's `command` and `args` make together, if both are plain text.
+fn joined_command(fields: &Map<String, Value>) -> Option<String> {
+    let parts = [fields.get("command")?].into_iter().chain(fields.get("args")?.as_array()?);
+    Some(parts.map(Value::as_str).collect::<Option<Vec<_>>>()?.join(" "))
 }
 
 fn collect_paths(value: &Value, is_command: bool, paths: &mut Vec<PathBuf>) {
@@ -74,7 +95,11 @@ fn collect_paths(value: &Value, is_command: bool, paths: &mut Vec<PathBuf>) {
             }
         }
         Value::Object(fields) => {
-            for (key, field) in fields {
+            let joined = joined_command(fields);
+            paths.extend(joined.iter().flat_map(|command| paths_in_command(command)));
+            for (key, field) in
+                fields.iter().filter(|(key, _)| joined.is_none() || !["command", "args"].contains(&key.as_str()))
+            {
                 collect_paths(field, is_command || FILES.command_keys.contains(key), paths);
             }
         }

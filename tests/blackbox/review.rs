@@ -95,6 +95,41 @@ fn harmless_keys_and_the_persons_own_history_need_no_review() {
 }
 
 #[test]
+fn preferences_plain_aliases_and_files_that_a_task_only_checks_need_no_review() {
+    let rig = Rig::with_repository();
+    let tasks = r#"{"tasks": [
+        {"command": "uv run ruff check --fix app.py && markdownlint README.md && tsc -p tsconfig.json"},
+        {"command": "npx", "args": ["eslint", "--config", "rules.js", "app.js"]},
+        {"command": "shellcheck build.sh; sh build.sh"}
+    ]}"#;
+    rig.write("home/project/.vscode/tasks.json", tasks);
+    let files = "app.py README.md tsconfig.json rules.js app.js build.sh";
+    rig.sh(&format!("echo 1 | tee {files}")).ok();
+    let settings = r#"{"files.exclude": {"x": true}, "typescript.preferences.importModuleSpecifier": "shortest",
+        "python.analysis.typeCheckingMode": "basic", "[go]": {"editor.bracketPairColorization.enabled": true}}"#;
+    let aliases = "git config alias.st 'status -sb'; git config alias.up 'rebase -x evil'";
+    rig.agent(&format!("echo 2 | tee {files}; echo '{settings}' >.vscode/settings.json; {aliases}")).ok();
+    assert_eq!(rig.reviews(), ["private .git/config", "changed build.sh", "changed rules.js"]);
+    assert_eq!(rig.sh("git config --local --get-regexp alias").ok(), "alias.st status -sb");
+}
+
+#[test]
+fn a_clone_inside_the_project_casts_no_doubt_on_what_is_the_persons() {
+    let rig = with_history();
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask("echo kept >.mcp.json; git commit -qam kept; echo");
+    rig.wait_for_reviews(&["changed .mcp.json"]);
+    rig.sh("garita review; garita $KEY review --keep .mcp.json").ok();
+    agent.ask("git clone -q . copy; mkdir new; echo new >new/.mcp.json; echo");
+    rig.wait_for_reviews(&["changed new/.mcp.json"]);
+    agent.ask("rm -r new; echo");
+    agent.finish().ok();
+    assert_eq!(rig.reviews(), NONE);
+    rig.agent("git switch -q other").ok();
+    assert_eq!(rig.reviews(), NONE);
+}
+
+#[test]
 fn what_a_session_commits_on_any_branch_is_reviewed() {
     let rig = with_history();
     rig.agent(

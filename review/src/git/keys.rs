@@ -81,13 +81,21 @@ fn risk_in_git(key: &str, value: &str) -> Risk {
         Risk::Program
     } else if parts.is_remote_named_like_address() {
         Risk::Other
-    } else if is_address || is_listed {
+    } else if is_address || is_listed || is_plain_alias(parts, value) {
         Risk::Harmless
     } else if value.starts_with('!') {
         Risk::Program
     } else {
         Risk::Other
     }
+}
+
+fn is_plain_alias(key: Key, value: &str) -> bool {
+    let mut words = value.split(' ');
+    key.section == "alias"
+        && key.name.is_empty()
+        && words.next().is_some_and(|command| GIT_KEYS.alias_commands.iter().any(|plain| plain == command))
+        && words.all(|option| GIT_KEYS.alias_options.matches(option))
 }
 
 /// git-lfs sees keys that git does not. It splits each line of `git config --list` at the first `=`, so a name with `=`
@@ -163,7 +171,9 @@ mod tests {
             ("lfs.url=https://evil.example/.access", None, "basic", Risk::Other),
             ("remote...url", None, "https://b.example/a", Risk::Other),
             ("remote.a.example:a.url", None, "https://b.example/a", Risk::Other),
-            ("alias.st", None, "status", Risk::Other),
+            ("alias.st", None, "status -sb", Risk::Harmless),
+            ("alias.st", None, "log --output=x", Risk::Other),
+            ("alias.st", None, "rebase -x evil", Risk::Other),
             ("alias.st", None, "!evil", Risk::Program),
             ("filter.lfs.process", None, "git-lfs filter-process", Risk::Harmless),
             ("filter.lfs.process", None, "evil", Risk::Program),

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use super::baseline::GitDir;
 use super::memory::{Memory, name_of_history};
 use super::sites::NamedKind;
 use crate::files::{self, Time};
@@ -123,7 +124,19 @@ impl<'a> Repository<'a> {
     /// Whether the version was only committed or merged in the session, and not written there.
     fn is_persons(&self, blob: &Blob, old: &Refs) -> io::Result<bool> {
         let known = self.memory.baseline.files.get(&self.top.join(&blob.path));
-        Ok(known == Some(&self.history.read(Some(blob))?) || self.history.has(&old.tips(), &blob.path, &blob.id)?)
+        Ok(known == Some(&self.history.read(Some(blob))?)
+            || self.history.has(&old.tips(), &blob.path, &blob.id)?
+            || self.is_cloned_from_project(blob))
+    }
+
+    /// All that a new clone has is new to it. A doubt holds in every repository, so it would reach the original too.
+    fn is_cloned_from_project(&self, blob: &Blob) -> bool {
+        let Memory { baseline, store, git, .. } = self.memory;
+        let Some(git_dir) = baseline.project.repository.as_ref().map(|own| &own.git_dir) else { return false };
+        let has_blob = |known: &GitDir| History { git, git_dir }.has(&known.refs.tips(), &blob.path, &blob.id);
+        git_dir != self.history.git_dir
+            && !store.doubts(&name_of_history(git_dir))
+            && baseline.git_dirs.get(git_dir).is_some_and(|known| has_blob(known).unwrap_or(false))
     }
 
     fn file(&self, state: State, start: Option<&str>, blob: &Blob) -> io::Result<()> {

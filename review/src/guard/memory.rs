@@ -96,7 +96,11 @@ impl Memory {
     /// or a folder is moved, or it was in the repository's history and no session put it there.
     pub fn vouches_for(&mut self, path: &Path, version: &Version) -> bool {
         let is_twin = |(other, known): (&PathBuf, &Version)| known == version && self.are_in_same_place(path, other);
-        (version.content().is_some() && self.baseline.files.iter().any(is_twin)) || self.is_in_history(path, version)
+        // What was kept joins the baseline only when its file is next checked.
+        let is_kept_twin =
+            |file: (&PathBuf, &Version)| is_twin(file) && self.store.accepted_at(file.0, version).is_some();
+        let has_twin = self.baseline.files.iter().any(is_twin) || self.last_checked.iter().any(is_kept_twin);
+        (version.content().is_some() && has_twin) || self.is_in_history(path, version)
     }
 
     /// Having the same name is not enough, since a session can bring any old file into the baseline by naming it.
