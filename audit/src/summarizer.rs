@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use garita_policy::{Access, text};
+use garita_policy::{Access, Code, text};
 
 use crate::record::{Entry, Event, Happening, LoggedResponse, Note, Response};
 use crate::summary::{Ending, KEPT_CHARACTERS, Summary, Tally, Topic, Unanswered, Wording};
@@ -121,9 +121,12 @@ impl Summarizer {
 
     /// A request counts as sent until its result says otherwise.
     fn settle(&mut self, request: Unanswered, response: &Response, could_be_forged: bool) {
+        let access = self.summary.tallies[request.tally].topic.access;
         let ending = if response.unsent {
             Ending::Refused(response.result.clone())
-        } else if self.is_write(request) && !response.result.is_success(request.has_exit_code) {
+        } else if (self.is_write(request) && !response.result.is_success(request.has_exit_code))
+            || (access == Some(Access::Read) && response.result == Code::Upstream.into())
+        {
             Ending::Failed(response.result.clone())
         } else {
             return;

@@ -86,7 +86,7 @@ pub enum Ending {
     Sent,
     /// A write that was sent, and has no result yet.
     Unanswered,
-    /// A write that was sent, with a result that is no success.
+    /// A write that was sent, with a result that is no success, or a read that its host never answered.
     Failed(Outcome),
     Refused(Outcome),
 }

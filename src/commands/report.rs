@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use garita_admin::protocol::Request;
 use garita_audit::{Filter, Report, ReportLine, SessionReport};
+use garita_gate::SessionInfo;
 use garita_policy::text::{self, visible};
 
 use super::audit::time_ago;
@@ -39,10 +40,11 @@ pub fn report(client: &Client, options: ReportOptions) -> Result<()> {
         return Ok(console::json_lines(&report.sessions)?);
     }
 
+    let running: Vec<SessionInfo> = control.call(&Request::Sessions)?;
     if options.session.is_some() {
-        show(&report.sessions[0], usize::MAX)?;
+        show(&report.sessions[0], &running, usize::MAX)?;
     } else {
-        show_all(&report.sessions, &when)?;
+        show_all(&report.sessions, &running, &when)?;
     }
     let project = options.session.and(report.sessions.first()).and_then(|session| session.project.as_deref());
     show_reviews(client, project)?;
@@ -65,7 +67,7 @@ pub fn tell_at_end(report: &Report) {
     }
 }
 
-fn show_all(sessions: &[SessionReport], when: &str) -> Result<()> {
+fn show_all(sessions: &[SessionReport], running: &[SessionInfo], when: &str) -> Result<()> {
     let active: Vec<&SessionReport> = sessions.iter().filter(|session| session.has_requests()).collect();
     if active.is_empty() {
         say!("No session made a request {when}.\n")?;
@@ -84,7 +86,7 @@ fn show_all(sessions: &[SessionReport], when: &str) -> Result<()> {
         ];
         let counts = counts.into_iter().filter(|(count, _)| *count > 0);
         let counts: Vec<String> = counts.map(|(count, noun)| text::count(count as usize, noun)).collect();
-        say!("{}: {}", title(session), counts.join(", "))?;
+        say!("{}: {}", title(session, running), counts.join(", "))?;
     }
     if !only_read.is_empty() {
         say!("{} only read and called a model.", text::count(only_read.len(), "earlier session"))?;
@@ -94,13 +96,13 @@ fn show_all(sessions: &[SessionReport], when: &str) -> Result<()> {
     }
     let with_items = latest.iter().filter(|session| session.is_worth_telling()).count();
     for session in latest {
-        show(session, MIN_ITEMS.max(SHARED_ITEMS / with_items.max(2)))?;
+        show(session, running, MIN_ITEMS.max(SHARED_ITEMS / with_items.max(2)))?;
     }
     Ok(())
 }
 
-fn show(session: &SessionReport, max_items: usize) -> Result<()> {
-    say!("{}", title(session))?;
+fn show(session: &SessionReport, running: &[SessionInfo], max_items: usize) -> Result<()> {
+    say!("{}", title(session, running))?;
     for line in session.lines(max_items) {
         say!("{}", visible(&aligned(&line)))?;
     }
@@ -131,9 +133,11 @@ fn show_reviews(client: &Client, project: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-fn title(session: &SessionReport) -> String {
+fn title(session: &SessionReport, running: &[SessionInfo]) -> String {
+    let is_running = running.iter().any(|info| Some(&info.id) == session.session.as_ref());
+    let state = if is_running { ", still running" } else { "" };
     let id = session.session.as_ref().map(|id| format!("{}, ", visible(id))).unwrap_or_default();
-    format!("{BOLD}{}{BOLD:#}  {DIM}{id}{}{DIM:#}", visible(&session.title()), session.period())
+    format!("{BOLD}{}{BOLD:#}  {DIM}{id}{}{state}{DIM:#}", visible(&session.title()), session.period())
 }
 
 fn aligned(line: &ReportLine) -> String {

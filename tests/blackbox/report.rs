@@ -245,3 +245,17 @@ fn run_names_a_waiting_change_once_and_gives_a_command_that_checks_the_log() {
     let (_, command) = second.trim_end().split_once("the log is unaltered: ").unwrap();
     rig.sh(command).ok();
 }
+
+#[test]
+fn the_report_tells_a_running_session_and_a_read_that_got_no_reply() {
+    let rig = Rig::idle();
+    rig.start_daemon();
+    let closed = format!("127.0.0.1:{}", free_port());
+    rig.apply(&format!("upstream: {{connect_to: {{'pypi.org:443': '{closed}'}}}}"));
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask("curl -so /dev/null https://pypi.org/simple/; echo");
+    wait_until("the result is logged", || rig.results() == ["upstream"]);
+    assert_has(rig.sh("garita $KEY report").ok(), &["still running", "No reply pypi.org (1)"]);
+    agent.finish().ok();
+    wait_until("it has ended", || !rig.sh("garita $KEY report").ok().contains("still running"));
+}

@@ -81,6 +81,7 @@ impl SessionReport {
         lines.extend(section("Not kept", list(&self.not_kept, max_items)));
         lines.extend(section("Refused", refused));
         lines.extend(section("Read", hosts(&self.read, max_hosts)));
+        lines.extend(section("No reply", hosts(&self.unreached, max_hosts)));
         lines.extend(section("Tunnels", hosts(&self.tunnelled, max_hosts)));
         lines.extend(section("Model", (!own_calls.is_empty()).then(|| own_calls.join(", "))));
         lines

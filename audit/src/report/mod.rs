@@ -39,6 +39,8 @@ pub struct SessionReport {
     pub refused: Vec<ReportItem>,
     /// How many requests went to each host.
     pub read: BTreeMap<String, u64>,
+    /// The same, for the reads that got no answer.
+    pub unreached: BTreeMap<String, u64>,
     pub tunnelled: BTreeMap<String, u64>,
     pub model_calls: u64,
     pub telemetry_sent: u64,
@@ -141,6 +143,11 @@ impl Reader {
     }
 }
 
+/// An agent makes these calls by itself, and some of them at every start.
+fn is_agents_own(tally: &Tally) -> bool {
+    tally.topic.credential.as_ref().is_some_and(|name| name.ends_with(":login"))
+}
+
 fn take_names(summary: &mut Summary, earlier: &Summary) {
     for (id, facts) in &earlier.sessions {
         summary.sessions.entry(id.clone()).or_default().take_names_from(facts);
@@ -165,7 +172,7 @@ impl SessionReport {
         };
         tallies.retain(|tally| tally.count > 0);
         // A short report shows only the first few items.
-        tallies.sort_by_key(|tally| (tally.topic.importance(), tally.first_record));
+        tallies.sort_by_key(|tally| (tally.topic.importance(), is_agents_own(tally), tally.first_record));
 
         let mut wrote = Vec::new();
         let mut not_kept = Vec::new();
@@ -183,6 +190,9 @@ impl SessionReport {
                 Access::Model => report.model_calls += tally.count,
                 Access::Tunnel => *report.tunnelled.entry(host).or_default() += tally.count,
                 Access::Telemetry => report.telemetry_sent += tally.count,
+                Access::Read if tally.topic.ending != Ending::Sent => {
+                    *report.unreached.entry(host).or_default() += tally.count;
+                }
                 Access::Read => *report.read.entry(host).or_default() += tally.count,
             }
         }
@@ -198,6 +208,7 @@ impl SessionReport {
         self.is_worth_telling()
             || self.model_calls + self.telemetry_sent > 0
             || !self.read.is_empty()
+            || !self.unreached.is_empty()
             || !self.tunnelled.is_empty()
     }
 
