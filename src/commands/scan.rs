@@ -158,7 +158,7 @@ fn in_file(layout: &Layout, path: &Path, visibility: Visibility, brokered: &Brok
             let line = 1 + line_starts.partition_point(|start| *start <= place.span.start);
             let exposure = Exposure {
                 place: format!("{shown}:{line}"),
-                name: token.label.clone(),
+                name: place.label.clone(),
                 can: power_of_token(&token, &shown),
                 visibility,
                 fix: fix_for(&token, &shown, visibility, brokered),

@@ -10,7 +10,7 @@ const SPACES: [char; 3] = [' ', '\t', '\u{a0}'];
 const QUOTES: [char; 2] = ['"', '\''];
 const LINE_ENDS: [char; 2] = ['\r', '\n'];
 const COMMENT_MARKS: [char; 2] = ['#', ';'];
-const SHELL_KEYWORDS: [&str; 7] = ["export", "declare", "typeset", "readonly", "local", "setenv", "set"];
+const SHELL_KEYWORDS: [&str; 8] = ["export", "declare", "typeset", "readonly", "local", "setenv", "set", "setuvar"];
 
 pub struct Setting<'a> {
     pub name: &'a str,

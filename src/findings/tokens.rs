@@ -29,6 +29,8 @@ pub struct Token {
 }
 
 pub struct Place {
+    /// What the token is called here. One secret may stand under several names.
+    pub label: String,
     pub span: Range<usize>,
     pub replacement: Replacement,
 }
@@ -125,14 +127,15 @@ fn single_token(setting: &Setting, service: Option<&'static str>, host: NamedHos
     };
     // The word before a token may be part of another.
     let has_name = !setting.name.is_empty() && !sensitive::looks_random(setting.name) && !setting.name.contains('@');
+    let label = if has_name { setting.name } else { "A token" };
     Token {
-        label: if has_name { setting.name } else { "A token" }.into(),
+        label: label.into(),
         secret: Zeroizing::new(secret),
         service,
         host,
         variable: (has_name && is_variable(setting.name) && !is_in_url).then(|| setting.name.into()),
         databases: Vec::new(),
-        places: vec![Place { span: setting.token_span(), replacement: Replacement::Placeholder }],
+        places: vec![Place { label: label.into(), span: setting.token_span(), replacement: Replacement::Placeholder }],
         obstacle,
     }
 }
@@ -142,7 +145,7 @@ fn database_token(setting: &Setting, account: DatabaseAccount) -> Token {
     token.databases.push(account);
     token.variable = Some(setting.name.to_owned()).filter(|_| is_variable(setting.name));
     if let Some(span) = databases::required_binding(setting) {
-        token.places.push(Place { span, replacement: Replacement::Prefer });
+        token.places.push(Place { label: token.label.clone(), span, replacement: Replacement::Prefer });
     }
     token
 }
@@ -202,7 +205,11 @@ fn aws_keys<'a>(content: &str, credentials: &[&'a Setting<'a>]) -> HashMap<usize
 fn aws_token(parts: &[&Setting], host: NamedHost) -> Token {
     let values: Vec<&str> = parts.iter().map(|setting| setting.value).collect();
     let replacements = [Replacement::Placeholder, Replacement::AwsStandIn, Replacement::Nothing];
-    let place = |(setting, replacement): (&&Setting, _)| Place { span: setting.span.clone(), replacement };
+    let place = |(setting, replacement): (&&Setting, _)| Place {
+        label: parts[0].name.into(),
+        span: setting.span.clone(),
+        replacement,
+    };
     Token {
         label: parts[0].name.into(),
         secret: Zeroizing::new(values.join(":")),

@@ -81,14 +81,15 @@ pub fn fix_entries_beside(plan: &mut Plan, layout: &Layout, file: &Path) {
 
 /// Replaces each dotfile that holds tokens with a copy that does not, or hides it where it cannot be replaced.
 pub fn filter_dotfiles(plan: &mut Plan, layout: &Layout) {
+    let hidden = plan.hidden.clone();
     for (path, syntax) in dotfiles::find(layout) {
         let without_credentials = |text: String| findings::without_credentials(&text, syntax == Syntax::Shell);
         let Some(filtered) = read(&path).and_then(without_credentials) else { continue };
-        // A replacement would uncover it.
-        if is_within(&path, &plan.hidden) {
+        let mut originals = with_target(path);
+        // A replacement would uncover it, also by way of a link.
+        if originals.iter().any(|original| is_within(original, &hidden)) {
             continue;
         }
-        let mut originals = with_target(path);
         if plan.home.shows(&originals[0]) {
             plan.home.replaced.push((originals.remove(0), filtered));
         }

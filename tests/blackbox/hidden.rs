@@ -190,3 +190,18 @@ fn tokens_are_filtered_out_of_every_dotfile_that_a_shell_names_and_scan_finds_th
     assert_eq!(is_hidden("~/.secrets:2"), true);
     assert_eq!(is_hidden("~/.config/unknown/settings:1"), false);
 }
+
+#[test]
+fn scan_names_each_place_of_a_token_and_a_link_uncovers_no_hidden_file() {
+    let rig = Rig::new("");
+    let token = "canaryQ8Zr4Lm2Xv9Tb7Nc1";
+    rig.write("home/.zshrc", format!("export PGPASSWORD={token}\nalias db='psql postgres://a:{token}@db.example/b'\n"));
+    rig.write("home/.config/fish/fish_variables", format!("SETUVAR --export API_TOKEN:{token}\n"));
+    assert_has(rig.sh("garita scan").ok(), &[".zshrc:1  PGPASSWORD", "fish_variables:1  API_TOKEN"]);
+
+    rig.write("home/.ssh/notes", format!("TOKEN={token}\nanother canary\n"));
+    rig.sh("ln -s .ssh/notes ~/.notes").ok();
+    let search = "cat ~/.zshrc ~/.notes ~/.config/fish/fish_variables | grep -c canary; true";
+    assert_eq!(rig.sh(search).ok(), "5");
+    assert_eq!(rig.agent(search).ok(), "0");
+}

@@ -96,6 +96,7 @@ fn streams_statuses_signals_and_terminals_work_over_one_warm_connection() {
     assert_eq!(rig.ssh_logins(), 1);
     assert_eq!(rig.session("$KEY --unconfined", "ssh -n box echo reached").finish().ok(), "reached");
     assert_has(rig.agent("ssh -n other@box true").failed(), &["policy: No SSH key is stored for other@"]);
+    assert_has(rig.agent("ssh -n new-alias true").failed(), &["a new session will know it"]);
 }
 
 #[test]

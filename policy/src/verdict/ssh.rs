@@ -10,8 +10,11 @@ impl Policy {
         self.class_unless_denied(&action.target)?;
         let Some(name) = &action.credential else {
             let account = format!("{}@{}", action.account, action.target.ssh_authority());
-            let message =
+            let mut message =
                 format!("No SSH key is stored for {account}. The user can add one: garita add NAME --ssh {account}");
+            if !action.target.host.as_str().contains(['.', ':']) {
+                message += ". If that host is an alias which is new in ~/.ssh/config, a new session will know it.";
+            }
             return Err(Code::Policy.because(message));
         };
         let credential = self.existing_credential(name)?;
