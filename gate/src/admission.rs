@@ -76,6 +76,7 @@ impl Admission {
             Some(ApprovalKind::HostReads(target)) => Some(Topic::HostReads(target.clone())),
             Some(ApprovalKind::HostWrites(target)) => Some(Topic::HostWrites(target.clone())),
             Some(ApprovalKind::ForeignKeys(target, keys)) => Some(Topic::ForeignKeys(target.clone(), keys.clone())),
+            Some(ApprovalKind::OtherLogins(target)) => Some(Topic::OtherLogins(target.clone())),
             Some(ApprovalKind::Clipboard) => Some(Topic::Clipboard),
             Some(ApprovalKind::Call | ApprovalKind::HostKey | ApprovalKind::Link) => {
                 Some(self.call_topic(self.details.as_ref()?))

@@ -121,6 +121,11 @@ impl Wording {
             (Topic::HostWrites(_), _) => {
                 asks(CardKind::Host, "write to this host", Some("every read and write to this host, for this session"))
             }
+            (Topic::OtherLogins(_), _) => asks(
+                CardKind::Host,
+                "allow logins to this server's other databases",
+                Some("every login there whose role and database are not in the vault, for this session"),
+            ),
             (Topic::ForeignKeys(..), _) => asks(
                 CardKind::Key,
                 "allow a key that Garita does not hold",

@@ -180,6 +180,12 @@ impl Policy {
         database_ports(&self.credentials)
     }
 
+    /// The stored accounts at a server on loopback, by any of that address's names.
+    pub fn local_databases_at(&self, server: &Target) -> impl Iterator<Item = &Arc<DatabaseAccount>> {
+        let accounts = self.credentials.values().flat_map(|credential| credential.database_accounts());
+        accounts.filter(|account| account.is_on_loopback() && account.is_at(server))
+    }
+
     pub fn host_class(&self, target: &Target) -> HostClass {
         let classes = self.listings(target).map(|listing| match listing {
             Listing::Denied => HostClass::Denied,

@@ -30,8 +30,8 @@ fn a_session_has_the_real_host_and_a_placeholder_and_the_password_is_masked() {
 
     for (url, code) in [
         (format!("postgresql://app:{placeholder}@other.example/shop"), "wrong_host"),
-        (format!("postgresql://postgres:{placeholder}@db.example/shop"), "wrong_host"),
-        (format!("postgresql://app:{placeholder}@db.example/postgres"), "wrong_host"),
+        (format!("postgresql://postgres:{placeholder}@db.example/shop"), "policy"),
+        (format!("postgresql://app:{placeholder}@db.example/postgres"), "policy"),
         ("postgresql://app:a-guess@db.example/shop".into(), "policy"),
     ] {
         assert_has(rig.agent(&format!("{PSQL} {url} -c ''")).failed(), &[&format!("FATAL:  garita: {code}")]);
@@ -119,6 +119,43 @@ fn import_and_add_take_a_database_on_loopback_which_is_then_reached_only_through
     assert_has(added.ok(), &["$ROOT_DATABASE_URL"]);
     assert_has(&added.stderr, &["The role postgres is a superuser."]);
     assert_has(&rig.shell("garita $KEY secret set root").input("a wrong one").stderr, &["authentication failed"]);
+}
+
+#[test]
+fn one_card_opens_a_local_servers_other_databases_and_never_the_stored_one() {
+    let rig = Rig::new("");
+    let server = Postgres::start(&rig);
+    let port = server.port;
+    server.sql("CREATE ROLE tester LOGIN PASSWORD 'test'; CREATE DATABASE shop_test OWNER tester");
+    rig.shell(&format!("garita $KEY add shop --postgres postgres://app@127.0.0.1:{port}/shop")).input(SECRET).ok();
+    let query = |login: &str, database: &str| {
+        format!("{PSQL} postgres://{login}@localhost:{port}/{database} -c 'SELECT user' 2>&1 | head -1")
+    };
+    let denied = rig.start_agent(&query("tester:test", "shop_test"));
+    rig.deny();
+    assert_has(denied.finish().ok(), &["garita: denied"]);
+
+    let mut agent = rig.start_agent(SHELL);
+    agent.send(&(query("tester:test", "shop_test") + "\n"));
+    assert_has(text(&rig.approve()["detail"]), &["tester", "shop_test"]);
+    assert_eq!(agent.line(), "tester");
+    assert_eq!(agent.ask(&query("tester:test", "postgres")), "tester");
+    assert_has(agent.ask(&query("tester:wrong", "shop_test")), &["password authentication failed"]);
+    assert_has(agent.ask(&query("tester:test", "shop")), &["garita: policy"]);
+    assert_has(agent.ask(&query("app:guess", "shop_test")), &["garita: policy"]);
+    assert_eq!(rig.cards_raised().len(), 2);
+
+    let url = format!("postgres://tester:test@localhost:{port}/shop_test");
+    agent.send(&format!("{PSQL} {url} -c 'SELECT 1' -c 'SELECT pg_sleep(600)' 2>/dev/null; echo cut\n"));
+    assert_eq!(agent.line(), "1");
+    rig.sh(&format!("garita revoke {}", text(&rig.rows("garita grants --json")[0]["id"]))).ok();
+    assert_eq!(agent.line(), "cut");
+
+    rig.apply(&format!(
+        "credentials: {{shop: {{postgres: 'app@127.0.0.1:{port}/shop'}}}}\nhosts: {{allow: ['127.0.0.1:{port}']}}"
+    ));
+    assert_eq!(rig.agent(&query("tester:test", "shop_test")).ok(), "tester");
+    assert_has(rig.agent(&query("tester:test", "shop")).ok(), &["garita: policy"]);
 }
 
 #[test]

@@ -10,6 +10,7 @@ pub(crate) enum Topic {
     HostReads(Target),
     /// It covers reads too.
     HostWrites(Target),
+    OtherLogins(Target),
     ForeignKeys(Target, Vec<KeyFingerprint>),
     /// One request, by the digest of all that could change its effect.
     Call([u8; 32]),
@@ -57,6 +58,7 @@ impl Topic {
             Self::Clipboard => Some("images from the clipboard".into()),
             Self::HostReads(target) => Some(format!("reads from {target}")),
             Self::HostWrites(target) => Some(format!("writes to {target}")),
+            Self::OtherLogins(target) => Some(format!("other roles' logins to other databases at {target}")),
             Self::ForeignKeys(target, keys) => {
                 Some(format!("the foreign key {} at {target}", KeyFingerprint::list(keys)))
             }

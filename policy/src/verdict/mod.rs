@@ -51,9 +51,12 @@ impl Policy {
     }
 
     fn judge_tunnel(&self, target: &Target) -> Result<Requirements, Refusal> {
-        if self.class_unless_denied(target)? != HostClass::Allowed {
-            return Err(Code::Policy.because("Only allowed hosts are tunnelled."));
+        if self.class_unless_denied(target)? == HostClass::Allowed {
+            Ok(Requirements::NONE)
+        } else if self.local_databases_at(target).next().is_some() {
+            Ok(Requirements::card(ApprovalKind::OtherLogins(target.clone())))
+        } else {
+            Err(Code::Policy.because("Only allowed hosts are tunnelled."))
         }
-        Ok(Requirements::NONE)
     }
 }

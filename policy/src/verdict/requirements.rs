@@ -45,6 +45,8 @@ pub enum ApprovalKind {
     HostReads(Target),
     /// Reads and writes to this host, for the session.
     HostWrites(Target),
+    /// Logins to this database server that name no stored role and no stored database, for the session.
+    OtherLogins(Target),
     /// Requests to this host with these keys, which Garita does not hold, for the session.
     ForeignKeys(Target, Vec<KeyFingerprint>),
 }

@@ -2,6 +2,7 @@
 
 mod cancel;
 mod opening;
+mod other_login;
 pub mod turn_away;
 
 use std::sync::Arc;
@@ -36,7 +37,7 @@ impl Postgres {
 
     /// `dialled` is the server that the client meant to reach. It is `None` for one that came to a proxy port.
     pub async fn serve(self: Arc<Self>, client: Arc<Client>, dialled: Option<Target>, stream: Stream) {
-        let opening = opening::read(&self.gate, &self.leaves, dialled.as_ref(), stream);
+        let opening = opening::read(&self.gate, &client, &self.leaves, dialled.as_ref(), stream);
         let Ok(Ok((socket, opened))) = timeout(OPENING_TIMEOUT, Box::pin(opening)).await else { return };
         let refusal = match opened {
             Opened::Cancel(key) => {
@@ -48,6 +49,12 @@ impl Postgres {
                     Ok(login) => return self.serve_login(client, login, &startup, socket).await,
                     Err(refusal) => refusal,
                 }
+            }
+            Opened::OtherLogin { startup, server } => {
+                return match other_login::open(&self.gate, &client, server, &startup).await {
+                    Ok((permit, server)) => other_login::carry(permit, socket, server).await,
+                    Err(refusal) => close_with(socket, &refusal).await,
+                };
             }
             Opened::Refused(refusal) => refusal,
         };
@@ -79,10 +86,17 @@ impl Postgres {
         };
         let Some(account) = credential.database_accounts().iter().find(is_meant) else {
             let destinations = credential.destinations().join(", ");
-            return Err(Code::WrongHost.because(format!(
-                "The credential `{}` goes only to {destinations}, and this is another role, server or database.",
-                credential.name
-            )));
+            let name = &credential.name;
+            // Tools such as createdb try another database of the same server by themselves, which is no cause for alarm.
+            let is_own_server = |account: &Arc<DatabaseAccount>| dialled.is_none_or(|dialled| account.is_at(dialled));
+            if credential.database_accounts().iter().any(is_own_server) {
+                return Err(Code::Policy.because(format!(
+                    "The credential `{name}` is only for {destinations}, and this is another role or database. The user \
+                     can add it to the credential's `postgres` list in the policy."
+                )));
+            }
+            return Err(Code::WrongHost
+                .because(format!("The credential `{name}` goes only to {destinations}, and this is another server.")));
         };
         Ok(Login { credential: credential.name.clone(), account: account.clone() })
     }

@@ -8,22 +8,25 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use garita_certs::{Authority, Leaves};
 use garita_egress::Stream;
-use garita_gate::Gate;
+use garita_gate::{Client, Gate};
 use garita_policy::{Code, Host, Refusal, Target};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_rustls::TlsAcceptor;
 
+use super::other_login;
 use crate::link::Socket;
 use crate::wire::{Fields, Opening, Startup, to_client};
 
 pub enum Opened {
     Login { startup: Startup, password: Bytes },
+    OtherLogin { startup: Startup, server: Target },
     Cancel([u8; 8]),
     Refused(Refusal),
 }
 
 pub async fn read(
     gate: &Gate,
+    client: &Client,
     leaves: &Leaves,
     dialled: Option<&Target>,
     mut stream: Stream,
@@ -33,7 +36,16 @@ pub async fn read(
         let acceptor = match read_message(&mut stream).await? {
             Ok(Opening::SslRequest) => acceptor(gate, leaves, dialled),
             Ok(Opening::GssRequest) => None,
-            Ok(Opening::Startup(startup)) => return ask_for_password(Socket::new(stream), startup).await,
+            Ok(Opening::Startup(startup)) => {
+                let mut socket = Socket::new(stream);
+                if startup.wants_later_version || !startup.extensions.is_empty() {
+                    to_client::negotiate_version(&mut socket.output, &startup.extensions);
+                }
+                return match other_login::server_of(gate, client, dialled, &startup) {
+                    Some(server) => Ok((socket, Opened::OtherLogin { startup, server })),
+                    None => ask_for_password(socket, startup).await,
+                };
+            }
             Ok(Opening::Cancel(key)) => return Ok((Socket::new(stream), Opened::Cancel(key))),
             Err(refusal) => return Ok((Socket::new(stream), Opened::Refused(refusal))),
         };
@@ -59,9 +71,6 @@ pub(super) async fn read_message(stream: &mut Stream) -> io::Result<Result<Openi
 }
 
 async fn ask_for_password(mut socket: Socket, startup: Startup) -> io::Result<(Socket, Opened)> {
-    if startup.wants_later_version || !startup.extensions.is_empty() {
-        to_client::negotiate_version(&mut socket.output, &startup.extensions);
-    }
     to_client::ask_for_password(&mut socket.output);
     let (kind, body) = socket.exchange().await?;
     let opened = match Fields(body).string().filter(|_| kind == b'p') {

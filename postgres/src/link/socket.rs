@@ -102,6 +102,14 @@ impl Socket {
         let _ = tokio::time::timeout(CLOSING_TIME, closing).await;
     }
 
+    /// Sends each side's output, and then copies between the two. Neither may have read anything yet.
+    pub async fn join(mut self, mut other: Self) -> io::Result<()> {
+        self.send().await?;
+        other.send().await?;
+        tokio::io::copy_bidirectional(&mut self.stream, &mut other.stream).await?;
+        Ok(())
+    }
+
     async fn send(&mut self) -> io::Result<()> {
         self.stream.write_all_buf(&mut self.output).await?;
         self.stream.flush().await
