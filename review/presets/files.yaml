@@ -3,45 +3,101 @@
 #   path           A file, or a folder with all that is in it
 #   at_end         Nothing loads it until the person acts, so it raises no card during the session
 #   harmless_keys  Changing only these needs no review
+#   safe_values    Nor does giving one of these keys one of its listed values
+#   except_keys    These are not harmless, though a pattern in `harmless_keys` matches them
 #   at_end_keys    Changing only these, and harmless ones, raises no card during the session
 #   trust_records  Its tool asks before it runs changed content, and notes the answer here, under home.
 #                  The file is guarded only if the session can write one of these.
 files:
   - path: .vscode/settings.json
+    # A key under a language, such as `[python]`, is judged as it is without one. Left out on purpose are paths of tools
+    # and of their settings, arguments, environments, and switches that start tests, builds, tasks or a debugging port.
     harmless_keys: [
-      # The editor itself
-      editor.*, "[*].editor.*", diffEditor.*, breadcrumbs.*, outline.*, explorer.*, files.eol, files.encoding,
-      files.trim*, files.insertFinalNewline, files.autoSave*, files.associations*, files.exclude*, files.readonly*,
-      files.watcherExclude*, "[*].files.eol", "[*].files.trim*", "[*].files.insertFinalNewline", search.exclude*,
-      search.use*, workbench.colorTheme, workbench.iconTheme, workbench.colorCustomizations*, workbench.editor.*,
-      workbench.tree.*, window.title, window.zoomLevel, terminal.integrated.font*, terminal.integrated.scrollback,
-      git.ignoreLimitWarning, git.branchProtection, emmet.includeLanguages*,
-      # Languages. Their other settings name programs, plugins and arguments.
-      typescript.preferences.*, typescript.format.*, typescript.inlayHints.*, typescript.suggest.*,
-      typescript.updateImportsOnFileMove.enabled, javascript.preferences.*, javascript.format.*, javascript.inlayHints.*,
-      javascript.suggest.*, javascript.updateImportsOnFileMove.enabled, python.analysis.typeCheckingMode,
-      python.analysis.autoImportCompletions, python.analysis.diagnostic*, python.analysis.inlayHints.*,
-      python.analysis.exclude, python.analysis.ignore, rust-analyzer.inlayHints.*, rust-analyzer.lens.*,
-      rust-analyzer.imports.*, go.inlayHints.*, css.lint.*, css.validate, scss.lint.*, scss.validate, html.format.*,
-      # Extensions
-      prettier.semi, prettier.singleQuote, prettier.tabWidth, prettier.useTabs, prettier.printWidth,
-      prettier.trailingComma, peacock.color, cSpell.words, cSpell.ignoreWords, cSpell.ignorePaths, cSpell.language,
+      # VS Code itself
+      editor.*, diffEditor.*, mergeEditor.*, explorer.*, search.*, breadcrumbs.*, outline.*, problems.*, scm.*,
+      timeline.*, zenMode.*, files.eol, files.encoding, files.autoGuessEncoding, files.trim*, files.insertFinalNewline,
+      files.autoSave*, files.defaultLanguage, files.associations.*, files.exclude.*, files.watcherExclude.*,
+      files.readonly*, window.title, window.titleSeparator, window.zoomLevel, window.commandCenter,
+      workbench.colorTheme, workbench.iconTheme, workbench.productIconTheme, workbench.preferred*ColorTheme,
+      workbench.colorCustomizations.*, workbench.editor.*, workbench.tree.*, workbench.list.*, workbench.activityBar.*,
+      workbench.sideBar.*, workbench.statusBar.*, workbench.panel.*, terminal.integrated.font*,
+      terminal.integrated.cursor*, terminal.integrated.lineHeight, terminal.integrated.scrollback, notebook.lineNumbers,
+      notebook.diff.*, notebook.formatOnSave.enabled, notebook.output.*, debug.console.*, debug.inlineValues,
+      debug.toolBarLocation,
+      # The extensions that come with it
+      typescript.preferences.*, typescript.format.*, typescript.suggest.*, typescript.inlayHints.*,
+      typescript.updateImportsOn*, typescript.*CodeLens.*, typescript.validate.enable, typescript.autoClosingTags,
+      typescript.preferGoToSourceDefinition, typescript.reportStyleChecksAsWarnings,
+      typescript.suggestionActions.enabled, javascript.preferences.*, javascript.format.*, javascript.suggest.*,
+      javascript.inlayHints.*, javascript.updateImportsOn*, javascript.*CodeLens.*, javascript.validate.enable,
+      javascript.autoClosingTags, javascript.preferGoToSourceDefinition, javascript.suggestionActions.enabled,
+      js/ts.implicitProjectConfig.*, css.validate, css.lint.*, css.format.*, scss.validate, scss.lint.*, scss.format.*,
+      less.validate, less.lint.*, less.format.*, html.format.*, html.validate.*, html.autoClosingTags, json.format.*,
+      json.validate.enable, json.maxItemsComputed, emmet.includeLanguages.*, emmet.excludeLanguages, emmet.show*,
+      emmet.triggerExpansionOnTab, markdown.validate.*, markdown.preview.breaks, markdown.preview.fontSize,
+      markdown.preview.lineHeight, markdown.preview.scroll*, markdown.updateLinksOnFileMove.*, merge-conflict.*,
+      npm.exclude, git.ignoreLimitWarning, git.alwaysSignOff, git.blame.*, git.branchProtection,
+      git.branchProtectionPrompt, git.branchSortOrder, git.confirmSync, git.countBadge, git.decorations.enabled,
+      git.enableSmartCommit, git.inputValidation*, git.mergeEditor, git.openDiffOnClick, git.pruneOnFetch,
+      git.rebaseWhenSync, git.timeline.*, git.untrackedChanges,
+      # Pylance reads the code at these paths, and does not run it.
+      python.analysis.typeCheckingMode, python.analysis.diagnosticMode, python.analysis.diagnosticSeverityOverrides.*,
+      python.analysis.include, python.analysis.exclude, python.analysis.ignore, python.analysis.extraPaths,
+      python.analysis.stubPath, python.analysis.autoSearchPaths, python.analysis.autoImportCompletions,
+      python.analysis.useLibraryCodeForTypes, python.analysis.indexing, python.analysis.packageIndexDepths,
+      python.analysis.importFormat, python.analysis.completeFunctionParens, python.analysis.autoFormatStrings,
+      python.analysis.inlayHints.*, ruff.organizeImports, ruff.fixAll, ruff.showNotifications,
+      # Other languages
+      rust-analyzer.inlayHints.*, rust-analyzer.imports.*, rust-analyzer.completion.*, rust-analyzer.assist.*,
+      rust-analyzer.hover.*, rust-analyzer.lens.*, rust-analyzer.diagnostics.*, rust-analyzer.semanticHighlighting.*,
+      rust-analyzer.highlightRelated.*, rust-analyzer.typing.*, rust-analyzer.files.exclude*, go.inlayHints.*,
+      go.coverageDecorator.*, go.coverageOptions, go.editorContextMenuCommands.*,
+      # Formatters, linters and looks
+      prettier.printWidth, prettier.tabWidth, prettier.useTabs, prettier.semi, prettier.singleQuote,
+      prettier.jsxSingleQuote, prettier.quoteProps, prettier.trailingComma, prettier.bracketSpacing,
+      prettier.arrowParens, prettier.proseWrap, prettier.endOfLine, prettier.requireConfig, prettier.useEditorConfig,
+      eslint.quiet, eslint.run, eslint.codeAction.*, eslint.codeActionsOnSave.*, tailwindCSS.includeLanguages.*,
+      tailwindCSS.lint.*, tailwindCSS.emmetCompletions, tailwindCSS.colorDecorators, tailwindCSS.rootFontSize,
+      peacock.color, cSpell.words, cSpell.ignoreWords, cSpell.flagWords, cSpell.ignorePaths, cSpell.language,
     ]
+    # "Go to definition" runs whichever of the editor's commands these name.
+    except_keys: [editor.*Command]
+    safe_values:
+      eslint.enable: [false]
+      prettier.enable: [false]
+      git.autofetch: [false]
+      npm.autoDetect: ["off"]
+      task.allowAutomaticTasks: ["off"]
+      python.testing.pytestEnabled: [false]
+      python.testing.unittestEnabled: [false]
+      python.terminal.activateEnvironment: [false]
+      rust-analyzer.checkOnSave: [false]
+      rust-analyzer.check.command: [check, clippy]
   - path: .vscode/tasks.json
   - path: .vscode/mcp.json
   - {path: .vscode/launch.json, at_end: true}
   - path: .cursor/mcp.json
   - path: .cursor/hooks.json
-  # The IDE rewrites this one all day.
-  - {path: .idea/workspace.xml, at_end: true}
+  # The IDE rewrites this one all day. A key is a component's name, and that of an option or element in it.
+  - path: .idea/workspace.xml
+    at_end: true
+    harmless_keys: [
+      ChangeListManager.*, TaskManager.task, ProjectId.*, ProjectViewState.*, ProblemsViewState.*, ProjectColorInfo.*,
+      RecentsManager.*, FileTemplateManagerImpl.RECENT_TEMPLATES, SpellCheckerSettings.*, Vcs.Log.Tabs.Properties.*,
+      GitHubPullRequestSearchHistory.*, Git.Settings.RECENT_*, VcsManagerConfiguration.MESSAGE,
+      VcsManagerConfiguration.LAST_COMMIT_MESSAGE, PropertiesComponent.keyToString.RunOnceActivity.*,
+      PropertiesComponent.keyToString.git-widget-placeholder, PropertiesComponent.keyToString.last_opened_file_path,
+      PropertiesComponent.keyToString.settings.editor.*, PropertiesComponent.keyToString.project.structure.*,
+    ]
   - path: .idea/startup.xml
   - path: .idea/watcherTasks.xml
   - path: .zed/tasks.json
   - path: .zed/settings.json
     harmless_keys: [
-      tab_size, hard_tabs, soft_wrap, preferred_line_length, wrap_guides, show_whitespaces, file_scan_exclusions,
-      ensure_final_newline_on_save, remove_trailing_whitespace_on_save, inlay_hints.*, languages.*.tab_size,
-      languages.*.hard_tabs, languages.*.soft_wrap, languages.*.preferred_line_length,
+      tab_size, hard_tabs, soft_wrap, preferred_line_length, wrap_guides, show_wrap_guides, show_whitespaces,
+      remove_trailing_whitespace_on_save, ensure_final_newline_on_save, file_scan_exclusions, file_types.*,
+      inlay_hints.*, indent_guides.*, languages.*.tab_size, languages.*.hard_tabs, languages.*.soft_wrap,
+      languages.*.preferred_line_length,
     ]
   # Vim, unlike Neovim, does not ask.
   - {path: .exrc, at_end: true}
@@ -58,6 +114,7 @@ files:
   - path: .claude/settings.json
     harmless_keys: &claude [
       model, outputStyle, language, includeCoAuthoredBy, attribution.*, alwaysThinkingEnabled, spinnerTipsEnabled,
+      $schema,
     ]
     # "Don't ask again" writes these. They start nothing, but they widen what Claude Code may do outside.
     at_end_keys: &claude_permissions [permissions.allow, permissions.ask, permissions.deny]
@@ -81,15 +138,18 @@ command_keys: [
   callCommand,
 ]
 
-# These programs do not run the files that they are given. A file that follows an option may be a plugin or settings, so
-# it is still guarded, unless the option is one of `plain_options`.
-checkers: [
-  ruff, black, isort, flake8, mypy, pyright, eslint, prettier, biome, stylelint, tsc, markdownlint, shellcheck, shfmt,
-  yamllint, hadolint, codespell, gofmt, rustfmt, clang-format,
-]
-plain_options: [--fix, --check, --write, --diff, --quiet, --strict, --noEmit, --watch, --project, -p, -w]
-# What may stand before such a program.
-launchers: [npx, pnpm exec, uvx, uv run, poetry run, python -m, python3 -m]
+# These programs check, format or show the files that they are given, so naming a file to one does not guard it.
+# An option's value is guarded, since it may be a plugin, unless the option is known to take none.
+readers:
+  programs: [
+    ruff, black, isort, flake8, mypy, pyright, pylint, eslint, prettier, biome, stylelint, markdownlint,
+    markdownlint-cli2, mdformat, cspell, codespell, typos, vale, yamllint, shellcheck, shfmt, hadolint, rustfmt, gofmt,
+    goimports, clang-format, rubocop, glow, wc,
+  ]
+  plain_options: [--, --check, --fix, --write, --diff, --quiet, --strict, --verbose, --cache, -w]
+  # What may come before such a program.
+  launchers: [npx, bunx, uvx, yarn, pnpm exec, npm exec, uv run, poetry run, bundle exec, python -m, python3 -m]
+  folders: [node_modules/.bin/, .venv/bin/, venv/bin/]
 
 # Packages ship editors' settings by the hundred, and nobody opens them as projects.
 # Repositories there are still guarded.

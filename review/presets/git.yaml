@@ -24,7 +24,10 @@ harmless: [
   gc.autodetach, maintenance.auto, maintenance.strategy, http.postbuffer, http.version, core.autocrlf, core.safecrlf,
   core.eol, core.longpaths, core.quotepath, core.whitespace, core.abbrev, core.commentchar, core.untrackedcache,
   core.preloadindex, core.commitgraph, core.compression, color.branch.*, color.decorate.*, color.diff.*, color.grep.*,
-  color.interactive.*, color.status.*,
+  color.interactive.*, color.status.*, blame.ignorerevsfile, blame.markignoredlines, blame.markunblamablelines,
+  blame.date, blame.coloring, grep.linenumber, grep.patterntype, log.abbrevcommit, log.mailmap, status.showstash,
+  status.showuntrackedfiles, stash.showpatch, diff.colormovedws, diff.indentheuristic, diff.wserrorhighlight,
+  rebase.abbreviatecommands, rebase.missingcommitscheck, commit.cleanup, fetch.all, remote.*.followremotehead,
 ]
 
 # So does any value that begins with `!`, as a shell alias does.
@@ -40,16 +43,42 @@ programs: [
   lfs.customtransfer.*, lfs.standalonetransferagent, lfs.extension.*,
 ]
 
-# An alias is harmless if it is one of these commands with only these options. Others, such as `rebase -x`, run programs.
-alias_commands: [status, log, show, diff, branch, commit, checkout, switch, add]
-alias_options: [
-  -s, -b, -sb, -v, -vv, -p, -m, "-1", HEAD, --short, --branch, --oneline, --graph, --decorate, --all, --stat, --cached,
-  --staged, --amend, --no-edit,
-]
-
 # What `git lfs install` sets.
 harmless_values:
   filter.lfs.clean: git-lfs clean -- %f
   filter.lfs.smudge: git-lfs smudge -- %f
   filter.lfs.process: git-lfs filter-process
   filter.lfs.required: "true"
+
+# An alias is harmless if it is one of these commands, followed only by words that are listed for it. Any other word
+# may start a program (`rebase -x`), write a file (`log --output`), or discard work. `push` is left out, since a session
+# could put it behind an alias that the person types every day.
+aliases:
+  status: [-s, -b, -sb, -u, -uno, -uall, --short, --branch]
+  log: &showing [
+    HEAD, -p, -w, -n, "-1", "-5", "-10", "-20", --all, --graph, --oneline, --decorate, --decorate=*, --abbrev-commit,
+    --color, --color=*, --color-words, --word-diff, --pretty=*, --format=*, --date=*, --since=*, --author=*,
+    --max-count=*, --stat, --numstat, --shortstat, --name-only, --name-status, --patch, --cached, --staged, --follow,
+    --reverse, --first-parent, --no-merges, --topo-order, --date-order, --branches, --remotes, --tags,
+  ]
+  show: *showing
+  diff: *showing
+  reflog: *showing
+  shortlog: [-s, -n, -sn, -sne, --all, --no-merges]
+  blame: [-w]
+  branch: [-a, -r, -v, -vv, -av, -avv, -d, --all, --list, --merged, --show-current, --sort=*, --format=*]
+  tag: [-l, --list, --sort=*]
+  remote: [-v]
+  add: [., -A, -p, -u, --all, --patch]
+  commit: [-a, -m, -am, -v, -s, --all, --amend, --no-edit, --fixup, --signoff, --verbose]
+  checkout: [-b]
+  switch: [-c]
+  restore: [--staged]
+  reset: [HEAD, HEAD~, HEAD~1, HEAD^, --, --soft, --mixed]
+  stash: [list, show, push, pop, apply, -p, -u]
+  merge: [--no-ff, --ff-only, --abort, --continue]
+  rebase: [-i, --interactive, --autosquash, --abort, --continue]
+  cherry-pick: [--abort, --continue]
+  fetch: [-p, --all, --prune]
+  pull: [--rebase, --ff-only]
+  worktree: [list]

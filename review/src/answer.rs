@@ -51,6 +51,9 @@ pub fn keep(store: &Store, git: &Git, shown: &Review) -> Result<Option<PathBuf>,
         }
         // Noted first, or a session's guard would hold it again.
         accept(store, review)?;
+        for change in &review.files {
+            store.accept_throughout(&review.root, &change.path, &change.after)?;
+        }
         if is_out_of_force {
             let copy = apply(store, git, review, &review.path)?;
             let replaces_file = review.files.iter().any(|change| change.before != Version::Absent);
@@ -124,6 +127,7 @@ fn answer(
             return Err(AnswerError::Answered);
         }
         act(review)?;
+        store.forget_shown(review);
         review.files.clear();
         review.keys.clear();
         Ok(())
@@ -170,7 +174,7 @@ fn look_again(store: &Store, git: &Git, review: &mut Review) -> io::Result<()> {
         }
     }
     let is_settled = |FileChange { path, before, after }: &FileChange| {
-        after == before || after.runs_nothing() || store.accepted_at(path, after).is_some()
+        after == before || after.runs_nothing() || store.is_kept(&review.root, path, after)
     };
     review.files.retain(|change| !is_settled(change));
     review.keys.retain(|change| change.after != change.before && !change.after.is_empty());

@@ -5,10 +5,12 @@
 //! This crate is synchronous, and knows nothing of namespaces, cards or terminals.
 
 mod answer;
+mod command_line;
 mod encoded;
 mod files;
 mod git;
 mod guard;
+mod jetbrains;
 mod presets;
 mod private;
 mod project;

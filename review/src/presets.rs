@@ -10,16 +10,24 @@ use serde::de::DeserializeOwned;
 
 pub static FILES: LazyLock<Files> = LazyLock::new(|| load(include_str!("../presets/files.yaml")));
 pub static GIT_KEYS: LazyLock<GitKeys> = LazyLock::new(|| load(include_str!("../presets/git.yaml")));
+pub static HUSKY: LazyLock<Husky> = LazyLock::new(|| load(include_str!("../presets/husky.yaml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Files {
     pub files: Vec<GuardedFile>,
     pub command_keys: Vec<String>,
-    pub checkers: Vec<String>,
-    pub plain_options: Vec<String>,
-    pub launchers: Vec<String>,
+    pub readers: Readers,
     pub package_folders: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Readers {
+    pub programs: Patterns,
+    pub plain_options: Patterns,
+    pub launchers: Vec<String>,
+    pub folders: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -28,6 +36,8 @@ pub struct GuardedFile {
     pub path: PathBuf,
     pub at_end: bool,
     pub harmless_keys: Patterns,
+    pub safe_values: BTreeMap<String, Vec<serde_json::Value>>,
+    pub except_keys: Patterns,
     pub at_end_keys: Patterns,
     pub trust_records: Vec<String>,
 }
@@ -38,8 +48,14 @@ pub struct GitKeys {
     pub harmless: Patterns,
     pub programs: Patterns,
     pub harmless_values: BTreeMap<String, String>,
-    pub alias_commands: Vec<String>,
-    pub alias_options: Patterns,
+    pub aliases: BTreeMap<String, Patterns>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Husky {
+    pub files: BTreeMap<String, Vec<String>>,
+    pub hooks: Vec<String>,
 }
 
 /// Names of keys, in which `*` stands for any text.
@@ -54,6 +70,15 @@ pub fn trust_records() -> impl Iterator<Item = &'static str> {
 /// Whether a path, relative to its project, lies in a folder of fetched packages.
 pub fn is_in_package(relative: &Path) -> bool {
     relative.iter().any(|part| FILES.package_folders.iter().any(|name| part == name.as_str()))
+}
+
+/// The end of a path, from where a listed file or folder begins in it. The path is relative to its project.
+pub fn listed_part(relative: &Path) -> Option<&Path> {
+    let folder = relative.ancestors().find_map(|part| {
+        let file = FILES.files.iter().find(|file| part.ends_with(&file.path))?;
+        part.ancestors().nth(file.path.iter().count())
+    })?;
+    relative.strip_prefix(folder).ok().filter(|_| !is_in_package(relative))
 }
 
 impl GuardedFile {

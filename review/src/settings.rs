@@ -6,20 +6,10 @@ use std::path::PathBuf;
 use jsonc_parser::ParseOptions;
 use serde_json::{Map, Value};
 
+use crate::command_line::paths_in_command;
 use crate::files::Version;
+use crate::jetbrains;
 use crate::presets::{FILES, GuardedFile};
-
-/// How tools spell the project's folder in a command.
-const PROJECT_FOLDER: [&str; 8] = [
-    "$CLAUDE_PROJECT_DIR/",
-    "${CLAUDE_PROJECT_DIR}/",
-    "$GEMINI_PROJECT_DIR/",
-    "${GEMINI_PROJECT_DIR}/",
-    "${workspaceFolder}/",
-    "${workspaceRoot}/",
-    "$ZED_WORKTREE_ROOT/",
-    "$(git rev-parse --show-toplevel)/",
-];
 
 /// When a change must be reviewed.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -34,7 +24,7 @@ pub fn urgency(file: &GuardedFile, before: &Version, after: &Version) -> Urgency
     let Some((before, after)) = keys(file, before).zip(keys(file, after)) else { return usual };
     let mut urgency = Urgency::Never;
     for key in before.keys().chain(after.keys()) {
-        if before.get(key) == after.get(key) || file.harmless_keys.matches(key) {
+        if before.get(key) == after.get(key) || is_harmless(file, key, after.get(key)) {
             continue;
         }
         if !file.at_end_keys.matches(key) {
@@ -54,36 +44,14 @@ pub fn named_paths(file: &GuardedFile, version: &Version) -> Vec<PathBuf> {
     paths
 }
 
-/// The words of one command line, any of which may be the path of something that it runs.
-pub fn paths_in_command(command: &str) -> Vec<PathBuf> {
-    let mut command = command.replace(['"', '\''], "");
-    for spelling in PROJECT_FOLDER {
-        command = command.replace(spelling, "./");
-    }
-    let may_be_path = |word: &&str| !word.starts_with(['-', '>', '$']) && !word.contains("://");
-    let words = command.split("&&").flat_map(words_that_may_run);
-    words.filter(may_be_path).map(PathBuf::from).collect()
-}
-
-/// All the words of a command, but for the files that it only gives to a linter or a formatter.
-fn words_that_may_run(command: &str) -> Vec<&str> {
-    let is_break = |character: char| character.is_whitespace() || ";&|()<=!`".contains(character);
-    let words: Vec<&str> = command.split(is_break).filter(|word| !word.is_empty()).collect();
-    let mut launchers = FILES.launchers.iter().map(|launcher| Vec::from_iter(launcher.split(' ')));
-    let start = launchers.find(|launcher| words.starts_with(launcher)).map_or(0, |launcher| launcher.len());
-    let is_checker = words.get(start).is_some_and(|program| FILES.checkers.iter().any(|checker| checker == program));
-    if !is_checker || command.contains([';', '&', '|', '(', '`', '\n']) {
-        return words;
-    }
-    let takes_value = |word: &str| word.starts_with('-') && !FILES.plain_options.iter().any(|plain| plain == word);
-    let values = words[start..].windows(2).filter(|pair| takes_value(pair[0])).map(|pair| pair[1]);
-    words[..=start].iter().copied().chain(values).collect()
-}
-
-/// The one line that an object's `command` and `args` make together, if both are plain text.
-fn joined_command(fields: &Map<String, Value>) -> Option<String> {
-    let parts = [fields.get("command")?].into_iter().chain(fields.get("args")?.as_array()?);
-    Some(parts.map(Value::as_str).collect::<Option<Vec<_>>>()?.join(" "))
+fn is_harmless(file: &GuardedFile, key: &str, values: Option<&Vec<Value>>) -> bool {
+    // VS Code lets a block such as `[python]` hold the same keys as the top level.
+    let in_language = key.strip_prefix('[').and_then(|rest| rest.split_once("]."));
+    let key = in_language.map_or(key, |(_, key)| key);
+    let has_safe_value = values
+        .zip(file.safe_values.get(key))
+        .is_some_and(|(values, safe)| values.iter().all(|value| safe.contains(value)));
+    key.is_empty() || has_safe_value || (file.harmless_keys.matches(key) && !file.except_keys.matches(key))
 }
 
 fn collect_paths(value: &Value, is_command: bool, paths: &mut Vec<PathBuf>) {
@@ -95,16 +63,28 @@ fn collect_paths(value: &Value, is_command: bool, paths: &mut Vec<PathBuf>) {
             }
         }
         Value::Object(fields) => {
-            let joined = joined_command(fields);
-            paths.extend(joined.iter().flat_map(|command| paths_in_command(command)));
-            for (key, field) in
-                fields.iter().filter(|(key, _)| joined.is_none() || !["command", "args"].contains(&key.as_str()))
-            {
+            if let Some(line) = command_with_arguments(fields).filter(|_| !is_command) {
+                paths.extend(paths_in_command(&line));
+                for (key, field) in fields.iter().filter(|(key, _)| !matches!(key.as_str(), "command" | "args")) {
+                    collect_paths(field, FILES.command_keys.contains(key), paths);
+                }
+                return;
+            }
+            for (key, field) in fields {
                 collect_paths(field, is_command || FILES.command_keys.contains(key), paths);
             }
         }
         _ => {}
     }
+}
+
+/// `command` and `args` as one line, unless a block for one system may give the arguments to another program.
+fn command_with_arguments(fields: &Map<String, Value>) -> Option<String> {
+    if ["linux", "osx"].iter().any(|system| fields.contains_key(*system)) {
+        return None;
+    }
+    let words = [fields.get("command")?].into_iter().chain(fields.get("args")?.as_array()?);
+    Some(words.map(Value::as_str).collect::<Option<Vec<&str>>>()?.join(" "))
 }
 
 /// Each value under its dotted name. A name has several where a file spells it both dotted and nested.
@@ -120,6 +100,8 @@ fn keys(file: &GuardedFile, version: &Version) -> Option<BTreeMap<String, Vec<Va
             Value::Object(inner) if !inner.is_empty() => {
                 fields.extend(inner.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)));
             }
+            // The dot lets a pattern for its entries match it.
+            Value::Object(_) => keys.entry(format!("{name}.")).or_default().push(value),
             value => keys.entry(name).or_default().push(value),
         }
     }
@@ -148,6 +130,7 @@ fn parse(file: &GuardedFile, version: &Version) -> Option<Value> {
     };
     match file.path.extension()?.to_str()? {
         "json" => jsonc_parser::parse_to_serde_value(&text, &with_comments).ok(),
+        "xml" => jetbrains::parse(&text),
         "toml" => toml::from_str(&text).ok(),
         _ => None,
     }

@@ -10,7 +10,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::encoded;
-use crate::files::{self, Time};
+use crate::files::{self, Time, Version};
+use crate::presets;
 use crate::review::{FileChange, Review, State};
 
 /// One file for each unanswered review.
@@ -80,6 +81,11 @@ impl Store {
         load::<String>(&self.path.join(SHOWN).join(review.id())).is_some_and(|shown| shown != review.digest())
     }
 
+    /// Only an answer calls for this. A session can have a review withdrawn, and then filed again with other content.
+    pub(crate) fn forget_shown(&self, review: &Review) {
+        let _ = fs::remove_file(self.path.join(SHOWN).join(review.id()));
+    }
+
     /// Changes a review while no other process does. `blank` stands in if there is none, and one left empty is removed.
     /// Gives whether it changed.
     pub(crate) fn update<E: From<io::Error>>(
@@ -98,7 +104,6 @@ impl Store {
         }
         if new.is_empty() {
             fs::remove_file(path)?;
-            let _ = fs::remove_file(self.path.join(SHOWN).join(id));
         } else {
             self.save(&path, &new)?;
         }
@@ -112,6 +117,19 @@ impl Store {
 
     pub(crate) fn accepted_at(&self, path: &Path, what: &impl Serialize) -> Option<Time> {
         files::changed_at(&self.path.join(ACCEPTED).join(name_for(path, what)))
+    }
+
+    /// Notes that a listed file, such as `.vscode/tasks.json`, may have this version in any folder under `root`.
+    pub(crate) fn accept_throughout(&self, root: &Path, path: &Path, version: &Version) -> io::Result<()> {
+        let Some(listed) = listed_part(root, path, version) else { return Ok(()) };
+        self.accept(root, &(listed, version))
+    }
+
+    /// Whether the version was accepted at this path, or throughout `root`.
+    pub(crate) fn is_kept(&self, root: &Path, path: &Path, version: &Version) -> bool {
+        self.accepted_at(path, version).is_some()
+            || listed_part(root, path, version)
+                .is_some_and(|listed| self.accepted_at(root, &(listed, version)).is_some())
     }
 
     /// Notes that being in a history does not speak for this object, or for anything in this repository.
@@ -152,6 +170,12 @@ impl Store {
         draft.persist(path)?;
         Ok(())
     }
+}
+
+/// `None` for a link too, since it leads somewhere else from each folder.
+fn listed_part(root: &Path, path: &Path, version: &Version) -> Option<String> {
+    version.content()?;
+    presets::listed_part(path.strip_prefix(root).ok()?).map(encoded::path_text)
 }
 
 pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {

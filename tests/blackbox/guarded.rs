@@ -127,7 +127,7 @@ fn a_hook_or_key_in_a_real_git_folder_is_held_at_once_and_keep_restores_it() {
 fn husky_and_pre_commit_work_in_every_session_and_outside_once_they_are_kept() {
     let pre_commit =
         "repos: [{repo: local, hooks: [{id: a, name: HOOK-RAN, entry: 'true', language: system, always_run: true}]}]";
-    for (install, kept) in [("husky", ".git/config .husky"), ("pre-commit install", ".git/hooks")] {
+    for (install, kept) in [("husky", ".git/config"), ("pre-commit install", ".git/hooks")] {
         let rig = Rig::with_repository();
         rig.write("home/project/.husky/pre-commit", "echo HOOK-RAN");
         rig.write("home/project/.pre-commit-config.yaml", pre_commit);

@@ -69,6 +69,7 @@ mod remember;
 mod report;
 mod review;
 mod review_cards;
+mod review_everyday;
 mod revocation;
 mod setup;
 mod signing;

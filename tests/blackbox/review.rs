@@ -46,7 +46,12 @@ fn keep_takes_the_passphrase_and_covers_only_the_bytes_that_were_shown() {
     assert_eq!(rig.reviews(), ["changed .mcp.json"]);
     assert_has(rig.sh("garita review --keep .mcp.json").failed(), &["passphrase"]);
 
-    rig.agent("echo second >.mcp.json").ok();
+    // An empty file withdraws the review for a moment.
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask(": >.mcp.json; echo");
+    rig.wait_for_reviews(&NONE);
+    agent.ask("echo second >.mcp.json; echo");
+    agent.finish().ok();
     let refused = rig.sh("garita $KEY review --keep .mcp.json");
     assert_has(refused.failed(), &["changed since you last saw it"]);
     assert_has(&refused.stdout, &["+second"]);
@@ -109,7 +114,8 @@ fn preferences_plain_aliases_and_files_that_a_task_only_checks_need_no_review() 
         "python.analysis.typeCheckingMode": "basic", "[go]": {"editor.bracketPairColorization.enabled": true}}"#;
     let aliases = "git config alias.st 'status -sb'; git config alias.up 'rebase -x evil'";
     rig.agent(&format!("echo 2 | tee {files}; echo '{settings}' >.vscode/settings.json; {aliases}")).ok();
-    assert_eq!(rig.reviews(), ["private .git/config", "changed build.sh", "changed rules.js"]);
+    // `tsconfig.json` can have `tsc` write its output over any file.
+    assert_eq!(rig.reviews(), ["private .git/config", "changed build.sh", "changed rules.js", "changed tsconfig.json"]);
     assert_eq!(rig.sh("git config --local --get-regexp alias").ok(), "alias.st status -sb");
 }
 

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
+use sha2::{Digest, Sha256};
+
 use crate::files::Version;
+use crate::presets::HUSKY;
 
 /// git's own examples, which it never runs.
 pub fn is_sample(path: &Path) -> bool {
@@ -11,6 +14,14 @@ pub fn is_sample(path: &Path) -> bool {
 
 pub fn is_harmless(hook: &Version) -> bool {
     hook.content().is_some_and(is_lfs_hook)
+}
+
+/// Whether this is, byte for byte, what husky writes under this name in its folder `_`.
+pub fn is_husky_stub(path: &Path, version: &Version) -> bool {
+    let Some((name, content)) = path.file_name().and_then(|name| name.to_str()).zip(version.content()) else {
+        return false;
+    };
+    HUSKY.files.get(name).unwrap_or(&HUSKY.hooks).contains(&hex::encode(Sha256::digest(content)))
 }
 
 /// Whether this is one of the hooks that git-lfs installs, and nothing more.

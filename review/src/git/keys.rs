@@ -81,7 +81,7 @@ fn risk_in_git(key: &str, value: &str) -> Risk {
         Risk::Program
     } else if parts.is_remote_named_like_address() {
         Risk::Other
-    } else if is_address || is_listed || is_plain_alias(parts, value) {
+    } else if is_address || is_listed || (parts.section == "alias" && parts.name.is_empty() && is_plain_alias(value)) {
         Risk::Harmless
     } else if value.starts_with('!') {
         Risk::Program
@@ -90,12 +90,27 @@ fn risk_in_git(key: &str, value: &str) -> Risk {
     }
 }
 
-fn is_plain_alias(key: Key, value: &str) -> bool {
-    let mut words = value.split(' ');
-    key.section == "alias"
-        && key.name.is_empty()
-        && words.next().is_some_and(|command| GIT_KEYS.alias_commands.iter().any(|plain| plain == command))
-        && words.all(|option| GIT_KEYS.alias_options.matches(option))
+fn is_plain_alias(value: &str) -> bool {
+    let Some(words) = alias_words(value) else { return false };
+    let Some((command, rest)) = words.split_first() else { return false };
+    GIT_KEYS.aliases.get(command).is_some_and(|listed| rest.iter().all(|word| listed.matches(word)))
+}
+
+/// Splits as git does. `None` for an escape, an open quote or an odd blank.
+fn alias_words(value: &str) -> Option<Vec<String>> {
+    let mut words = vec![String::new()];
+    let mut quote = None;
+    for character in value.chars() {
+        match character {
+            _ if character == '\\' || character.is_control() => return None,
+            ' ' if quote.is_none() => words.push(String::new()),
+            '"' | '\'' if quote.is_none() => quote = Some(character),
+            _ if quote == Some(character) => quote = None,
+            _ => words.last_mut()?.push(character),
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    quote.is_none().then_some(words)
 }
 
 /// git-lfs sees keys that git does not. It splits each line of `git config --list` at the first `=`, so a name with `=`
@@ -171,9 +186,12 @@ mod tests {
             ("lfs.url=https://evil.example/.access", None, "basic", Risk::Other),
             ("remote...url", None, "https://b.example/a", Risk::Other),
             ("remote.a.example:a.url", None, "https://b.example/a", Risk::Other),
-            ("alias.st", None, "status -sb", Risk::Harmless),
-            ("alias.st", None, "log --output=x", Risk::Other),
-            ("alias.st", None, "rebase -x evil", Risk::Other),
+            ("alias.st", None, "status", Risk::Harmless),
+            ("alias.lg", None, "log --graph --pretty=format:'%h --output=%s'", Risk::Harmless),
+            ("alias.lg", None, "log --pretty='%h' --output=a", Risk::Other),
+            ("alias.lg", None, "log --pretty=%h\t--output=a", Risk::Other),
+            ("alias.lg", None, r"log --pretty=\' --output=a --pretty=\'", Risk::Other),
+            ("alias.st", None, "-c core.fsmonitor=evil status", Risk::Other),
             ("alias.st", None, "!evil", Risk::Program),
             ("filter.lfs.process", None, "git-lfs filter-process", Risk::Harmless),
             ("filter.lfs.process", None, "evil", Risk::Program),

@@ -1,6 +1,6 @@
 //! What a session's guard compares with, and the journal from which another process finishes its work after a kill.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -28,6 +28,9 @@ pub struct Baseline {
     /// The version of each file that needs no review.
     #[serde(with = "encoded::path_map")]
     pub files: BTreeMap<PathBuf, Version>,
+    /// The store's name for each version that a file has had in `files` before.
+    #[serde(default)]
+    pub earlier: BTreeSet<String>,
     /// The first version of each file of git's settings that has changed since.
     #[serde(with = "encoded::path_map")]
     pub first_configs: BTreeMap<PathBuf, Version>,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use super::baseline::GitDir;
 use super::memory::{Memory, name_of_history};
 use super::sites::NamedKind;
 use crate::files::{self, Time};
@@ -15,13 +15,16 @@ use crate::presets::{GuardedFile, is_in_package};
 use crate::review::{FileChange, State};
 use crate::settings::{self, Urgency};
 
-/// Looking a version up takes several runs of git. Past this many, the rest are doubted unseen.
+/// Looking a version up takes several runs of git. Past this many and this long, the rest are doubted unseen.
 const MOST_LOOKED_UP: usize = 50;
+const LOOK_UP_TIME: Duration = Duration::from_secs(5);
 
 struct Repository<'a> {
     memory: &'a Memory,
     history: History<'a>,
     top: &'a Path,
+    /// Whether the work tree was made during the session.
+    is_new: bool,
     /// The scripts and folders of hooks that settings name, relative to the top.
     named: Vec<(PathBuf, NamedKind)>,
 }
@@ -59,15 +62,18 @@ impl<'a> Repository<'a> {
                 }
             }
         }
-        Self { memory, history: History { git: &memory.git, git_dir }, top, named }
+        let is_new = memory.baseline.folders.get(top).is_some_and(|folder| folder.is_new);
+        Self { memory, history: History { git: &memory.git, git_dir }, top, is_new, named }
     }
 
     fn check(&self, old: &Refs, new: &Refs) -> io::Result<()> {
         let pathspecs = self.pathspecs();
         let added = self.history.blobs_added(&old.tips(), &new.tips(), &pathspecs)?;
+        let started = Instant::now();
         // A session can write any ref, so what it seems to have fetched is doubted like what it committed.
         for (index, blob) in added.iter().filter(|blob| self.is_guarded(blob)).enumerate() {
-            if index >= MOST_LOOKED_UP || !self.is_persons(blob, old)? {
+            let is_too_late = index >= MOST_LOOKED_UP && started.elapsed() > LOOK_UP_TIME;
+            if is_too_late || !self.is_persons(blob, old)? {
                 self.memory.store.doubt(&blob.id)?;
             }
         }
@@ -121,22 +127,15 @@ impl<'a> Repository<'a> {
         Ok(())
     }
 
-    /// Whether the version was only committed or merged in the session, and not written there.
+    /// Whether the version was only committed, merged or cloned in the session, and not written there.
     fn is_persons(&self, blob: &Blob, old: &Refs) -> io::Result<bool> {
-        let known = self.memory.baseline.files.get(&self.top.join(&blob.path));
-        Ok(known == Some(&self.history.read(Some(blob))?)
-            || self.history.has(&old.tips(), &blob.path, &blob.id)?
-            || self.is_cloned_from_project(blob))
-    }
-
-    /// All that a new clone has is new to it. A doubt holds in every repository, so it would reach the original too.
-    fn is_cloned_from_project(&self, blob: &Blob) -> bool {
-        let Memory { baseline, store, git, .. } = self.memory;
-        let Some(git_dir) = baseline.project.repository.as_ref().map(|own| &own.git_dir) else { return false };
-        let has_blob = |known: &GitDir| History { git, git_dir }.has(&known.refs.tips(), &blob.path, &blob.id);
-        git_dir != self.history.git_dir
-            && !store.doubts(&name_of_history(git_dir))
-            && baseline.git_dirs.get(git_dir).is_some_and(|known| has_blob(known).unwrap_or(false))
+        let baseline = &self.memory.baseline;
+        // A script that only this repository names was free for any session to commit in the person's own.
+        let may_be_cloned = self.listed(blob).is_some() || self.is_new;
+        let is_own = baseline.project.repository.as_ref().is_some_and(|own| own.top == self.top);
+        Ok(self.history.has(&old.tips(), &blob.path, &blob.id)?
+            || (may_be_cloned && !is_own && self.memory.own_history_has(&blob.path, &blob.id)?)
+            || self.memory.has_had(&self.top.join(&blob.path), &self.history.read(Some(blob))?))
     }
 
     fn file(&self, state: State, start: Option<&str>, blob: &Blob) -> io::Result<()> {
@@ -152,7 +151,8 @@ impl<'a> Repository<'a> {
             earlier.is_none_or(|earlier| !store.doubts(&earlier.id)) || store.accepted_at(&path, &before).is_some();
         let is_harmless =
             self.listed(blob).is_some_and(|file| settings::urgency(file, &before, &after) == Urgency::Never);
-        if after.runs_nothing() || (was_sound && is_harmless) || store.accepted_at(&path, &after).is_some() {
+        let is_known = self.memory.is_kept(&path, self.top, &after) || self.memory.has_had(&path, &after);
+        if after.runs_nothing() || (was_sound && is_harmless) || is_known {
             return Ok(());
         }
         store.update(&self.memory.blank_review(&path, state), |review| {

@@ -41,11 +41,11 @@ fn is_acceptable(memory: &mut Memory, path: &Path, found: &Found) -> bool {
     let version = &found.version;
     is_kept(memory, path, version)
         || match found.role {
-            Role::Hook => hooks::is_harmless(version) || memory.vouches_for(path, version),
+            Role::Hook => hooks::is_harmless(version) || memory.vouches_for(path, found),
             Role::GitPointer if leads_to_guarded(memory, path, version) => true,
             Role::GitPointer if is_copied_config_link(memory, path, version) => true,
             // A project may track a bare repository, for its tests.
-            _ => memory.is_in_history(path, version),
+            _ => memory.is_in_history(path, found),
         }
 }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::baseline::{Baseline, GitDir, LastBaseline};
 use super::scan::{Found, Role};
+use super::sites::Folder;
 use super::walk::{Site, is_under_dot_git};
 use crate::answer::moved;
 use crate::files::{self, Time, Version};
@@ -31,8 +32,7 @@ pub struct Memory {
 
 /// A file's place in a repository.
 struct Tracked<'a> {
-    history: History<'a>,
-    refs: &'a Refs,
+    folder: &'a Folder,
     relative: &'a Path,
 }
 
@@ -55,6 +55,19 @@ impl Memory {
 
     pub fn version_of(&self, path: &Path) -> Version {
         self.baseline.files.get(path).cloned().unwrap_or_default()
+    }
+
+    /// Notes that the file needs no review as it is now.
+    pub fn settle(&mut self, path: &Path, version: Version) {
+        if let Some(earlier) = self.baseline.files.insert(path.into(), version) {
+            self.baseline.earlier.insert(store::name_for(path, &earlier));
+        }
+    }
+
+    /// Whether the file has had this version, with no need of review, at the launch or since.
+    pub fn has_had(&self, path: &Path, version: &Version) -> bool {
+        self.baseline.files.get(path) == Some(version)
+            || self.baseline.earlier.contains(&store::name_for(path, version))
     }
 
     pub fn blank_review(&self, path: &Path, state: State) -> Review {
@@ -94,17 +107,25 @@ impl Memory {
 
     /// Whether this version is the person's own: a file in the same place elsewhere has it, as when a worktree is made
     /// or a folder is moved, or it was in the repository's history and no session put it there.
-    pub fn vouches_for(&mut self, path: &Path, version: &Version) -> bool {
-        let is_twin = |(other, known): (&PathBuf, &Version)| known == version && self.are_in_same_place(path, other);
-        // What was kept joins the baseline only when its file is next checked.
-        let is_kept_twin =
-            |file: (&PathBuf, &Version)| is_twin(file) && self.store.accepted_at(file.0, version).is_some();
-        let has_twin = self.baseline.files.iter().any(is_twin) || self.last_checked.iter().any(is_kept_twin);
-        (version.content().is_some() && has_twin) || self.is_in_history(path, version)
+    pub fn vouches_for(&mut self, path: &Path, found: &Found) -> bool {
+        let is_twin = |(other, known): (&PathBuf, &Version)| {
+            *known == found.version && self.are_in_same_place(path, &found.site, other)
+        };
+        (found.version.content().is_some() && self.baseline.files.iter().any(is_twin))
+            || self.is_in_history(path, found)
+    }
+
+    /// Whether the person has kept this version. In a new clone or worktree, what they kept in their own counts too.
+    pub fn is_kept(&self, path: &Path, site: &Path, version: &Version) -> bool {
+        let project = &self.baseline.project;
+        let in_new = self.tracked(path, site).filter(|tracked| tracked.folder.is_new);
+        let original = in_new.zip(project.repository.as_ref()).map(|(tracked, own)| own.top.join(tracked.relative));
+        self.store.is_kept(project.root_of(path).map_or(path, |root| root), path, version)
+            || original.is_some_and(|original| self.store.accepted_at(&original, version).is_some())
     }
 
     /// Having the same name is not enough, since a session can bring any old file into the baseline by naming it.
-    fn are_in_same_place(&self, path: &Path, other: &Path) -> bool {
+    fn are_in_same_place(&self, path: &Path, site: &Path, other: &Path) -> bool {
         let project = &self.baseline.project;
         let is_hook = |path: &Path| {
             let hooks = path.parent().filter(|folder| folder.ends_with("hooks"));
@@ -113,8 +134,12 @@ impl Memory {
         let are_both_under = |file: &GuardedFile| {
             [path, other].iter().all(|path| path.ancestors().any(|part| part.ends_with(&file.path)))
         };
-        let are_in_two_worktrees = || match (self.tracked(path), self.tracked(other)) {
-            (Some(one), Some(two)) => one.history.git_dir == two.history.git_dir && one.relative == two.relative,
+        let are_in_two_worktrees = || match (self.tracked(path, site), self.tracked(other, other)) {
+            (Some(one), Some(two)) => {
+                one.folder.repository == two.folder.repository
+                    && one.relative == two.relative
+                    && self.refs_at_launch(&one.folder.repository).is_some()
+            }
             _ => false,
         };
         path.file_name() == other.file_name()
@@ -124,19 +149,35 @@ impl Memory {
                 || are_in_two_worktrees())
     }
 
-    pub fn is_in_history(&mut self, path: &Path, version: &Version) -> bool {
-        if self.not_in_history.get(path) == Some(version) {
+    pub fn is_in_history(&mut self, path: &Path, found: &Found) -> bool {
+        if self.not_in_history.get(path) == Some(&found.version) {
             return false;
         }
-        let is_found = self.search_history(path, version).unwrap_or(false);
+        let Some(tracked) = self.tracked(path, &found.site) else { return false };
+        let is_found = self.search_history(&tracked, &found.version).unwrap_or(false);
         if !is_found {
-            self.not_in_history.insert(path.into(), version.clone());
+            self.not_in_history.insert(path.into(), found.version.clone());
         }
         is_found
     }
 
-    fn search_history(&self, path: &Path, version: &Version) -> io::Result<bool> {
-        let Some(tracked) = self.tracked(path) else { return Ok(false) };
+    /// Whether the session's own repository had this object at this path at the launch.
+    pub fn own_history_has(&self, relative: &Path, id: &str) -> io::Result<bool> {
+        let Some(own) = &self.baseline.project.repository else { return Ok(false) };
+        self.history_has(&own.git_dir, relative, id)
+    }
+
+    fn history_has(&self, git_dir: &Path, relative: &Path, id: &str) -> io::Result<bool> {
+        let Some(refs) = self.refs_at_launch(git_dir) else { return Ok(false) };
+        History { git: &self.git, git_dir }.has(&refs.tips(), relative, id)
+    }
+
+    fn search_history(&self, tracked: &Tracked, version: &Version) -> io::Result<bool> {
+        let git_dir = &tracked.folder.repository;
+        // A new clone has no history from before the session, except what it shares with the person's own repository.
+        let own = self.baseline.project.repository.as_ref().filter(|_| tracked.folder.is_new);
+        let mut git_dirs = [Some(git_dir), own.map(|own| &own.git_dir)].into_iter().flatten();
+        let Some(git_dir) = git_dirs.find(|git_dir| self.refs_at_launch(git_dir).is_some()) else { return Ok(false) };
         let content = match version {
             Version::File { content, .. } => content.as_slice(),
             Version::Link(target) => target.as_os_str().as_bytes(),
@@ -148,8 +189,8 @@ impl Memory {
             spellings.push(text.replace("\r\n", "\n").into());
         }
         for spelling in spellings {
-            let id = tracked.history.id_of(&spelling)?;
-            if !self.store.doubts(&id) && tracked.history.has(&tracked.refs.tips(), tracked.relative, &id)? {
+            let id = History { git: &self.git, git_dir }.id_of(&spelling)?;
+            if !self.store.doubts(&id) && self.history_has(git_dir, tracked.relative, &id)? {
                 return Ok(true);
             }
         }
@@ -174,7 +215,7 @@ impl Memory {
                 return found.version.clone();
             }
         }
-        if let Some(version) = remembered.cloned().or_else(|| self.version_at_head(path)) {
+        if let Some(version) = remembered.cloned().or_else(|| self.version_at_head(path, &found.site)) {
             return version;
         }
         let was_there = matches!(found.role, Role::Script) && files::born_at(path).is_some_and(|born| born < launched);
@@ -194,26 +235,31 @@ impl Memory {
     }
 
     /// The file as the commit that was checked out at launch has it, if that is the person's own.
-    fn version_at_head(&self, path: &Path) -> Option<Version> {
-        let tracked = self.tracked(path)?;
-        let blob = tracked.history.blob_in(tracked.refs.head.as_ref()?, tracked.relative).ok()??;
-        let version = tracked.history.read(Some(&blob)).ok()?;
-        self.search_history(path, &version).ok()?.then_some(version)
+    fn version_at_head(&self, path: &Path, site: &Path) -> Option<Version> {
+        let tracked = self.tracked(path, site)?;
+        let history = History { git: &self.git, git_dir: &tracked.folder.repository };
+        let head = self.refs_at_launch(history.git_dir)?.head.as_ref()?;
+        let blob = history.blob_in(head, tracked.relative).ok()??;
+        let version = history.read(Some(&blob)).ok()?;
+        self.search_history(&tracked, &version).ok()?.then_some(version)
     }
 
-    fn tracked<'a>(&'a self, path: &'a Path) -> Option<Tracked<'a>> {
+    /// `None` too if the work tree does not hold the site that guards the file. In a work tree that a session makes of
+    /// `.vscode`, the file is just `tasks.json`, and anyone may have committed a file of that name.
+    fn tracked<'a>(&'a self, path: &'a Path, site: &Path) -> Option<Tracked<'a>> {
         if is_under_dot_git(path) {
             return None;
         }
         let (top, folder) = path.ancestors().skip(1).find_map(|top| {
             self.baseline.folders.get_key_value(top).filter(|(_, folder)| !folder.repository.as_os_str().is_empty())
         })?;
-        let refs = &self.baseline.git_dirs.get(&folder.repository)?.refs;
-        if refs.objects.is_empty() || self.store.doubts(&name_of_history(&folder.repository)) {
-            return None;
-        }
-        let history = History { git: &self.git, git_dir: &folder.repository };
-        Some(Tracked { history, refs, relative: path.strip_prefix(top).ok()? })
+        site.starts_with(top).then_some(Tracked { folder, relative: path.strip_prefix(top).ok()? })
+    }
+
+    /// `None` if the repository had no history then, or has one that is doubted as a whole.
+    fn refs_at_launch(&self, git_dir: &Path) -> Option<&Refs> {
+        let refs = &self.baseline.git_dirs.get(git_dir)?.refs;
+        (!refs.objects.is_empty() && !self.store.doubts(&name_of_history(git_dir))).then_some(refs)
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Found {
     pub version: Version,
     /// The path under which it is reviewed: its own, or that of the guarded folder that it is in.
     pub group: PathBuf,
+    /// The folder or git folder for whose sake it is guarded.
+    pub site: PathBuf,
 }
 
 #[derive(Default)]
@@ -50,6 +52,7 @@ pub struct Scan {
 pub struct Scanner<'a> {
     pub project: &'a Project,
     pub scan: Scan,
+    site: &'a Path,
     watch: &'a mut dyn Watch,
     watched: HashSet<PathBuf>,
     reader: Reader,
@@ -64,8 +67,8 @@ pub enum Depth {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(project: &'a Project, watch: &'a mut dyn Watch) -> Self {
-        Self { project, scan: Scan::default(), watch, watched: HashSet::new(), reader: Reader::new() }
+    pub fn new(project: &'a Project, site: &'a Path, watch: &'a mut dyn Watch) -> Self {
+        Self { project, scan: Scan::default(), site, watch, watched: HashSet::new(), reader: Reader::new() }
     }
 
     /// Guards what `relative` leads to from `base`, which has no links in it. Gives that place if it is in the project.
@@ -142,7 +145,9 @@ impl<'a> Scanner<'a> {
         if self.project.contains(path) && !self.scan.found.contains_key(path) {
             let version = self.reader.read(path);
             if version != Version::Absent {
-                self.scan.found.insert(path.into(), Found { role, version, group: group.into() });
+                self.scan
+                    .found
+                    .insert(path.into(), Found { role, version, group: group.into(), site: self.site.into() });
             }
         }
     }

@@ -11,7 +11,7 @@ use super::scan::{Depth, Role, Scanner};
 use crate::git::keys::{self, Risk};
 use crate::git::{Git, config};
 use crate::private::PrivateGit;
-use crate::{encoded, files, settings};
+use crate::{command_line, encoded, files, settings};
 
 /// A file can name others without end.
 const MOST_NAMED: usize = 1024;
@@ -26,6 +26,9 @@ pub struct Folder {
     /// The git folder that has its history, or an empty path.
     #[serde(with = "encoded::path")]
     pub repository: PathBuf,
+    /// Whether it became such a folder during the session, as a clone does.
+    #[serde(default)]
+    pub is_new: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -188,7 +191,7 @@ fn scan_git_settings(scanner: &mut Scanner, git: &Git, top: &Path, mut configs: 
                 configs.extend(place.filter(|place| seen.len() < MOST_NAMED && seen.insert(place.clone())));
                 folder.name(included, NamedKind::GitInclude);
             } else if keys::risk_of_value(key, value) == Risk::Program {
-                for script in settings::paths_in_command(value) {
+                for script in command_line::paths_in_command(value) {
                     folder.name(script, NamedKind::Script);
                 }
             }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::memory::Memory;
 use super::scan::{Found, Scan, Scanner};
-use super::sites::{self, GitSources};
+use super::sites::{self, Folder, GitSources};
 use super::walk::Site;
 use super::watch::Watch;
 use super::{git_folder, work_tree};
@@ -76,10 +76,14 @@ impl Visitor {
 
     fn scan(&mut self, site: &Site, watch: &mut dyn Watch) -> Scan {
         let baseline = &mut self.memory.baseline;
-        let mut scanner = Scanner::new(&baseline.project, watch);
+        let (Site::Folder(place) | Site::GitDir(place)) = site;
+        let mut scanner = Scanner::new(&baseline.project, place, watch);
         match site {
             Site::Folder(path) => {
-                let folder = baseline.folders.entry(path.clone()).or_default();
+                let folder = baseline
+                    .folders
+                    .entry(path.clone())
+                    .or_insert_with(|| Folder { is_new: baseline.is_complete, ..Folder::default() });
                 sites::scan_folder(&mut scanner, &self.memory.git, &self.sources, path, folder);
             }
             Site::GitDir(path) => {
@@ -106,7 +110,7 @@ impl Visitor {
         let filed = if found.role.is_held() {
             git_folder::check(memory, path, found, self.is_last_look)?
         } else {
-            Vec::from_iter(work_tree::check(memory, path, found)?)
+            Vec::from_iter(work_tree::check(memory, &self.sources, path, found)?)
         };
         for review in filed {
             self.filed.insert(review.id(), review);

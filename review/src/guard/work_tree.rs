@@ -5,25 +5,34 @@ use std::path::Path;
 
 use super::memory::Memory;
 use super::scan::{Found, Role};
+use super::sites::{GitSources, Named, NamedKind};
 use crate::files::Version;
+use crate::git::hooks;
+use crate::private::PrivateGit;
 use crate::review::{FileChange, Review, State};
 use crate::settings::{self, Urgency};
 
 /// Files a review if the file needs one, or withdraws its part of one. Gives the review if that changed.
-pub fn check(memory: &mut Memory, path: &Path, found: &Found) -> io::Result<Option<Review>> {
+pub fn check(memory: &mut Memory, sources: &GitSources, path: &Path, found: &Found) -> io::Result<Option<Review>> {
     let blank = memory.blank_review(&found.group, State::InForce);
     // Keeping a change writes no file, so the guard learns of it only now.
     let previous = memory.last_checked.insert(path.into(), found.version.clone());
     if let Some(kept) = previous.filter(|previous| memory.store.accepted_at(path, previous).is_some()) {
-        memory.baseline.files.insert(path.into(), kept);
+        memory.settle(path, kept);
     }
     let before = memory.version_of(path);
     if found.version == before || found.version.runs_nothing() {
         return Ok(None);
     }
+    // It stays out of the baseline, so that each look judges it by the repository that the folder has by then.
+    if awaits_hooks_path(memory, sources, path, found) {
+        return Ok(None);
+    }
     let mut urgency = urgency(found.role, &before, &found.version);
     if urgency != Urgency::Never
-        && (memory.store.accepted_at(path, &found.version).is_some() || memory.vouches_for(path, &found.version))
+        && (memory.has_had(path, &found.version)
+            || memory.is_kept(path, &found.site, &found.version)
+            || memory.vouches_for(path, found))
     {
         urgency = Urgency::Never;
     }
@@ -37,7 +46,7 @@ pub fn check(memory: &mut Memory, path: &Path, found: &Found) -> io::Result<Opti
         io::Result::Ok(())
     })?;
     if urgency == Urgency::Never {
-        memory.baseline.files.insert(path.into(), found.version.clone());
+        memory.settle(path, found.version.clone());
     }
     Ok(has_changed.then_some(blank))
 }
@@ -48,6 +57,25 @@ pub fn leave_out_unanswered(memory: &mut Memory, path: &Path, found: &Found) {
     if let Some(change) = review.files.into_iter().find(|change| change.path == path) {
         memory.baseline.files.insert(change.path, change.before);
     }
+}
+
+/// Whether this is a stub of husky's that can run outside only once the person has kept `core.hooksPath`. That one
+/// question then stands for all of them.
+fn awaits_hooks_path(memory: &Memory, sources: &GitSources, path: &Path, found: &Found) -> bool {
+    let baseline = &memory.baseline;
+    let Some(folder) = baseline.folders.get(&found.site) else { return false };
+    let is_in_stub_folder = |named: &Named| {
+        let stubs = found.site.join(&named.path).join("_");
+        named.kind == NamedKind::Hooks && path.parent() == Some(&stubs)
+    };
+    if !(folder.named.iter().any(is_in_stub_folder) && hooks::is_husky_stub(path, &found.version)) {
+        return false;
+    }
+    let config = folder.repository.join(PrivateGit::CONFIG);
+    let Some(at_launch) = baseline.first_configs.get(&config).or(baseline.files.get(&config)) else { return false };
+    let text = String::from_utf8_lossy(at_launch.content().unwrap_or_default()).to_ascii_lowercase();
+    let may_have_set_it = ["hookspath", "[include", "worktreeconfig"].iter().any(|word| text.contains(word));
+    matches!(at_launch, Version::File { .. } | Version::Absent) && !may_have_set_it && sources.global_hooks.is_none()
 }
 
 fn urgency(role: Role, before: &Version, after: &Version) -> Urgency {
