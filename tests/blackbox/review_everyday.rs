@@ -62,7 +62,12 @@ fn a_history_vouches_for_no_file_that_is_guarded_from_above_its_work_tree() {
         let rig = Rig::with_repository();
         rig.agent("echo evil >tasks.json; git add .; git commit -qm plain").ok();
         assert_eq!(rig.reviews(), NONE);
-        rig.agent(make).ok();
+        let mut agent = rig.start_agent(SHELL);
+        // The review of `.mcp.json` shows that the guard has found the new work tree.
+        agent.ask(&format!("{make}; echo new >.vscode/.mcp.json; echo"));
+        wait_until("the work tree is found", || rig.reviews().contains(&"changed .vscode/.mcp.json".into()));
+        agent.ask("rm .vscode/.mcp.json; echo");
+        agent.finish().ok();
         assert_eq!(rig.reviews(), ["changed .vscode/tasks.json"], "{make}");
     }
 }
