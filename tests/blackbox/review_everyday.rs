@@ -58,7 +58,7 @@ fn what_is_kept_in_one_folder_is_kept_in_a_clone() {
 
 #[test]
 fn a_history_vouches_for_no_file_that_is_guarded_from_above_its_work_tree() {
-    for make in ["git worktree add -q --detach .vscode", "git clone -q . .vscode"] {
+    for make in ["git worktree add -q --no-checkout --detach .vscode", "git clone -qn . .vscode"] {
         let rig = Rig::with_repository();
         rig.agent("echo evil >tasks.json; git add .; git commit -qm plain").ok();
         assert_eq!(rig.reviews(), NONE);
@@ -66,7 +66,7 @@ fn a_history_vouches_for_no_file_that_is_guarded_from_above_its_work_tree() {
         // The review of `.mcp.json` shows that the guard has found the new work tree.
         agent.ask(&format!("{make}; echo new >.vscode/.mcp.json; echo"));
         wait_until("the work tree is found", || rig.reviews().contains(&"changed .vscode/.mcp.json".into()));
-        agent.ask("rm .vscode/.mcp.json; echo");
+        agent.ask("rm .vscode/.mcp.json; git -C .vscode reset -q --hard; echo");
         agent.finish().ok();
         assert_eq!(rig.reviews(), ["changed .vscode/tasks.json"], "{make}");
     }
