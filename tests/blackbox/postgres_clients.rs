@@ -67,7 +67,7 @@ fn a_migration_of_forty_statements_takes_one_card() {
     assert_eq!(rig.cards_raised().len(), 1);
 
     let temporary = "CREATE TEMP TABLE orders (a int, b int)";
-    let harmless = "ALTER TABLE orders DROP b; TRUNCATE orders; DROP TABLE orders; SELECT 1";
+    let harmless = "UPDATE orders SET a = 1; ALTER TABLE orders DROP b; TRUNCATE orders; DROP TABLE orders; SELECT 1";
     assert_eq!(agent.ask(&format!("{PSQL} $DATABASE_URL -c '{temporary}; {harmless}'")), "1");
 
     for (drastic, title) in [
@@ -75,6 +75,10 @@ fn a_migration_of_forty_statements_takes_one_card() {
         ("UPDATE orders SET item = 1", "UPDATE public.orders"),
         ("ALTER TABLE part_1 DROP COLUMN IF EXISTS label", "DROP COLUMN label of public.part_1"),
         (&format!("{temporary}; DROP TABLE orders, events"), "DROP TABLE public.events"),
+        (
+            &format!("{temporary} ON COMMIT DROP;UPDATE orders SET a = 1' -c 'UPDATE orders SET a = 1"),
+            "UPDATE public.orders",
+        ),
         (&format!("{temporary}; DROP TABLE orders CASCADE"), "DROP TABLE pg_temp.orders"),
         (&format!("{temporary}; SET search_path = public, pg_temp; TRUNCATE orders"), "TRUNCATE public.orders"),
     ] {

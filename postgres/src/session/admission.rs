@@ -44,7 +44,9 @@ impl Session {
         };
         let Some(effect) = effect else { return Ok(None) };
         let permit = self.admit(statement, effect.clone(), bound, matches!(source, Source::Retry(_))).await?;
-        if let Some(permit) = permit.as_ref().filter(|_| statement.changes_only_rows() && effect.concern.is_none()) {
+        // By the next time, a commit may have dropped the temporary table that made a drastic statement harmless.
+        let has_concern = effect.concern.is_some() || statement.effect.concern.is_some();
+        if let Some(permit) = permit.as_ref().filter(|_| statement.changes_only_rows() && !has_concern) {
             let needed_card = permit.is_single_use();
             self.last_write = Some(LastWrite { text: statement.text.clone(), effect, needed_card });
         }
@@ -163,14 +165,14 @@ fn credential_of(gate: &Gate, login: &Login) -> Option<Arc<Credential>> {
     gate.secrets.snapshot().ok()?.policy.credential(login.credential.as_str()).cloned()
 }
 
-/// A temporary table goes with its connection anyway. `DELETE` and `UPDATE` are left out, since a prepared one may
-/// still mean the lasting table that a temporary one has hidden since.
+/// A temporary table goes with its connection anyway.
 fn loses_only_temporary_data(statement: &Statement, effect: &SqlEffect) -> bool {
     let is_temporary = |operation: &SqlOperation| {
         operation.object.as_ref().is_some_and(|object| object.schema.as_deref() == Some("pg_temp"))
     };
+    let reaches_further = |word: &String| matches!(word.as_str(), "cascade" | "set_config");
     matches!(effect.concern, Some(SqlConcern::Drastic(_)))
-        && matches!(effect.verb.as_str(), "DROP" | "TRUNCATE" | "ALTER")
-        && effect.operations.iter().all(is_temporary)
-        && !sql::names_in(&statement.text).contains("cascade")
+        && matches!(effect.verb.as_str(), "DROP" | "TRUNCATE" | "ALTER" | "DELETE" | "UPDATE")
+        && effect.main_operations().all(is_temporary)
+        && !sql::names_in(&statement.text).iter().any(reaches_further)
 }
