@@ -97,7 +97,7 @@ fn interrupt_suspend_and_resize_act_as_they_do_outside() {
         terminal.shows(&format!("still-{round}"));
         wait_until("it runs again", || rig.has("home/project/tick"));
         terminal.press("C-c");
-        terminal.shows_times("the log's head", round);
+        terminal.shows_times("audit verify --expect", round);
         terminal.type_line(&format!("echo ended-$((0+{round}))"));
         terminal.shows(&format!("ended-{round}"));
     }
@@ -117,7 +117,7 @@ fn an_interactive_shell_inside_has_job_control_and_cannot_type_outside() {
     let screen = terminal.shows("Operation not permitted");
     assert!(!screen.contains("no job control") && !screen.contains("not a tty"), "{screen}");
     terminal.type_line("exit 5");
-    terminal.shows("the log's head");
+    terminal.shows("audit verify --expect");
     terminal.type_line("echo status-$?");
     terminal.shows("status-5");
 }
