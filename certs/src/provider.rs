@@ -21,6 +21,8 @@ pub fn provider() -> Arc<CryptoProvider> {
 /// the post-quantum key exchange, and its handshake takes a tenth less.
 pub(crate) fn local_provider() -> Arc<CryptoProvider> {
     let mut provider = CryptoProvider::clone(&provider());
-    provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::X25519MLKEM768);
+    // The client's order decides among these. Some clients put the slow P-384 ahead, and send no key share for it.
+    let fast = [rustls::NamedGroup::X25519, rustls::NamedGroup::secp256r1];
+    provider.kx_groups.retain(|group| fast.contains(&group.name()));
     provider.into()
 }
