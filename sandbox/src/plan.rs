@@ -66,6 +66,8 @@ pub struct HomePlan {
     pub seeded: Vec<(PathBuf, PathBuf)>,
     /// Paths at which the session never sees the real file, and where what it writes does not carry over.
     pub session_only: Vec<PathBuf>,
+    /// What is written here is set aside without a notice.
+    pub unannounced: Vec<PathBuf>,
     /// Folders that have only the entries that they had at launch, besides those that the session makes.
     pub fixed_entries: BTreeSet<PathBuf>,
 }

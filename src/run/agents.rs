@@ -63,6 +63,7 @@ fn give(plan: &mut Plan, layout: &Layout, files: &AgentFiles) {
         make_copy_on_write(plan, layout, &named);
     }
     let real = |path: PathBuf| fs::canonicalize(&path).unwrap_or(path);
+    plan.home.unannounced.extend(files.desktop_entries.iter().flat_map(|name| layout.all_places(name)));
     plan.private.extend(files.programs.iter().filter_map(used_place).map(real));
     plan.shared.extend(files.login.iter().chain(&files.history).filter_map(used_place).map(real));
 }

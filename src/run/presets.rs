@@ -53,6 +53,8 @@ pub struct AgentFiles {
     pub history: Vec<String>,
     /// Folders within `history` from which the agent runs programs. Each session gets its own.
     pub programs: Vec<String>,
+    /// What the agent writes for the desktop each time that it starts. It is set aside without a notice.
+    pub desktop_entries: Vec<String>,
     /// Files and folders that hold keys.
     pub key_files: Vec<String>,
     /// Settings that may hold keys, such as those of MCP servers. Other sessions get the plain options of the JSON ones.

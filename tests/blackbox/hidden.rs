@@ -53,6 +53,17 @@ fn an_agents_keys_are_seen_by_its_own_sessions_and_no_others() {
 }
 
 #[test]
+fn the_link_handler_that_claude_code_registers_is_set_aside_without_a_notice() {
+    let rig = with_commands();
+    let script = "cd ~; mkdir -p .config .local/share/applications
+        echo x | tee .config/mimeapps.list .local/share/applications/claude-code-url-handler.desktop";
+    let stderr = run_as(&rig, "claude", script).stderr;
+    assert!(!stderr.contains("the session wrote"), "{stderr}");
+    assert!(!rig.has("home/.config/mimeapps.list"));
+    assert_has(run_as(&rig, "program", script).stderr, &["the session wrote", "mimeapps.list"]);
+}
+
+#[test]
 fn other_sessions_still_read_an_agents_instructions_and_plain_options() {
     let rig = with_commands();
     for (file, content) in KEY_FILES {

@@ -52,6 +52,7 @@ mod mcp;
 mod network;
 mod noticing;
 mod onboarding;
+mod outside_races;
 mod passphrase_prompt;
 mod policy_evasion;
 mod policy_file;

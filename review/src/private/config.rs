@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::merge::Merge;
 use super::owners::Owners;
+use super::recovery::{self, is_marked, marked};
 use crate::encoded;
 use crate::files::{self, Version};
 use crate::git::config::{self, Config, KeyChange};
@@ -28,6 +29,9 @@ pub struct Merged {
     real: Vec<u8>,
     #[serde(with = "encoded::bytes")]
     copy: Vec<u8>,
+    /// The real file before the last merge wrote to it. git in a session may have read it just then.
+    #[serde(default, with = "encoded::bytes")]
+    earlier_real: Vec<u8>,
     owners: Owners,
 }
 
@@ -41,7 +45,10 @@ pub fn mend(merge: &Merge) -> io::Result<()> {
     }
     let copy = files::read(&merge.copy);
     let is_sound = match copy.content() {
-        Some(content) => copy == files::read(&merge.real) || config::parse(merge.git, content)?.is_some(),
+        Some(content) => {
+            files::read(&merge.real).content().is_some_and(|real| marked(real) == content)
+                || config::parse(merge.git, content)?.is_some()
+        }
         None => copy == Version::Absent,
     };
     if !is_sound {
@@ -60,13 +67,22 @@ pub fn merge(merge: &Merge, last: &mut Merged, notices: &mut Vec<String>) -> io:
         let real = files::read(&merge.real);
         // An editor empties the file for a moment as it saves.
         let Some(real) = real.content().filter(|content| !content.is_empty()) else { return Ok(()) };
+        // Without this, the record of the last merge still serves.
+        let _ = recovery::keep(&merge.copy);
         let is_done = match files::read(&merge.copy) {
             Version::Absent => {
-                files::write(&merge.copy, &Version::File { content: real.into(), executable: false })?;
+                files::write(&merge.copy, &Version::File { content: marked(real), executable: false })?;
                 last.real = real.into();
                 false
             }
             Version::File { content, .. } if content.is_empty() => true,
+            Version::File { content, .. } if is_damaged(merge, last, real, &content)? => {
+                let mut reals = vec![real, &last.real, &last.earlier_real];
+                reals.retain(|real| !real.is_empty());
+                let recovered = recovery::recovered(merge, &content, &last.copy, &reals)?;
+                config::replace(&merge.copy, &content, &recovered)?;
+                false
+            }
             Version::File { content, .. } => try_merge(merge, last, real, &content, notices)?,
             _ => return Err(io::Error::other("the session's copy is no longer a file of settings")),
         };
@@ -75,6 +91,12 @@ pub fn merge(merge: &Merge, last: &mut Merged, notices: &mut Vec<String>) -> io:
         }
     }
     Err(io::Error::other("it keeps changing"))
+}
+
+/// Whether git has saved the real file as the copy, or a mixture of the two that it cannot read.
+fn is_damaged(merge: &Merge, last: &Merged, real: &[u8], copy: &[u8]) -> io::Result<bool> {
+    let have_both_changed = real != last.real && copy != last.copy && copy != marked(&last.real);
+    Ok(!is_marked(copy) || (have_both_changed && config::parse(merge.git, copy)?.is_none()))
 }
 
 /// Gives `false` if either file was written meanwhile.
@@ -88,13 +110,13 @@ fn try_merge(
     if real == last.real && copy == last.copy {
         return Ok(true);
     }
-    if copy == last.real && last.owners == Owners::default() {
+    if copy == marked(&last.real) && last.owners == Owners::default() {
         // No session has changed anything yet, so git need not run.
-        if !config::replace(&merge.copy, copy, real)? {
+        if !config::replace(&merge.copy, copy, &marked(real))? {
             return Ok(false);
         }
         last.real = real.into();
-        last.copy = real.into();
+        last.copy = marked(real);
         return Ok(true);
     }
     let base_keys = config::parse_valid(merge.git, &last.real)?;
@@ -104,7 +126,7 @@ fn try_merge(
 
     let inside = config::changes(&base_keys, &config::parse_valid(merge.git, copy)?);
     let merged = if inside.is_empty() && !outside.is_empty() {
-        real.to_vec()
+        marked(real)
     } else {
         with_outside_changes(merge, copy, &real_keys, outside, inside)?
     };
@@ -121,7 +143,7 @@ fn try_merge(
     }
     let Some(new_real) = apply_outside(merge, real, &harmless, notices)? else { return Ok(false) };
     last.owners.note_applied(&harmless);
-    last.real = new_real;
+    last.earlier_real = std::mem::replace(&mut last.real, new_real);
     merge.offer(Vec::new(), offered)?;
     last.copy = merged;
     Ok(true)

@@ -8,6 +8,7 @@ mod hooks;
 mod merge;
 mod mount_point;
 mod owners;
+mod recovery;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -89,6 +90,12 @@ impl PrivateGit {
             notices.push(self.failure(&error));
         }
         notices
+    }
+
+    /// Call it whenever the sessions' settings have been saved, so that they outlast a save that goes wrong.
+    pub fn keep_settings(&self) {
+        // The last merge's record still serves.
+        let _ = recovery::keep(&self.settings().join(Self::CONFIG));
     }
 
     pub fn hold_mount_point(&self) -> io::Result<MountPoint> {

@@ -87,8 +87,10 @@ impl<'a> Covers<'a> {
         self.watched().filter_map(Path::parent).map(Into::into).collect()
     }
 
-    pub fn cares_about(&self, changed: &Path) -> bool {
-        self.watched().any(|path| path == changed)
+    /// Makes the path's cover due again. Gives whether it needs one.
+    pub fn forget(&mut self, replaced: &Path) -> bool {
+        self.covered.remove(replaced);
+        self.watched().any(|path| path == replaced)
     }
 
     fn watched(&self) -> impl Iterator<Item = &Path> {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use super::layers::{Layers, MemoryLayer};
 use super::mirrors::Mirrors;
-use super::mounts::{Mount, make_mount_point};
+use super::mounts::{Mount, is_folder, make_mount_point};
 use super::stack::Stack;
 use crate::state::files;
 use crate::{MountTable, Plan};
@@ -235,7 +235,7 @@ impl Builder<'_> {
     }
 
     fn mount(&mut self, path: &Path, mount: Mount) -> io::Result<()> {
-        make_mount_point(&self.in_skeleton(path), mount.is_folder()?)?;
+        make_mount_point(&self.in_skeleton(path), is_folder(&mount)?)?;
         self.home.mounts.push((path.into(), mount));
         Ok(())
     }

@@ -43,6 +43,8 @@ pub(super) enum FromInit {
     /// With what went wrong, or else with the listener and the netlink socket.
     Ready(Option<String>),
     Stopped,
+    /// Why the init is about to end the session.
+    Failed(String),
     Exited(i32),
 }
 
@@ -110,7 +112,8 @@ impl Session<'_> {
                 Ok(ToInit::StandIn(worktree)) => self.tree.stand_in_for(&worktree),
                 Ok(ToInit::End) | Err(_) => return,
             };
-            if obeyed.is_err() {
+            if let Err(error) = obeyed {
+                let _ = warden.send(&FromInit::Failed(error.to_string()));
                 return;
             }
         }

@@ -11,6 +11,7 @@ mod network;
 mod new_folders;
 mod own_worktrees;
 mod protect;
+mod renewal;
 mod restrict;
 mod restriction;
 mod stack;

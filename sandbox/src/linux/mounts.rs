@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
+use rustix::fs::{AtFlags, OFlags, StatxAttributes, StatxFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 
 use crate::Context;
@@ -99,20 +99,34 @@ impl Mount {
         self.0.try_clone().map(Self)
     }
 
-    pub fn is_folder(&self) -> io::Result<bool> {
-        Ok(rustix::fs::FileType::from_raw_mode(rustix::fs::fstat(&self.0)?.st_mode).is_dir())
-    }
-
     /// Mounts it on `target`, even where that is a link, and never where a link on the way leads.
     pub fn attach(&self, target: &Path) -> io::Result<()> {
+        locate(target)
+            .and_then(|place| self.attach_at(&place))
+            .context(format_args!("cannot mount {}", target.display()))
+    }
+
+    /// Mounts it on what has been located, unless it is there already.
+    pub fn cover(&self, place: &OwnedFd) -> io::Result<()> {
+        let about = rustix::fs::statx(place, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
+        if about.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) && is_same_file(self, place) {
+            return Ok(());
+        }
+        // A clone is a peer of its source, so a mount on top of it would land on the source and on every other clone
+        // too. Their number would double each time, up to the kernel's limit.
+        let private = libc::mount_attr { attr_set: 0, attr_clr: 0, propagation: libc::MS_PRIVATE as _, userns_fd: 0 };
+        set_attributes(&self.0, private, libc::AT_RECURSIVE)?;
+        self.attach_at(place)
+    }
+
+    fn attach_at(&self, place: &OwnedFd) -> io::Result<()> {
         let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-        let attached = locate(target).and_then(|place| Ok(rustix::mount::move_mount(&self.0, "", place, "", flags)?));
-        attached.context(format_args!("cannot mount {}", target.display()))
+        Ok(rustix::mount::move_mount(&self.0, "", place, "", flags)?)
     }
 
     /// Like `attach`, but first makes the mount point if there is none.
     pub fn place(&self, target: &Path) -> io::Result<()> {
-        make_mount_point(target, self.is_folder()?).context(format_args!("cannot make {}", target.display()))?;
+        make_mount_point(target, is_folder(self)?).context(format_args!("cannot make {}", target.display()))?;
         self.attach(target)
     }
 }
@@ -136,12 +150,26 @@ pub(super) fn locate(path: &Path) -> io::Result<OwnedFd> {
     open_without_links(path, OFlags::PATH | OFlags::NOFOLLOW)
 }
 
+pub(super) fn is_folder(file: impl AsFd) -> io::Result<bool> {
+    Ok(rustix::fs::FileType::from_raw_mode(rustix::fs::fstat(file)?.st_mode).is_dir())
+}
+
+pub(super) fn is_same_file(one: impl AsFd, other: impl AsFd) -> bool {
+    match (rustix::fs::fstat(one), rustix::fs::fstat(other)) {
+        (Ok(one), Ok(other)) => one.st_dev == other.st_dev && one.st_ino == other.st_ino,
+        _ => false,
+    }
+}
+
 pub(super) fn path_of(descriptor: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
 }
 
 fn change_attributes(mount: &OwnedFd, set: u64, clear: u64, flags: libc::c_int) -> io::Result<()> {
-    let attributes = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
+    set_attributes(mount, libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 }, flags)
+}
+
+fn set_attributes(mount: &OwnedFd, attributes: libc::mount_attr, flags: libc::c_int) -> io::Result<()> {
     let flags = libc::AT_EMPTY_PATH | flags;
     // SAFETY: the path is a valid empty string, and the pointer and the size are those of `attributes`.
     let result = unsafe {

@@ -56,8 +56,25 @@ impl Protections {
         due
     }
 
-    pub fn cares_about(&self, changed: &Path) -> bool {
-        self.mounted.contains_key(changed)
+    /// The folders in which a change may make a mount due, and the one in which sessions save their settings.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        self.private.iter().flat_map(|private| [private.git_dir().into(), private.settings()]).collect()
+    }
+
+    /// Makes the path's mount due again. Gives whether it needs one.
+    pub fn forget(&mut self, replaced: &Path) -> bool {
+        self.mounted.remove(replaced);
+        let names = [PrivateGit::SETTINGS, PrivateGit::CONFIG, PrivateGit::HOOKS];
+        self.private.iter().any(|private| names.iter().any(|name| private.git_dir().join(name) == replaced))
+    }
+
+    /// Keeps each version of the sessions' settings as soon as git has saved it.
+    pub fn keep_if_settings(&self, replaced: &Path) {
+        if let Some(private) = &self.private
+            && replaced == private.settings().join(PrivateGit::CONFIG)
+        {
+            private.keep_settings();
+        }
     }
 
     fn if_new(&mut self, path: PathBuf) -> Option<PathBuf> {

@@ -14,7 +14,7 @@ use super::covers::Cover;
 use super::home;
 use super::layers::{Layers, MemoryLayer};
 use super::mirrors::Mirrors;
-use super::mounts::{Mount, locate, make_all_read_only};
+use super::mounts::{Mount, is_folder, is_same_file, locate, make_all_read_only};
 use crate::plan::PRIVATE_FOLDERS;
 use crate::state::session::temporary_folder;
 use crate::{Context, Plan};
@@ -109,12 +109,16 @@ impl<'a> Tree<'a> {
                 let blank = if fs::symlink_metadata(path)?.is_dir() { "folder" } else { "file" };
                 Mount::clone_of(&Path::new(PROPS).join(blank))
             }),
-            Cover::Share(path) => self.mount_over(path, || {
-                let folder = self.shared_folders.get(path.as_path()).ok_or(io::ErrorKind::NotFound)?;
-                // Nothing can be mounted on the file that was replaced.
-                let _ = rustix::mount::unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
-                Mount::clone_at(folder, path.file_name().unwrap_or_default().as_ref())?.writable()
-            }),
+            Cover::Share(path) => {
+                let Some(folder) = self.shared_folders.get(path.as_path()) else { return Ok(()) };
+                if locate(path).is_ok() {
+                    // Nothing can be mounted on the file that was replaced.
+                    let _ = rustix::mount::unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+                }
+                self.mount_over(path, || {
+                    Mount::clone_at(folder, path.file_name().unwrap_or_default().as_ref())?.writable()
+                })
+            }
             Cover::Substitute(substitute) => {
                 // It protects nothing, so the session goes on without it.
                 let _ = self.mount_over(&substitute.path, || Mount::clone_of(&substitute.with));
@@ -124,12 +128,29 @@ impl<'a> Tree<'a> {
     }
 
     /// Mounts something over a path. A path that is not there, or cannot be seen from inside, needs nothing.
-    pub fn mount_over(&self, path: &Path, mount: impl FnOnce() -> io::Result<Mount>) -> io::Result<()> {
-        match locate(path).and_then(|_| mount()?.attach(path)) {
+    pub fn mount_over(&self, path: &Path, mount: impl Fn() -> io::Result<Mount>) -> io::Result<()> {
+        match mount_over_latest(path, mount) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
             // What the user may not look at needs no cover, and a login that cannot be shared is only stale.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !self.plan.is_writable(path) => Ok(()),
-            result => result,
+            result => result.context(format_args!("cannot mount over {}", path.display())),
+        }
+    }
+}
+
+/// A program outside may replace the file at any step. That fails the step, and the new file is then mounted over.
+fn mount_over_latest(path: &Path, mount: impl Fn() -> io::Result<Mount>) -> io::Result<()> {
+    loop {
+        let place = locate(path)?;
+        let result = mount().and_then(|mount| {
+            // The mount was meant for what the path held before. The warden decides anew for what it holds now.
+            if is_folder(&mount)? != is_folder(&place)? {
+                return Err(io::ErrorKind::NotADirectory.into());
+            }
+            mount.cover(&place)
+        });
+        if result.is_ok() || is_same_file(&place, locate(path)?) {
+            return result;
         }
     }
 }

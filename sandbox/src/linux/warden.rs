@@ -4,10 +4,11 @@ use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use garita_review::{Detail, Finisher, Guard, Watch};
+use garita_review::{Finisher, Guard};
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -19,6 +20,7 @@ use super::layers::Layers;
 use super::monitor::Monitor;
 use super::network::Network;
 use super::protect::Protections;
+use super::renewal::Renewal;
 use super::restriction::explain_restriction;
 use super::unseen_worktrees::UnseenWorktrees;
 use super::watch::Watcher;
@@ -62,34 +64,27 @@ fn confine(plan: &Plan, run: &Arc<Channel>, layers: &Layers) -> io::Result<i32> 
     // Out of the terminal's reach, and of a signal to `run`'s process group.
     rustix::process::setsid()?;
     drop_stdio()?;
-    end_on_signal(init.channel.clone())?;
+    let was_told_to_end = end_on_signal(init.channel.clone())?;
     let network = set_up_network(init.channel.clone());
 
     // The init builds the session's file tree meanwhile.
     notices.extend(garita_review::finish_interrupted(&store, Finisher::Warden));
     let mut watcher = Watcher::new();
-    for folder in covers.folders() {
-        watcher.watch(&folder, Detail::NewEntries);
-    }
     let mut guard = Guard::start(&plan.project(), &store, &mut watcher, &mut notices);
     let worktrees = WorktreeWatch::new(plan, worktrees, &init.channel);
     worktrees.cover(guard.take_git_dirs());
     let shortage_at_launch = watcher.shortage();
     notices.extend(shortage_at_launch.clone());
 
-    let monitor = Monitor {
-        run,
-        init: &init.channel,
-        guard: &mut guard,
-        watcher: &mut watcher,
-        covers,
-        protections: &mut protections,
-        worktrees: &worktrees,
-    };
-    let result = serve(plan, run, &init, network, notices, monitor);
+    let renewal = Renewal { init: &init.channel, covers, protections: &mut protections, worktrees: &worktrees };
+    let monitor = Monitor { run, guard: &mut guard, watcher: &mut watcher, worktrees: &worktrees };
+    let result = serve(plan, run, &init, network, notices, monitor, renewal);
     // The kernel takes 15 ms to close an inotify, so that is left until `run` has had the last report.
     std::mem::forget(worktrees);
     drop(init);
+    if was_told_to_end.load(Ordering::SeqCst) {
+        tell(run, ["ended the session, because a signal told its warden to end".into()]);
+    }
     drop(protections);
     tell(run, watcher.shortage().filter(|_| shortage_at_launch.is_none()));
     tell(run, guard.finish(Finisher::Warden));
@@ -122,6 +117,7 @@ fn serve(
     network: JoinHandle<io::Result<Network>>,
     notices: Vec<String>,
     mut monitor: Monitor,
+    mut renewal: Renewal,
 ) -> io::Result<i32> {
     let network = network.join().or(Err(io::ErrorKind::Other))??;
     let (_ports, link) = network.serve(plan)?;
@@ -135,7 +131,10 @@ fn serve(
     relay_orders(run.clone(), init.channel.clone());
     let (ended, running) = io::pipe()?;
     let status = relay_reports(init.channel.clone(), run.clone(), running);
-    monitor.run_until(&ended);
+    thread::scope(|scope| {
+        scope.spawn(|| renewal.run_until(&ended));
+        monitor.run_until(&ended);
+    });
     Ok(status.join().unwrap_or(libc::SIGKILL))
 }
 
@@ -155,25 +154,39 @@ fn relay_orders(run: Arc<Channel>, init: Arc<Channel>) {
 fn relay_reports(init: Arc<Channel>, run: Arc<Channel>, running: PipeWriter) -> JoinHandle<i32> {
     thread::spawn(move || {
         let _running = running;
-        while let Ok(report) = init.receive() {
-            if let FromInit::Exited(status) = report {
-                return status;
+        let mut failure = None;
+        let status = loop {
+            match init.receive() {
+                Ok(FromInit::Exited(status)) => break status,
+                Ok(FromInit::Failed(why)) => {
+                    failure = Some(format!("ended the session, because it could no longer be confined: {why}"));
+                }
+                Ok(_) => {
+                    let _ = run.send(&Report::Event(Event::Stopped));
+                }
+                Err(_) => {
+                    failure.get_or_insert("the session's init process was killed, and the session with it".into());
+                    break libc::SIGKILL;
+                }
             }
-            let _ = run.send(&Report::Event(Event::Stopped));
-        }
-        libc::SIGKILL
+        };
+        tell(&run, failure);
+        status
     })
 }
 
-/// A warden that is told to end first ends the session, and then does its work as usual.
-fn end_on_signal(init: Arc<Channel>) -> io::Result<()> {
+/// A warden that is told to end first ends the session, and then does its work as usual. Gives whether it has ended it.
+fn end_on_signal(init: Arc<Channel>) -> io::Result<Arc<AtomicBool>> {
     let mut signals = Signals::new([SIGTERM, SIGHUP, SIGINT])?;
+    let has_ended = Arc::new(AtomicBool::new(false));
+    let result = has_ended.clone();
     thread::spawn(move || {
         signals.forever().next();
         thread::sleep(GRACE);
+        has_ended.store(true, Ordering::SeqCst);
         let _ = init.send(&ToInit::End);
     });
-    Ok(())
+    Ok(result)
 }
 
 /// Passes notices on to `run`, if that is still there. It prints them, so this is only for when the session has ended.

@@ -33,6 +33,8 @@ pub(super) struct Watcher {
 pub(super) enum Change {
     Entry {
         path: PathBuf,
+        /// It was made, or moved here.
+        is_new: bool,
         is_new_folder: bool,
     },
     /// The kernel has dropped some.
@@ -80,7 +82,7 @@ impl Watcher {
             } else if let Some((folder, name)) = self.folders.get(&event.wd()).zip(event.file_name()) {
                 let is_new = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
                 let path = folder.join(OsStr::from_bytes(name.to_bytes()));
-                changes.push(Change::Entry { path, is_new_folder: is_new && flags.contains(ReadFlags::ISDIR) });
+                changes.push(Change::Entry { path, is_new, is_new_folder: is_new && flags.contains(ReadFlags::ISDIR) });
             }
             if changes.len() >= EVENTS_AT_ONCE && reader.is_buffer_empty() {
                 break;

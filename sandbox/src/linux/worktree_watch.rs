@@ -1,20 +1,16 @@
 //! Watches the worktrees of each repository in the project, so that git prunes none only because it cannot see it.
-//!
-//! git keeps a new worktree locked only while it checks the files out. So this has a thread and an inotify of its own,
-//! and never waits for the guard to finish a look.
 
 use std::collections::BTreeSet;
-use std::io::PipeReader;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
 
 use garita_review::{Detail, Watch};
 
 use super::init::ToInit;
 use super::own_worktrees::{LOCK, OwnWorktrees, PARTS};
 use super::unseen_worktrees::UnseenWorktrees;
-use super::watch::{Change, POLL_INTERVAL, Watcher, wait_for_change};
+use super::watch::{Change, Watcher};
 use crate::Plan;
 use crate::channel::Channel;
 use crate::state::worktrees::{REGISTER, records_of};
@@ -68,25 +64,33 @@ impl<'a> WorktreeWatch<'a> {
         }
     }
 
-    /// Returns when the other end of the pipe is closed.
-    pub fn run_until(&self, ended: &PipeReader) {
-        let changes = self.lock().watcher.descriptor().and_then(|changes| changes.try_clone_to_owned().ok());
-        let mut next_poll = Instant::now() + POLL_INTERVAL;
-        while !wait_for_change(changes.as_ref(), ended, next_poll) {
-            let mut watched = self.lock();
-            let mut due = watched.changed_git_dirs();
-            if Instant::now() >= next_poll {
-                // A worktree can come back with no change in its repository, as when its disk is mounted.
-                let is_blind = watched.watcher.shortage().is_some();
-                due.extend(if is_blind { watched.git_dirs.clone() } else { watched.with_worktrees.clone() });
-                next_poll = Instant::now() + POLL_INTERVAL;
-            }
-            if !due.is_empty() {
-                watched.own.restore_pruned();
-            }
-            drop(watched);
-            self.cover(due);
+    /// Adds folders to this inotify, since a user may have only a few of those. Gives its descriptor.
+    pub fn also_watch(&self, folders: impl IntoIterator<Item = PathBuf>) -> Option<OwnedFd> {
+        let mut watched = self.lock();
+        for folder in folders {
+            watched.watcher.watch(&folder, Detail::NewEntries);
         }
+        watched.watcher.descriptor()?.try_clone_to_owned().ok()
+    }
+
+    pub fn take_changes(&self) -> Vec<Change> {
+        self.lock().watcher.take_changes()
+    }
+
+    /// Covers the worktrees that the changes concern. A poll takes in those that no change announces.
+    pub fn follow(&self, changes: &[Change], is_poll: bool) {
+        let mut watched = self.lock();
+        let mut due = watched.changed_git_dirs(changes);
+        if is_poll {
+            // A worktree can come back with no change in its repository, as when its disk is mounted.
+            let is_blind = watched.watcher.shortage().is_some();
+            due.extend(if is_blind { watched.git_dirs.clone() } else { watched.with_worktrees.clone() });
+        }
+        if !due.is_empty() {
+            watched.own.restore_pruned();
+        }
+        drop(watched);
+        self.cover(due);
     }
 
     fn lock(&self) -> MutexGuard<'_, Watched<'a>> {
@@ -95,11 +99,11 @@ impl<'a> WorktreeWatch<'a> {
 }
 
 impl Watched<'_> {
-    fn changed_git_dirs(&mut self) -> BTreeSet<PathBuf> {
+    fn changed_git_dirs(&self, changes: &[Change]) -> BTreeSet<PathBuf> {
         let mut changed = BTreeSet::new();
-        for change in self.watcher.take_changes() {
+        for change in changes {
             match change {
-                Change::Entry { path, .. } => changed.extend(self.git_dir_that_lists(&path)),
+                Change::Entry { path, .. } => changed.extend(self.git_dir_that_lists(path)),
                 Change::Lost => return self.git_dirs.clone(),
             }
         }

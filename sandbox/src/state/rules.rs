@@ -45,7 +45,8 @@ impl Rules {
         }
         by_path.extend(plan.shared.iter().map(|path| (path.clone(), Destination::Real)));
         by_path.extend(plan.hidden.iter().chain(&plan.private).map(|path| (path.clone(), Destination::Unsaved)));
-        by_path.extend(plan.home.session_only.iter().map(|path| (path.clone(), Destination::UnsavedQuietly)));
+        let quiet = plan.home.session_only.iter().chain(&plan.home.unannounced);
+        by_path.extend(quiet.map(|path| (path.clone(), Destination::UnsavedQuietly)));
         for cache in &plan.home.caches {
             let is_hidden = plan.hidden.iter().any(|hidden| is_within(cache, hidden));
             by_path.push((cache.clone(), if is_hidden { Destination::UnsavedQuietly } else { Destination::Cache }));

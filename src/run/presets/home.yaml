@@ -124,6 +124,7 @@ agents:
     api_key_backups: [.claude.json.backup, ".claude.json.*", .claude/backups, ".claude/settings.json?*"]
     base_url_settings: [ANTHROPIC_BASE_URL]
     history: [.claude/projects/, .claude/history.jsonl]
+    desktop_entries: [.config/mimeapps.list, .local/share/applications/claude-code-url-handler.desktop]
     key_files: [
       .claude.json.backup, ".claude.json.*", ".claude-*.json*", .claude/backups, .claude/.config.json,
       ".claude/.credentials.json.*", .claude/.device-keys.json, .claude/shell-snapshots, .config/anthropic,
