@@ -331,3 +331,68 @@ fn a_function_whose_effect_a_rollback_would_silently_undo_asks_and_then_works() 
     assert_eq!(approved("CREATE TEMP TABLE notes (x int); SELECT note(); TABLE notes", "CALL public.note"), ["1", "7"]);
     assert_eq!(rig.cards_raised().len(), 3);
 }
+
+#[test]
+fn a_change_to_only_what_its_own_transaction_has_made_is_not_drastic() {
+    let rig = Rig::idle();
+    let server = Postgres::start(&rig);
+    server.sql(
+        "SET ROLE app; CREATE TABLE watched (a int); CREATE TABLE parent (a int);
+         CREATE TABLE child (note text) INHERITS (parent);
+         CREATE FUNCTION own() RETURNS text LANGUAGE sql AS 'SELECT user';
+         CREATE TRIGGER old BEFORE UPDATE ON watched FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+    );
+    let add = "ALTER TABLE orders ADD note text";
+    let fill = "UPDATE orders SET note = id";
+    let make = "CREATE TABLE fresh (a int PRIMARY KEY)";
+    let harmless = [
+        format!("{add}; {fill}"),
+        format!("{add}, ADD COLUMN n int; CREATE INDEX ON orders (n); UPDATE orders o SET note = concat(1, 2), n=-1"),
+        format!("{make}; INSERT INTO fresh VALUES (1); UPDATE fresh SET a = 2; DELETE FROM fresh; TRUNCATE fresh"),
+        format!("{make}; DROP TABLE fresh"),
+        "ALTER TABLE watched ADD b int; DROP TRIGGER IF EXISTS missing ON watched".into(),
+    ];
+    let drastic = [
+        format!("{add}; {fill}, item = ''"),
+        format!("{add}; {fill}, (item) = ROW('')"),
+        format!("{add}; {fill} || own()"),
+        format!("{add}; DELETE FROM orders"),
+        format!("{add}; WITH gone AS (DELETE FROM orders) {fill}"),
+        format!("{add}; ALTER TABLE orders RENAME note TO x; ALTER TABLE orders RENAME item TO note; {fill}"),
+        format!("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {add}; {fill}"),
+        format!("{add} UNIQUE; ALTER TABLE events ADD FOREIGN KEY (what) REFERENCES orders (note); {fill}"),
+        format!("{make}; DELETE FROM orders WHERE id = 1; DROP TABLE fresh"),
+        format!("{make}; DROP TABLE fresh, events"),
+        format!("{make}; DROP TABLE fresh CASCADE"),
+        "ALTER TABLE orders ADD IF NOT EXISTS item text; UPDATE orders SET item = ''".into(),
+        "CREATE TABLE IF NOT EXISTS events (); LOCK events; TRUNCATE events".into(),
+        "ALTER TABLE watched ADD b int; UPDATE watched SET b = 1".into(),
+        "ALTER TABLE parent ADD note text; UPDATE parent SET note = ''".into(),
+        "ALTER TABLE watched ADD b int; DROP TRIGGER IF EXISTS old ON watched".into(),
+        "DROP TRIGGER IF EXISTS missing ON watched".into(),
+        "LOCK events; SAVEPOINT s; ALTER TABLE events ADD what text; ROLLBACK TO s; UPDATE events SET what = ''".into(),
+        format!("{add}; COMMIT; BEGIN; ALTER TABLE orders ADD n int; {fill}"),
+    ];
+    server.apply_policy("");
+    let mut psql = start_psql(&rig);
+    let mut misjudged = Vec::new();
+    let cases = harmless.iter().map(|sql| (sql, false)).chain(drastic.iter().map(|sql| (sql, true)));
+    for (index, (sql, is_drastic)) in cases.enumerate() {
+        let done = format!("done{index}");
+        psql.send(&format!("BEGIN; {sql}; ROLLBACK;\n\\! touch {done}\n"));
+        let mut is_marked = false;
+        wait_until("the transaction has ended", || {
+            for card in rig.cards() {
+                is_marked |= text(&card["effect"]).contains("DRASTIC");
+                rig.sh(&format!("garita $KEY approve {}", text(&card["id"]))).ok();
+            }
+            rig.has(&format!("home/project/{done}"))
+        });
+        if is_marked != is_drastic {
+            misjudged.push(sql);
+        }
+    }
+    assert!(misjudged.is_empty(), "{misjudged:#?}");
+    let errors = psql.finish().stdout;
+    assert_eq!(errors.matches("ERROR").count(), 1, "only the column that exists cannot be added: {errors}");
+}

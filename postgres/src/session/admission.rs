@@ -38,12 +38,16 @@ impl Session {
         if !was_covered && !self.is_worth_asking(statement, bound).await? {
             return Ok(None);
         }
+        let is_repeated = repeated.is_some();
         let effect = match repeated {
             Some(last) => Some(last.effect),
             None => self.effect_of_write(statement, source).await?,
         };
         let Some(effect) = effect else { return Ok(None) };
         let permit = self.admit(statement, effect.clone(), bound, matches!(source, Source::Retry(_))).await?;
+        if permit.is_some() && !is_repeated {
+            self.new_data.follow(statement, &effect);
+        }
         // By the next time, a commit may have dropped the temporary table that made a drastic statement harmless.
         let has_concern = effect.concern.is_some() || statement.effect.concern.is_some();
         if let Some(permit) = permit.as_ref().filter(|_| statement.changes_only_rows() && !has_concern) {
@@ -98,6 +102,11 @@ impl Session {
         }
         if loses_only_temporary_data(statement, &effect) {
             effect.concern = None;
+        }
+        match self.loses_only_new_data(statement, &effect).await? {
+            Some(true) => effect.concern = None,
+            Some(false) => {}
+            None => return Ok(None),
         }
         if effect.main_operations().next().is_none() && effect.concern.is_none() {
             effect.concern = Some(SqlConcern::NotUnderstood("its text does not show what it writes".into()));

@@ -8,6 +8,7 @@ use garita_gate::{Client, Gate};
 use garita_policy::SqlEffect;
 use tokio::sync::Notify;
 
+use super::new_data::NewData;
 use crate::link::{Ended, Link};
 use crate::login::Login;
 use crate::prepared::{Bound, Prepared, RestOfQuery};
@@ -41,6 +42,7 @@ pub struct Session {
     /// The portal of a permitted write whose rows are being fetched, until anything else is bound or run.
     pub(super) unguarded_portal: Option<Bytes>,
     pub(super) last_write: Option<LastWrite>,
+    pub(super) new_data: NewData,
     /// For each name that has been looked up, whether a function of that name does what a rollback would silently undo.
     pub(super) lasting_effects: HashMap<String, bool>,
 }
@@ -101,6 +103,7 @@ impl Session {
             may_need_retry: false,
             unguarded_portal: None,
             last_write: None,
+            new_data: NewData::default(),
             lasting_effects: HashMap::new(),
         }
     }
@@ -141,6 +144,7 @@ impl Session {
         self.link.keeps_unnamed_portal = false;
         self.unguarded_portal = None;
         self.last_write = None;
+        self.new_data = NewData::default();
     }
 
     /// Waits for every answer. Gives whether the batch is still going, and has not failed.

@@ -8,6 +8,7 @@ use garita_policy::Code;
 
 use super::connection::{Held, Portal, Session, Source};
 use super::extended::no_such_statement;
+use super::new_data::NewData;
 use super::transaction_step;
 use crate::link::{Audience, Ended, Running, Transaction};
 use crate::prepared::{Bound, Call, Prepared};
@@ -245,7 +246,11 @@ impl Session {
         self.send_portal(&execution, false);
         self.send_execute(execution);
         match handling {
-            Handling::Begin | Handling::RollbackToSavepoint => self.link.state.transaction = Transaction::Open,
+            Handling::Begin => self.link.state.transaction = Transaction::Open,
+            Handling::RollbackToSavepoint => {
+                self.link.state.transaction = Transaction::Open;
+                self.new_data = NewData::default();
+            }
             Handling::Commit { chains } | Handling::Rollback { chains } => {
                 self.link.state.transaction = if *chains { Transaction::Open } else { Transaction::None };
                 self.forget_transaction();

@@ -3,6 +3,8 @@
 //! The server only ever gets the extended protocol, in which it takes one statement at a time and skips the rest of
 //! a batch after an error. So no statement can carry a `COMMIT` behind it, and none runs if its guard has failed.
 
+mod new_data;
+
 mod connection;
 
 mod guard;
@@ -11,6 +13,8 @@ mod extended;
 mod lasting_effects;
 mod names;
 mod transaction_step;
+
+mod no_loss;
 
 mod admission;
 mod copy;

@@ -124,6 +124,10 @@ impl Names {
         self.views.iter().any(|view| view.name == object.name && (is_temporary || view.schema == object.schema))
     }
 
+    pub fn has_tables(&self) -> bool {
+        !self.tables.is_empty()
+    }
+
     pub fn has_function(&self, name: &str) -> bool {
         self.functions.iter().any(|function| function.name == name)
     }

@@ -17,6 +17,7 @@ mod functions;
 mod query;
 
 mod definitions;
+mod new_data;
 
 mod statement;
 
@@ -28,5 +29,6 @@ mod tests;
 
 pub use classify::{first_statement, has_statement};
 pub use lexer::MAX_NAME_BYTES;
+pub use new_data::{TableChange, table_change};
 pub use statement::{Handling, Statement};
 pub use text::{condensed, last_name_in, names_in};
