@@ -132,13 +132,24 @@ fn explain(obstacle: Obstacle) -> &'static str {
 }
 
 fn ask_about(label: &str, known: &NewCredential) -> Result<Option<NewCredential>> {
-    let hint = known.hosts.first().map(|host| format!(", perhaps for {host}")).unwrap_or_default();
+    let suggested = known.hosts.first();
+    let question = match suggested {
+        Some(host) => format!("{label} looks like a credential. Its host (y for {host}, or Enter to leave it):"),
+        None => format!("{label} looks like a credential. Its host (or Enter to leave it):"),
+    };
     let trial_name: Name = "new".parse().map_err(anyhow::Error::msg)?;
     loop {
-        let host = console::ask(&format!("{label} looks like a credential{hint}. Its host (or Enter to leave it):"))?;
-        if host.is_empty() {
-            return Ok(None);
-        }
+        let answer = console::ask(&question)?;
+        // The questions around this one take yes or no.
+        let host = match (answer.to_lowercase().as_str(), suggested) {
+            ("" | "n" | "no", _) => return Ok(None),
+            ("y" | "yes", Some(host)) => host.clone(),
+            ("y" | "yes", None) => {
+                console::tell("type the name of the host that it is sent to, such as api.example.com");
+                continue;
+            }
+            _ => answer,
+        };
         let mut credential = NewCredential { hosts: vec![host], ..known.clone() };
         // A preset knows the place.
         if known.service.is_none() {

@@ -136,6 +136,31 @@ fn import_pairs_aws_keys_by_profile_and_asks_about_what_it_does_not_know() {
 }
 
 #[test]
+fn yes_takes_the_suggested_host_and_neither_yes_nor_no_is_taken_for_a_host() {
+    let rig = Rig::new("");
+    let settings =
+        format!("A_TOKEN={OTHER}1\nB_TOKEN={OTHER}2\nDEPLOY_URL=https://api.example\nDEPLOY_TOKEN={OTHER}\n");
+    rig.write("home/project/.env", settings);
+    let terminal = Terminal::open(&rig);
+    terminal.type_line("garita $KEY import .env");
+    for (question, answer) in [
+        ("A_TOKEN looks like", "n"),
+        ("B_TOKEN looks like", "y"),
+        ("type the name of the host", ""),
+        ("y for api.example", "Y"),
+        ("Where it goes", ""),
+        ("Store these", "y"),
+    ] {
+        terminal.shows(question);
+        terminal.type_line(answer);
+    }
+    terminal.shows("is now the credential");
+    assert_eq!(rig.read("home/project/.env").matches(OTHER).count(), 2);
+    rig.agent(". ./.env; TOKEN=$DEPLOY_TOKEN call https://api.example/").ok();
+    assert_eq!(rig.origin.seen()[0].header("authorization"), format!("Bearer {OTHER}"));
+}
+
+#[test]
 fn doctor_tries_each_part_and_gives_a_fix_for_what_fails() {
     let rig = Rig::new(DEPLOY);
     let files_before = rig.sh("ls -A").ok().to_owned();
