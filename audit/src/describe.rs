@@ -6,6 +6,8 @@ use garita_policy::{Access, ActionKind, Scheme, names_deletion};
 
 use crate::record::Request;
 
+pub(crate) const SIGNED: &str = "signed a commit or a tag";
+
 /// Where the agents that release 0.2 knew call their models. Its records do not say which requests were such calls.
 const MODEL_HOSTS: [&str; 5] = [
     "api.anthropic.com",
@@ -71,7 +73,7 @@ impl Request<'_> {
         }
         match parts.kind {
             _ if was_refused => None,
-            ActionKind::Sign => Some("signed a commit or a tag".into()),
+            ActionKind::Sign => Some(SIGNED.into()),
             ActionKind::HostKey => Some("pinned the host key".into()),
             ActionKind::Link => Some("opened a link in your browser".into()),
             _ => None,

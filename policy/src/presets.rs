@@ -141,6 +141,9 @@ pub struct Agent {
     pub side_hosts: List<HostPattern>,
     /// Hosts that it reports to, which are refused without a card.
     pub telemetry: List<HostPattern>,
+    /// What it tries unasked as it starts, in the report's words. The summary of `run` leaves out refusals of these.
+    #[serde(default)]
+    pub tried_at_start: Vec<String>,
     pub login: Option<AgentLogin>,
 }
 

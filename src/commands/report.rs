@@ -55,7 +55,7 @@ pub fn report(client: &Client, options: ReportOptions) -> Result<()> {
 
 /// Tells nothing of a session that only read, unless the log has been tampered with.
 pub fn tell_at_end(report: &Report) {
-    for session in report.sessions.iter().filter(|session| session.is_worth_telling()) {
+    for session in report.sessions.iter().map(SessionReport::without_start_up).filter(SessionReport::is_worth_telling) {
         let id = session.session.as_deref().unwrap_or_default();
         console::tell(format!("what this session did, from `garita report {id}`:"));
         for line in session.lines_of_requests(ITEMS_AT_END_OF_RUN) {

@@ -71,7 +71,7 @@ fn the_report_says_in_words_what_each_session_wrote_was_refused_and_read() {
     let one = rig.sh(&format!("garita $KEY report {}", session.to_uppercase()));
     assert_has(one.ok(), &expected);
     assert!(!one.ok().contains("/other"), "{}", one.stdout);
-    assert_has(&work.stderr, &[&format!("garita report {session}"), expected[0], expected[1], expected[4]]);
+    assert_has(&work.stderr, &[&format!("garita report {session}"), expected[3], expected[1], expected[4]]);
     assert_eq!(rig.rows("garita $KEY report --json")[0]["model_calls"], 2);
     assert_has(rig.sh("garita $KEY report s0000000000").failed(), &["there is no session s0000000000"]);
     assert_has(rig.sh("garita $KEY report --since yesterday").failed(), &["is not a length of time"]);
@@ -101,6 +101,36 @@ fn run_ends_with_only_its_own_session_and_is_silent_about_one_that_only_read() {
 
     let cover_tracks = "call https://api.example/ -d a=b; truncate -s 0 ~/.local/share/garita/audit*/*";
     assert_has(rig.session("$KEY --unconfined", cover_tracks).finish().stderr, &["WARNING: The log is NOT whole"]);
+}
+
+#[test]
+fn run_is_silent_about_what_an_agent_is_refused_as_it_starts() {
+    let rig = Rig::new(
+        "credentials:\n  deploy: {hosts: [api.anthropic.com], env: TOKEN, approve: session, deny: ['POST /**']}",
+    );
+    let start_up = "call https://api.anthropic.com/api/artifacts/mcp -d {}; ssh -T git@github.com </dev/null; true";
+    let told = rig.agent(start_up).stderr;
+    assert!(!told.contains("garita report"), "{told}");
+    assert_has(
+        rig.sh("garita $KEY report").ok(),
+        &["POST api.anthropic.com/api/artifacts/mcp", "run `[a shell]` on github.com"],
+    );
+
+    let told = rig.agent("call https://api.anthropic.com/api/artifacts/mcp/pre-publish/a -d {}").stderr;
+    assert_has(&told, &["Refused  POST api.anthropic.com/api/artifacts/mcp/pre-publish/a"]);
+}
+
+#[test]
+fn a_short_report_gives_each_host_a_turn_and_puts_signatures_last() {
+    let rig = rig();
+    rig.sh("garita $KEY add signing --sign --generate").ok();
+    let work = rig.agent(WORK);
+    work.ok();
+    let told = ["Wrote    pushed 1 commit", "createPullRequest", "POST api.example/broken"];
+    assert_has(&work.stderr, &told);
+    assert!(!work.stderr.contains("signed a commit"), "{}", work.stderr);
+    let report = &rig.rows("garita $KEY report --json")[0];
+    assert_eq!(report["wrote"].as_array().unwrap().last().unwrap()["what"], "signed a commit or a tag");
 }
 
 #[test]

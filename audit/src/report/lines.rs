@@ -8,6 +8,7 @@ use garita_policy::{Access, text, with_stars_for_ids};
 use serde::Serialize;
 
 use super::{ReportItem, SessionReport};
+use crate::describe::SIGNED;
 use crate::record::Outcome;
 use crate::summary::{Ending, Tally, Topic, Wording};
 
@@ -119,8 +120,26 @@ impl fmt::Display for ReportItem {
     }
 }
 
-/// Joins the tallies whose paths differ only in their ids.
 pub(super) fn items(tallies: Vec<Tally>) -> Vec<ReportItem> {
+    groups(tallies).into_iter().map(|(_, item)| item).collect()
+}
+
+/// A short report shows only the first few. So what can lose work comes first, and then the hosts take turns, lest a
+/// busy one hide the rest. A signature changes nothing until it is pushed, and comes last.
+pub(super) fn writes(tallies: Vec<Tally>) -> Vec<ReportItem> {
+    let mut turns = BTreeMap::new();
+    let mut ranked = Vec::new();
+    for (topic, item) in groups(tallies) {
+        let turn: &mut usize = turns.entry((topic.can_lose_work, topic.host)).or_default();
+        *turn += 1;
+        ranked.push(((!topic.can_lose_work, item.what == SIGNED, *turn), item));
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, item)| item).collect()
+}
+
+/// Joins the tallies whose paths differ only in their ids.
+fn groups(tallies: Vec<Tally>) -> Vec<(Topic<'static>, ReportItem)> {
     let mut groups: Vec<(Topic, ReportItem)> = Vec::new();
     for tally in tallies {
         let mut pattern = Topic { session: None, ..tally.topic.clone() };
@@ -145,7 +164,7 @@ pub(super) fn items(tallies: Vec<Tally>) -> Vec<ReportItem> {
             None => groups.push((pattern, item)),
         }
     }
-    groups.into_iter().map(|(_, item)| item).collect()
+    groups
 }
 
 fn words(topic: &Topic) -> String {

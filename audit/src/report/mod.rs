@@ -4,7 +4,8 @@ mod lines;
 
 use std::collections::BTreeMap;
 
-use garita_policy::Access;
+use garita_policy::presets::AGENTS;
+use garita_policy::{Access, Code};
 use serde::{Deserialize, Serialize};
 
 pub use lines::ReportLine;
@@ -22,7 +23,7 @@ pub struct Report {
     pub checked: Checked,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SessionReport {
     /// Absent for the refusals of processes that belong to no session.
     pub session: Option<String>,
@@ -55,7 +56,7 @@ pub struct SessionReport {
 }
 
 /// Requests that did the same, and ended alike.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReportItem {
     /// What was done and where, in words.
     pub what: String,
@@ -196,7 +197,16 @@ impl SessionReport {
                 Access::Read => *report.read.entry(host).or_default() += tally.count,
             }
         }
-        Self { wrote: lines::items(wrote), not_kept: lines::items(not_kept), refused: lines::items(refused), ..report }
+        Self { wrote: lines::writes(wrote), not_kept: lines::items(not_kept), refused: lines::items(refused), ..report }
+    }
+
+    /// Drops the refusals of what an agent tries by itself as it starts, unless a credential was out of its place.
+    pub fn without_start_up(&self) -> Self {
+        let misuses = [Code::WrongHost, Code::Misplaced].map(|code| Ending::Refused(code.into()));
+        let is_tried = |what: &String| AGENTS.iter().any(|agent| agent.tried_at_start.contains(what));
+        let mut report = self.clone();
+        report.refused.retain(|item| !is_tried(&item.what) || misuses.contains(&item.ending));
+        report
     }
 
     /// Whether it wrote or was refused. Reads and model calls are what every session does.
