@@ -4,6 +4,7 @@
 // Each module imports only those above it in this list.
 mod caller;
 mod command_rule;
+pub mod diff;
 pub mod json_fields;
 mod keys;
 mod layout;

@@ -3,7 +3,7 @@
 #   path           A file, or a folder with all that is in it
 #   at_end         Nothing loads it until the person acts, so it raises no card during the session
 #   harmless_keys  Changing only these needs no review
-#   safe_values    Nor does giving one of these keys one of its listed values
+#   safe_values    Nor does giving one of these keys one of its listed values, or a part of a listed list
 #   except_keys    These are not harmless, though a pattern in `harmless_keys` matches them
 #   at_end_keys    Changing only these, and harmless ones, raises no card during the session
 #   trust_records  Its tool asks before it runs changed content, and notes the answer here, under home.
@@ -64,7 +64,12 @@ files:
     except_keys: [editor.*Command]
     safe_values:
       eslint.enable: [false]
+      # ESLint loads the project's settings for these languages anyway, to see whether it can check them.
+      eslint.validate: [[javascript, javascriptreact, typescript, typescriptreact, html, vue, markdown]]
       prettier.enable: [false]
+      makefile.configureOnOpen: [false]
+      cmake.configureOnOpen: [false]
+      java.configuration.updateBuildConfiguration: [disabled, interactive]
       git.autofetch: [false]
       npm.autoDetect: ["off"]
       task.allowAutomaticTasks: ["off"]

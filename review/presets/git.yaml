@@ -43,12 +43,17 @@ programs: [
   lfs.customtransfer.*, lfs.standalonetransferagent, lfs.extension.*,
 ]
 
-# What `git lfs install` sets.
 harmless_values:
-  filter.lfs.clean: git-lfs clean -- %f
-  filter.lfs.smudge: git-lfs smudge -- %f
-  filter.lfs.process: git-lfs filter-process
-  filter.lfs.required: "true"
+  # What `git lfs install` sets
+  filter.lfs.clean: [git-lfs clean -- %f]
+  filter.lfs.smudge: [git-lfs smudge -- %f]
+  filter.lfs.process: [git-lfs filter-process]
+  filter.lfs.required: ["true"]
+  # These are found on the person's PATH, as git is, and run nothing of the project's that is not guarded. Left out are
+  # Helix, which reads `.helix`, and delta, which takes a program from git's settings.
+  core.editor: &editors [nano, pico, vi, vim, nvim, emacs, emacs -nw, code --wait, code -w, subl -w, subl -n -w]
+  sequence.editor: *editors
+  core.pager: [less, less -R, less -FRX, less -FX, less -S, more]
 
 # An alias is harmless if it is one of these commands, followed only by words that are listed for it. Any other word
 # may start a program (`rebase -x`), write a file (`log --output`), or discard work. `push` is left out, since a session

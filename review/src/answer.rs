@@ -192,6 +192,7 @@ fn read_what_keep_replaces(git: &Git, review: &mut Review) -> io::Result<()> {
         for change in &mut review.keys {
             change.before = config::values(&now, &change.key);
         }
+        review.keys.retain(|change| change.before != change.after);
     }
     Ok(())
 }

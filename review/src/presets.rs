@@ -47,7 +47,7 @@ pub struct GuardedFile {
 pub struct GitKeys {
     pub harmless: Patterns,
     pub programs: Patterns,
-    pub harmless_values: BTreeMap<String, String>,
+    pub harmless_values: BTreeMap<String, Vec<String>>,
     pub aliases: BTreeMap<String, Patterns>,
 }
 

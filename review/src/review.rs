@@ -2,16 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
+use garita_policy::{diff, text};
 use serde::{Deserialize, Serialize};
 
 use crate::encoded;
 use crate::files::Version;
 use crate::git::config::KeyChange;
 use crate::git::refs::STASH_ENTRY;
+use crate::settings;
 
 /// A shorter file is always shown as text, since a shell runs a script that has a few odd bytes in it.
 const BINARY_BYTES: usize = 16 << 10;
+const CONTEXT_LINES: u32 = 3;
+const NAMED_KEYS: usize = 5;
+const KEY_CHARACTERS: usize = 80;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Review {
@@ -111,8 +115,11 @@ impl Review {
             lines.extend(change.difference());
         }
         for KeyChange { key, before, after } in &self.keys {
-            lines.extend(before.iter().map(|value| format!("-{key} = {value}")));
-            lines.extend(after.iter().map(|value| format!("+{key} = {value}")));
+            // A key may have several values, and their order counts.
+            let same = before.iter().zip(after).take_while(|(old, new)| old == new).count();
+            for (mark, values) in [(' ', &before[..same]), ('-', &before[same..]), ('+', &after[same..])] {
+                lines.extend(values.iter().map(|value| format!("{mark}{key} = {value}")));
+            }
         }
         lines
     }
@@ -184,13 +191,19 @@ impl FileChange {
         }
         let Some(after) = after else { return lines };
         let before = text_of(&self.before).unwrap_or_default();
-        let input = InternedInput::new(before.as_str(), after.as_str());
-        let mut diff = Diff::compute(Algorithm::Histogram, &input);
-        diff.postprocess_lines(&input);
-        let printer = BasicLineDiffPrinter(&input.interner);
-        let unified = diff.unified_diff(&printer, UnifiedDiffConfig::default(), &input).to_string();
-        lines.extend(unified.lines().map(|line| line.replace('\t', "    ")));
+        lines.extend(self.keys_in_question());
+        lines.extend(diff::unified(&before, &after, CONTEXT_LINES).iter().map(|line| line.replace('\t', "    ")));
         lines
+    }
+
+    /// Says where to look in settings that have harmless keys too.
+    fn keys_in_question(&self) -> Option<String> {
+        let keys = settings::keys_in_question(&self.path, &self.before, &self.after);
+        let mut named = Vec::from_iter(keys.iter().take(NAMED_KEYS).map(|key| text::clipped(key, KEY_CHARACTERS)));
+        if keys.len() > NAMED_KEYS {
+            named.push(format!("and {} more", keys.len() - NAMED_KEYS).into());
+        }
+        (!keys.is_empty()).then(|| format!("(needs review for {})", named.join(", ")))
     }
 }
 

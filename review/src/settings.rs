@@ -1,7 +1,7 @@
 //! Reads the settings of editors and agents: which keys a change touches, and which files their commands name.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use jsonc_parser::ParseOptions;
 use serde_json::{Map, Value};
@@ -21,18 +21,25 @@ pub enum Urgency {
 
 pub fn urgency(file: &GuardedFile, before: &Version, after: &Version) -> Urgency {
     let usual = if file.at_end { Urgency::AtEnd } else { Urgency::AtOnce };
-    let Some((before, after)) = keys(file, before).zip(keys(file, after)) else { return usual };
-    let mut urgency = Urgency::Never;
-    for key in before.keys().chain(after.keys()) {
-        if before.get(key) == after.get(key) || is_harmless(file, key, after.get(key)) {
-            continue;
-        }
-        if !file.at_end_keys.matches(key) {
-            return usual;
-        }
-        urgency = Urgency::AtEnd;
+    match keys_to_review(file, before, after) {
+        Some(keys) if keys.is_empty() => Urgency::Never,
+        Some(keys) if keys.iter().all(|key| file.at_end_keys.matches(key)) => Urgency::AtEnd,
+        _ => usual,
     }
-    urgency
+}
+
+/// The changed keys that are not harmless, if the file is of a kind that has harmless ones.
+pub fn keys_in_question(path: &Path, before: &Version, after: &Version) -> BTreeSet<String> {
+    let file = FILES.files.iter().find(|file| path.ends_with(&file.path) && !file.harmless_keys.0.is_empty());
+    file.and_then(|file| keys_to_review(file, before, after)).unwrap_or_default()
+}
+
+/// `None` if either version cannot be read as settings.
+fn keys_to_review(file: &GuardedFile, before: &Version, after: &Version) -> Option<BTreeSet<String>> {
+    let before = keys(file, before)?;
+    let after = keys(file, after)?;
+    let changed = before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key));
+    Some(changed.filter(|key| !is_harmless(file, key, after.get(*key))).cloned().collect())
 }
 
 /// The words of the file's commands, any of which may be a path.
@@ -50,8 +57,16 @@ fn is_harmless(file: &GuardedFile, key: &str, values: Option<&Vec<Value>>) -> bo
     let key = in_language.map_or(key, |(_, key)| key);
     let has_safe_value = values
         .zip(file.safe_values.get(key))
-        .is_some_and(|(values, safe)| values.iter().all(|value| safe.contains(value)));
+        .is_some_and(|(values, safe)| values.iter().all(|value| safe.iter().any(|safe| is_within(value, safe))));
     key.is_empty() || has_safe_value || (file.harmless_keys.matches(key) && !file.except_keys.matches(key))
+}
+
+/// Any part of a safe list is safe.
+fn is_within(value: &Value, safe: &Value) -> bool {
+    match (value, safe) {
+        (Value::Array(items), Value::Array(safe)) => items.iter().all(|item| safe.contains(item)),
+        _ => value == safe,
+    }
 }
 
 fn collect_paths(value: &Value, is_command: bool, paths: &mut Vec<PathBuf>) {

@@ -115,13 +115,13 @@ fn the_card_for_the_persons_own_git_setting_says_why_it_was_taken_out_and_restor
     let rig = Rig::with_repository();
     let mut agent = rig.start_agent(SHELL);
     agent.ask("echo started");
-    rig.sh("git config core.editor nano").ok();
-    let card = wait_for_card_with(&rig, "+core.editor = nano");
+    rig.sh("git config core.editor ./edit").ok();
+    let card = wait_for_card_with(&rig, "+core.editor = ./edit");
     assert_has(rig.sh("garita pending").ok(), &["took this out of the real git folder", "If it is yours, Keep"]);
     assert_eq!(rig.sh("git config --local core.editor; true").ok(), "");
     rig.sh(&format!("garita $KEY approve {card}")).ok();
     agent.finish().ok();
-    assert_eq!(rig.sh("git config --local core.editor").ok(), "nano");
+    assert_eq!(rig.sh("git config --local core.editor").ok(), "./edit");
 }
 
 #[test]

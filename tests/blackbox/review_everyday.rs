@@ -105,6 +105,8 @@ fn editor_preferences_need_no_review_and_settings_that_could_start_a_program_do(
         r#"{"typescript.preferences.importModuleSpecifier": "shortest", "python.analysis.typeCheckingMode": "basic"}"#,
         r#"{"[javascript][typescript]": {"editor.linkedEditing": true, "prettier.semi": false}}"#,
         r#"{"rust-analyzer.check.command": "clippy", "eslint.enable": false}"#,
+        r#"{"eslint.validate": ["vue", "javascript"], "makefile.configureOnOpen": false}"#,
+        r#"{"java.configuration.updateBuildConfiguration": "interactive"}"#,
     ];
     let starting = [
         r#"{"python.analysis.nodeExecutable": "./a"}"#,
@@ -112,6 +114,9 @@ fn editor_preferences_need_no_review_and_settings_that_could_start_a_program_do(
         r#"{"editor": {"gotoLocation.alternativeDefinitionCommand": "workbench.action.tasks.build"}}"#,
         r#"{"rust-analyzer.check.command": "clippy", "rust-analyzer": {"check.command": "run"}}"#,
         r#"{"python.testing.pytestEnabled": true}"#,
+        r#"{"eslint.validate": ["javascript", "plaintext"]}"#,
+        r#"{"eslint.enable": []}"#,
+        r#"{"java.configuration.updateBuildConfiguration": "automatic"}"#,
         r#"{"unknown.setting": true}"#,
     ];
     assert_eq!(reviewed(".vscode/settings.json", &[&plain[..], &starting].concat()), starting);
@@ -199,4 +204,69 @@ fn a_file_that_returns_to_what_it_held_at_the_launch_needs_no_review() {
     rig.agent("git fetch -q").ok();
     rig.sh("git merge -q origin/main").ok();
     away_and_back("git switch -q old", "git merge -q main");
+}
+
+#[test]
+fn a_well_known_editor_needs_no_review_and_any_other_command_does() {
+    let rig = Rig::with_repository();
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask("git config sequence.editor 'code --wait'; echo");
+    wait_until("it applies outside", || rig.sh("git config sequence.editor; true").ok() == "code --wait");
+    rig.sh("git config core.editor nano").ok();
+    agent.finish().ok();
+    assert_eq!(rig.reviews(), NONE);
+    assert_eq!(rig.sh("git config core.editor").ok(), "nano");
+
+    for editor in ["./nano", "vim -S evil", "nano; evil"] {
+        rig.agent(&format!("git config core.editor '{editor}'")).ok();
+        assert_eq!(rig.reviews(), ["private .git/config"], "{editor}");
+        assert_eq!(rig.sh("git config core.editor").ok(), "nano");
+    }
+}
+
+fn only_diff(rig: &Rig) -> String {
+    let rows = rig.rows("garita review --json");
+    assert_eq!(rows.len(), 1, "{rows:?}");
+    text(&rows[0]["diff"]).to_owned()
+}
+
+#[test]
+fn a_diff_has_the_hunks_and_line_numbers_that_gnu_diff_gives() {
+    let rig = Rig::with_repository();
+    for (lines, edit) in [
+        (5, "echo x >>.exrc"),
+        (40, "sed -i -e 6s/$/x/ -e 13d -e 21s/$/y/ -e '38a z' .exrc"),
+        (9, "sed -i '1i x' .exrc"),
+        (0, "seq 2 >.exrc"),
+        (3, "truncate -s -1 .exrc"),
+        (3, r"sed -i '2s/$/\r/' .exrc"),
+    ] {
+        rig.sh(&format!("seq {lines} | tee old >.exrc")).ok();
+        rig.agent(edit).ok();
+        assert_eq!(only_diff(&rig), rig.sh("diff -u old .exrc | tail -n +3").ok(), "{edit}");
+        rig.sh("garita review; garita $KEY review --put-back .exrc").ok();
+    }
+}
+
+#[test]
+fn a_value_that_the_real_settings_have_by_now_is_not_shown_as_changed() {
+    let rig = Rig::with_repository();
+    rig.sh("git config credential.helper mine").ok();
+    rig.agent("git config core.pager delta; git config --add credential.helper own").ok();
+    let helpers = " credential.helper = mine\n+credential.helper = own";
+    assert_eq!(only_diff(&rig), format!("+core.pager = delta\n{helpers}"));
+    rig.sh("git config core.pager delta").ok();
+    assert_eq!(only_diff(&rig), helpers);
+    rig.sh("git config --add credential.helper own").ok();
+    assert_eq!(rig.reviews(), NONE);
+}
+
+#[test]
+fn a_card_names_the_keys_that_need_review() {
+    let rig = Rig::with_repository();
+    rig.write("home/project/draft", r#"{"editor.tabSize": 2, "git": {"path": "./a"}, "cSpell.words": ["a"]}"#);
+    rig.agent("install -Dm644 draft .vscode/settings.json").ok();
+    let named = "(needs review for git.path)";
+    assert_has(only_diff(&rig), &[named]);
+    wait_until("the card names it", || rig.sh("garita pending").ok().contains(named));
 }

@@ -5,13 +5,13 @@ mod patch;
 #[cfg(test)]
 mod tests;
 
-use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
 use serde::{Deserialize, Serialize};
 use serde_yaml::{Mapping, Value};
 
 pub use merge::{Merged, merge};
 
 use crate::credential::PostgresCredential;
+use crate::diff;
 use crate::error::PolicyError;
 use crate::placeholder::Salt;
 use crate::policy::Policy;
@@ -144,12 +144,7 @@ pub fn set(text: &str, section: &str, key: &str, value: Option<Value>) -> Result
 
 /// The lines that differ, each marked `+` or `-`, with a few around them.
 pub fn difference(before: &str, after: &str) -> String {
-    let lines = InternedInput::new(before, after);
-    let mut changes = Diff::compute(Algorithm::Histogram, &lines);
-    changes.postprocess_lines(&lines);
-    let mut settings = UnifiedDiffConfig::default();
-    settings.context_len(2);
-    changes.unified_diff(&BasicLineDiffPrinter(&lines.interner), settings, &lines).to_string()
+    diff::unified(before, after, 2).into_iter().map(|line| line + "\n").collect()
 }
 
 fn is_key(name: &Value, key: &str) -> bool {

@@ -75,7 +75,8 @@ fn risk_in_git(key: &str, value: &str) -> Risk {
     let names_helper = value.split_once("::").is_some_and(|(start, _)| !start.contains(['/', '[']));
     let is_builtin_monitor = key == "core.fsmonitor" && matches!(value, "true" | "false");
     let is_listed = GIT_KEYS.harmless.0.iter().any(|pattern| parts.matches(Key::new(pattern)));
-    if is_builtin_monitor || GIT_KEYS.harmless_values.get(key).is_some_and(|harmless| harmless == value) {
+    let has_listed_value = GIT_KEYS.harmless_values.get(key).is_some_and(|listed| listed.iter().any(|it| it == value));
+    if is_builtin_monitor || has_listed_value {
         Risk::Harmless
     } else if GIT_KEYS.programs.matches(key) || (is_address && (names_helper || value.starts_with('-'))) {
         Risk::Program
