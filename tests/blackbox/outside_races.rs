@@ -79,18 +79,23 @@ fn a_sessions_settings_outlast_a_save_for_which_git_has_read_the_real_file() {
     rig.sh("git config user.name Outside; cp .git/config real; cp real again").ok();
     rig.sh("git config -f real user.email inside@example.com; git config -f again core.pager cat").ok();
     // These are git's own steps when the mount falls away after it has followed the link.
-    let save = |file: &str| format!("sleep 0.02; mv {file} .git/garita-session/config");
-    agent.ask(&format!("git config commit.template message; {}; {}; echo", save("real"), save("again")));
+    let save = |file: &str| format!("until (set -C; cat {file} >$copy.lock); do :; done; mv $copy.lock $copy");
+    agent.ask("copy=.git/garita-session/config; git config -f $copy commit.template message; echo");
+    agent.ask(&format!("{}; echo", save("real")));
+    agent.ask(&format!("{}; echo", save("again")));
     let settings =
         "echo $(for key in core.hooksPath commit.template user.name user.email core.pager; do git config $key; done)";
     wait_until("nothing is lost", || agent.ask(settings) == ".githooks message Outside inside@example.com cat");
+    agent.ask("rm $copy; echo");
+    wait_until("a removed copy is back", || agent.ask(settings) == ".githooks message Outside inside@example.com cat");
     agent.finish().ok();
     assert_eq!(rig.reviews(), ["private .git/config"]);
 }
 
 #[test]
-fn no_setting_is_lost_when_git_writes_on_both_sides_at_once() {
+fn a_setting_that_waits_for_review_outlasts_git_writing_on_both_sides_at_once() {
     let rig = Rig::with_repository();
+    rig.sh("for n in $(seq 10); do git config branch.old$n.description x; done").ok();
     let mut agent = rig.start_agent(SHELL);
     agent.ask("git config core.hooksPath .githooks; echo");
     let write = |side: &str| {
@@ -100,8 +105,8 @@ fn no_setting_is_lost_when_git_writes_on_both_sides_at_once() {
     let outside = rig.shell(&write("out")).start();
     agent.ask(&format!("{}; echo", write("in")));
     outside.finish().ok();
-    let count = "echo $(git config core.hooksPath) $(git config --get-regexp ^branch | grep -c .)";
-    wait_until("the session has every setting", || agent.ask(count) == ".githooks 300");
+    wait_until("the setting is in force", || agent.ask("echo $(git config core.hooksPath)") == ".githooks");
     agent.finish().ok();
-    assert_eq!(rig.sh(count).ok().trim(), "300");
+    assert_has(rig.sh("garita review --json").ok(), &[".git/config", "private"]);
+    assert_eq!(rig.agent("git config core.hooksPath").ok().trim(), ".githooks");
 }

@@ -69,7 +69,17 @@ pub fn merge(merge: &Merge, last: &mut Merged, notices: &mut Vec<String>) -> io:
         let Some(real) = real.content().filter(|content| !content.is_empty()) else { return Ok(()) };
         // Without this, the record of the last merge still serves.
         let _ = recovery::keep(&merge.copy);
+        let recover = |damaged: &[u8]| {
+            let mut reals = vec![real, &last.real, &last.earlier_real];
+            reals.retain(|real| !real.is_empty());
+            recovery::recovered(merge, damaged, &last.copy, &reals)
+        };
         let is_done = match files::read(&merge.copy) {
+            // `mv` from another mount removes the file before it writes the new one.
+            Version::Absent if !last.copy.is_empty() => {
+                files::write(&merge.copy, &Version::File { content: recover(real)?, executable: false })?;
+                false
+            }
             Version::Absent => {
                 files::write(&merge.copy, &Version::File { content: marked(real), executable: false })?;
                 last.real = real.into();
@@ -77,10 +87,7 @@ pub fn merge(merge: &Merge, last: &mut Merged, notices: &mut Vec<String>) -> io:
             }
             Version::File { content, .. } if content.is_empty() => true,
             Version::File { content, .. } if is_damaged(merge, last, real, &content)? => {
-                let mut reals = vec![real, &last.real, &last.earlier_real];
-                reals.retain(|real| !real.is_empty());
-                let recovered = recovery::recovered(merge, &content, &last.copy, &reals)?;
-                config::replace(&merge.copy, &content, &recovered)?;
+                config::replace(&merge.copy, &content, &recover(&content)?)?;
                 false
             }
             Version::File { content, .. } => try_merge(merge, last, real, &content, notices)?,
