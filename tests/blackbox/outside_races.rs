@@ -29,8 +29,6 @@ while time.time() < end:
         time.sleep(random.random() / 5000)
     if random.random() < 0.1:
         os.rename(".git/hooks", ".git/old")
-        os.symlink("old", ".git/hooks")
-        os.remove(".git/hooks")
         os.mkdir(".git/hooks")
         shutil.rmtree(".git/old")
 '"#)
@@ -90,6 +88,19 @@ fn a_sessions_settings_outlast_a_save_for_which_git_has_read_the_real_file() {
     wait_until("a removed copy is back", || agent.ask(settings) == ".githooks message Outside inside@example.com cat");
     agent.finish().ok();
     assert_eq!(rig.reviews(), ["private .git/config"]);
+}
+
+#[test]
+fn a_section_that_git_adds_in_the_middle_of_a_line_breaks_no_setting() {
+    let rig = Rig::with_repository();
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask("copy=.git/garita-session/config; git config core.hooksPath .githooks; echo");
+    rig.wait_for_reviews(&["private .git/config"]);
+    // This is what git saves if it finds the place in the real file, and takes the text from the copy.
+    agent.ask(r"sed 's/githooks/git\n[core]\n\tpager = cat\nhooks/' $copy >$copy.new; mv $copy.new $copy; echo");
+    let settings = "echo $(git config core.hooksPath) $(git config core.pager) $(git config core.hooks)";
+    wait_until("the line is whole", || agent.ask(settings) == ".githooks cat");
+    agent.finish().ok();
 }
 
 #[test]

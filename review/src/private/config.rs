@@ -100,10 +100,12 @@ pub fn merge(merge: &Merge, last: &mut Merged, notices: &mut Vec<String>) -> io:
     Err(io::Error::other("it keeps changing"))
 }
 
-/// Whether git has saved the real file as the copy, or a mixture of the two that it cannot read.
+/// Whether git has saved the real file as the copy, or a mixture of the two.
 fn is_damaged(merge: &Merge, last: &Merged, real: &[u8], copy: &[u8]) -> io::Result<bool> {
     let have_both_changed = real != last.real && copy != last.copy && copy != marked(&last.real);
-    Ok(!is_marked(copy) || (have_both_changed && config::parse(merge.git, copy)?.is_none()))
+    Ok(!is_marked(copy)
+        || recovery::is_due(&merge.copy)
+        || (have_both_changed && config::parse(merge.git, copy)?.is_none()))
 }
 
 /// Gives `false` if either file was written meanwhile.

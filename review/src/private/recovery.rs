@@ -19,7 +19,7 @@ const MARK: &[u8] = b"# Sessions of Garita share this copy of the repository's s
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// A session could otherwise fill the disk with versions.
-const MOST_UNMARKED: usize = 256;
+const MOST_DAMAGED: usize = 256;
 
 /// These settings as the copy holds them.
 pub fn marked(content: &[u8]) -> Vec<u8> {
@@ -39,19 +39,26 @@ pub fn keep(copy: &Path) -> io::Result<()> {
     let draft = kept.folder.join("draft");
     files::write(&draft, &Version::Absent)?;
     fs::hard_link(copy, &draft)?;
-    let unmarked = kept.unmarked();
-    if files::read(&draft).content().is_some_and(is_marked) {
+    let damaged = kept.damaged();
+    let before = files::read(&kept.marked());
+    let is_whole = |content: &[u8]| rejoined(before.content().unwrap_or_default(), content).is_none();
+    if files::read(&draft).content().is_some_and(|content| is_marked(content) && is_whole(content)) {
         fs::rename(&draft, kept.marked())?;
-        for version in unmarked.iter().rev() {
+        for version in damaged.iter().rev() {
             fs::remove_file(version)?;
         }
-    } else if unmarked.len() < MOST_UNMARKED
-        && unmarked.last().and_then(|last| files::identity(last)) != files::identity(&draft)
+    } else if damaged.len() < MOST_DAMAGED
+        && damaged.last().and_then(|last| files::identity(last)) != files::identity(&draft)
     {
-        fs::rename(&draft, kept.folder.join(unmarked.len().to_string()))?;
+        fs::rename(&draft, kept.folder.join(damaged.len().to_string()))?;
     }
     // A rename does nothing if the two are one file already.
     files::write(&draft, &Version::Absent)
+}
+
+/// Whether the last version that was kept is not sound.
+pub fn is_due(copy: &Path) -> bool {
+    Kept::lock(copy).is_ok_and(|kept| !kept.damaged().is_empty())
 }
 
 /// The last sound copy, with the changes that sessions have saved since.
@@ -61,7 +68,7 @@ pub fn recovered(merge: &Merge, damaged: &[u8], merged: &[u8], reals: &[&[u8]]) 
     let kept = Kept::lock(&merge.copy)?;
     let last_marked = files::read(&kept.marked());
     let mut reader = files::Reader::new();
-    let versions: Vec<Version> = kept.unmarked().iter().map(|path| reader.read(path)).collect();
+    let versions: Vec<Version> = kept.damaged().iter().map(|path| reader.read(path)).collect();
     drop(kept);
     let sound = match last_marked.content() {
         Some(content) if config::parse(merge.git, content)?.is_some() => content,
@@ -72,7 +79,8 @@ pub fn recovered(merge: &Merge, damaged: &[u8], merged: &[u8], reals: &[&[u8]]) 
     let reals = reals.iter().map(|real| config::parse_valid(merge.git, real)).collect::<io::Result<Vec<_>>>()?;
     let mut own = BTreeMap::new();
     for version in versions.iter().filter_map(Version::content).chain([damaged]) {
-        let Some(keys) = config::parse(merge.git, version)? else { continue };
+        let whole = rejoined(sound, version);
+        let Some(keys) = config::parse(merge.git, whole.as_deref().unwrap_or(version))? else { continue };
         let is_own = |change: &KeyChange| reals.iter().all(|real| config::values(real, &change.key) != change.after);
         let changes = config::changes(&sound_keys, &keys).into_iter().filter(is_own);
         own.extend(changes.map(|change| (change.key.clone(), change)));
@@ -81,6 +89,20 @@ pub fn recovered(merge: &Merge, damaged: &[u8], merged: &[u8], reals: &[&[u8]]) 
         files::copy(&merge.copy, &merge.store.place_for_copy(&merge.real)?)?;
     }
     config::edited(merge.git, &merge.store.scratch()?, &marked(sound), &Vec::from_iter(own.into_values()))
+}
+
+/// git reads the file twice, so it can add a section to the copy at the real file's length, in the middle of a line.
+/// If that is how `after` differs from `before`, this gives it with the line whole and the section at the end.
+fn rejoined(before: &[u8], after: &[u8]) -> Option<Vec<u8>> {
+    let (start, rest) = after.split_at(before.iter().zip(after).position(|(old, new)| old != new)?);
+    if start.ends_with(b"\n") || !rest.starts_with(b"\n[") {
+        return None;
+    }
+    let end_of_line = before[start.len()..].split_inclusive(|byte| *byte == b'\n').next()?;
+    // The section is a header and one key, after the line break that git has added.
+    let length: usize = rest.split_inclusive(|byte| *byte == b'\n').take(3).map(<[u8]>::len).sum();
+    let (section, rest) = rest.split_at(length);
+    rest.starts_with(end_of_line).then(|| [start, rest, section].concat())
 }
 
 /// The kept versions. They lie beside the folder that sessions write.
@@ -102,8 +124,8 @@ impl Kept {
     }
 
     /// From the oldest on.
-    fn unmarked(&self) -> Vec<PathBuf> {
-        let paths = (0..MOST_UNMARKED).map(|number| self.folder.join(number.to_string()));
+    fn damaged(&self) -> Vec<PathBuf> {
+        let paths = (0..MOST_DAMAGED).map(|number| self.folder.join(number.to_string()));
         paths.take_while(|path| path.symlink_metadata().is_ok()).collect()
     }
 }
