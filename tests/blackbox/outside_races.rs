@@ -100,6 +100,10 @@ fn a_section_that_git_adds_in_the_middle_of_a_line_breaks_no_setting() {
     agent.ask(r"sed 's/githooks/git\n[core]\n\tpager = cat\nhooks/' $copy >$copy.new; mv $copy.new $copy; echo");
     let settings = "echo $(git config core.hooksPath) $(git config core.pager) $(git config core.hooks)";
     wait_until("the line is whole", || agent.ask(settings) == ".githooks cat");
+    // The other way round, the place can lie beyond the end of the text.
+    agent.ask(r"printf '[core]\n\0\0\n[pull]\n\tff = only\n' >$copy.new; mv $copy.new $copy; echo");
+    let settings = format!("{settings} $(git config pull.ff)");
+    wait_until("the new section is saved", || agent.ask(&settings) == ".githooks cat only");
     agent.finish().ok();
 }
 

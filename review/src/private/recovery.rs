@@ -4,7 +4,7 @@
 //! mount falls away, so git reads the real file and saves that as the copy. A comment that only the copy has shows when
 //! this has happened. Hard links keep the last version that had the comment, and each version since.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -30,7 +30,7 @@ pub fn marked(content: &[u8]) -> Vec<u8> {
 }
 
 pub fn is_marked(content: &[u8]) -> bool {
-    content.split_inclusive(|byte| *byte == b'\n').any(|line| line == MARK)
+    lines(content).any(|line| line == MARK)
 }
 
 /// Keeps the copy's present file. As a link, it follows what Garita later writes in place.
@@ -76,11 +76,16 @@ pub fn recovered(merge: &Merge, damaged: &[u8], merged: &[u8], reals: &[&[u8]]) 
         _ => merged,
     };
     let sound_keys = config::parse_valid(merge.git, sound)?;
+    let known = [&[sound], reals].concat();
     let reals = reals.iter().map(|real| config::parse_valid(merge.git, real)).collect::<io::Result<Vec<_>>>()?;
     let mut own = BTreeMap::new();
     for version in versions.iter().filter_map(Version::content).chain([damaged]) {
-        let whole = rejoined(sound, version);
-        let Some(keys) = config::parse(merge.git, whole.as_deref().unwrap_or(version))? else { continue };
+        let whole = known.iter().find_map(|before| rejoined(before, version));
+        let keys = match config::parse(merge.git, whole.as_deref().unwrap_or(version))? {
+            None => config::parse(merge.git, &[sound, &new_sections(&known, version)].concat())?,
+            keys => keys,
+        };
+        let Some(keys) = keys else { continue };
         let is_own = |change: &KeyChange| reals.iter().all(|real| config::values(real, &change.key) != change.after);
         let changes = config::changes(&sound_keys, &keys).into_iter().filter(is_own);
         own.extend(changes.map(|change| (change.key.clone(), change)));
@@ -98,11 +103,24 @@ fn rejoined(before: &[u8], after: &[u8]) -> Option<Vec<u8>> {
     if start.ends_with(b"\n") || !rest.starts_with(b"\n[") {
         return None;
     }
-    let end_of_line = before[start.len()..].split_inclusive(|byte| *byte == b'\n').next()?;
+    let end_of_line = lines(&before[start.len()..]).next()?;
     // The section is a header and one key, after the line break that git has added.
-    let length: usize = rest.split_inclusive(|byte| *byte == b'\n').take(3).map(<[u8]>::len).sum();
+    let length: usize = lines(rest).take(3).map(<[u8]>::len).sum();
     let (section, rest) = rest.split_at(length);
     rest.starts_with(end_of_line).then(|| [start, rest, section].concat())
+}
+
+/// What can be saved of a file that git cannot read: each header that no known version has, with its first key.
+fn new_sections(known: &[&[u8]], unreadable: &[u8]) -> Vec<u8> {
+    let known: HashSet<&[u8]> = known.iter().flat_map(|content| lines(content)).collect();
+    let is_new_header = |line: &[u8]| line.starts_with(b"[") && line.ends_with(b"]\n") && !known.contains(line);
+    let all = Vec::from_iter(lines(unreadable));
+    let sections = all.windows(2).filter(|pair| is_new_header(pair[0]) && pair[1].starts_with(b"\t"));
+    sections.flat_map(<[_]>::concat).collect()
+}
+
+fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {
+    content.split_inclusive(|byte| *byte == b'\n')
 }
 
 /// The kept versions. They lie beside the folder that sessions write.
