@@ -25,7 +25,7 @@ from rig import Rig, median_ms
 
 NAMES = [f"package{number}" for number in range(300)]
 PAYLOAD_BYTES = 30_000
-TURNS = 7
+TURNS = 9
 
 
 class Install(NamedTuple):
