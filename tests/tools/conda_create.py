@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 import rattler
@@ -18,3 +19,5 @@ if __name__ == "__main__":
     parser.add_argument("specs", nargs="+", help="packages, such as python=3.13")
     arguments = parser.parse_args()
     asyncio.run(create(arguments.prefix, arguments.specs))
+    # Skips Python's shutdown, during which rattler's threads can crash it (pyo3-async-runtimes, issue 40).
+    os._exit(0)
