@@ -85,8 +85,8 @@ pub enum Request {
     },
     /// How many keys of a known_hosts file are not pinned yet.
     CountNewHostKeys(String),
-    /// The credential that has this secret, if any.
-    OwnerOf(Private),
+    /// The credentials that have this secret.
+    OwnersOf(Private),
     CopyVault,
     /// Logs in to a credential's databases, and gives a sentence for each role with a dangerous right.
     CheckRoles(Name),

@@ -10,7 +10,7 @@ use garita_admin::client::Control;
 use garita_admin::protocol::{CredentialInfo, PolicyChange, PolicyText, Private, Request};
 use garita_policy::edit::{self, NewCredential};
 use garita_policy::presets::SERVICES;
-use garita_policy::{DatabaseAccount, Name, Policy, text};
+use garita_policy::{Approve, DatabaseAccount, Name, Policy, text};
 use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
 
@@ -20,6 +20,8 @@ use crate::exports;
 use crate::findings::{self, MOST_TOKENS, Obstacle, Replacement, Token};
 
 const FILE_BYTES: usize = 16 << 20;
+/// One of these in the name of a database, or of its variable, suggests that it is only for tests.
+const TEST_WORDS: [&str; 4] = ["test", "tests", "testing", "testdb"];
 
 /// A token, and the credential that it is to become.
 pub(super) struct Import {
@@ -40,7 +42,7 @@ pub fn import(client: &Client, file: &Path, yes: bool) -> Result<()> {
     let shown = file.display();
     let tokens = findings::tokens_to_import(&content);
     ensure!(tokens.len() <= MOST_TOKENS, "{shown} holds more than the limit of {MOST_TOKENS} tokens; split it");
-    let imports = choose(tokens, yes)?;
+    let mut imports = choose(tokens, yes)?;
     if imports.is_empty() {
         return Ok(say!("Nothing was imported from {shown}.")?);
     }
@@ -54,6 +56,9 @@ pub fn import(client: &Client, file: &Path, yes: bool) -> Result<()> {
         yes || console::confirm(&format!("Store these, and put placeholders in {shown}?"))?,
         "nothing was imported"
     );
+    if !yes {
+        imports.iter_mut().try_for_each(Import::ask_if_for_tests)?;
+    }
 
     client.create_vault_if_missing()?;
     let mut control = client.authenticate()?;
@@ -185,8 +190,8 @@ pub(super) fn seal(control: &mut Control, imports: &[Import]) -> Result<Vec<Name
     for import in imports {
         let policy = Policy::parse(&text, &Default::default())?;
         let secret = Private::from(import.token.secret.as_bytes().to_vec());
-        let owner: Option<Name> = control.call(&Request::OwnerOf(secret.clone()))?;
-        if let Some(owner) = owner.filter(|owner| import.can_share(&policy, owner)) {
+        let owners: Vec<Name> = control.call(&Request::OwnersOf(secret.clone()))?;
+        if let Some(owner) = owners.into_iter().find(|owner| import.can_share(&policy, owner)) {
             names.push(owner);
             continue;
         }
@@ -209,6 +214,21 @@ impl Import {
         }
         let owned = policy.credential(owner.as_str()).map(|owner| owner.destinations()).unwrap_or_default();
         hosts_of(&self.credential).iter().all(|host| owned.contains(host))
+    }
+
+    /// A test suite empties its database all the time, and no grant covers that.
+    pub fn ask_if_for_tests(&mut self) -> Result<()> {
+        let Some(account) = self.token.databases.first() else { return Ok(()) };
+        let names = format!("{} {}", self.token.label, account.database).to_ascii_lowercase();
+        if !names.split(|letter: char| !letter.is_ascii_alphabetic()).any(|word| TEST_WORDS.contains(&word)) {
+            return Ok(());
+        }
+        let database = text::visible(&account.database);
+        if console::confirm(&format!("Is {database} only for tests, so that agents may change and empty it unasked?"))?
+        {
+            self.credential.approve = Some(Approve::Session.to_string());
+        }
+        Ok(())
     }
 
     fn free_name(&self, policy: &Policy) -> Result<Name> {

@@ -222,8 +222,9 @@ fn aws_token(parts: &[&Setting], host: NamedHost) -> Token {
     }
 }
 
-/// A secret that stands in several places is one token for each host. A place for which the file names no host
-/// joins one for which it does, so that the secret is not also bound to the public service.
+/// A secret that stands in several places is one token for each host and for each database, so that no approval for
+/// one covers another. A place for which the file names no host joins one for which it does, so that the secret is not
+/// also bound to the public service.
 fn merge_repeats(mut tokens: Vec<Token>) -> Vec<Token> {
     tokens.sort_by_key(|token| (!token.has_named_host(), token.obstacle.is_some()));
     let mut merged: Vec<Token> = Vec::new();
@@ -235,7 +236,8 @@ fn merge_repeats(mut tokens: Vec<Token>) -> Vec<Token> {
         let can_join = !matches!(token.obstacle, Some(Obstacle::NotPlain | Obstacle::Renewed));
         let fits = |at: &&usize| {
             let other = &merged[**at];
-            other.secret == token.secret && (other.host == token.host || !token.has_named_host())
+            let is_same_place = other.host == token.host && other.database_name() == token.database_name();
+            other.secret == token.secret && (is_same_place || !token.has_named_host())
         };
         match earlier.iter().find(fits) {
             Some(at) if can_join => merged[*at].absorb(token),
@@ -257,6 +259,11 @@ impl Token {
                 self.databases.push(account);
             }
         }
+    }
+
+    /// One database may have several accounts, as it does behind a pooler.
+    fn database_name(&self) -> Option<&str> {
+        self.databases.first().map(|account| account.database.as_str())
     }
 
     pub fn has_named_host(&self) -> bool {

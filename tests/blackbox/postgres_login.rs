@@ -122,6 +122,49 @@ fn import_and_add_take_a_database_on_loopback_which_is_then_reached_only_through
 }
 
 #[test]
+fn a_test_database_with_the_same_role_is_a_credential_of_its_own_and_is_emptied_with_no_card() {
+    let rig = Rig::new("");
+    let server = Postgres::start(&rig);
+    server.sql("ALTER DATABASE shop OWNER TO app; CREATE DATABASE shop_test OWNER app");
+    let url = format!("postgres://app:{}@localhost:{}", SECRET.replace('/', "%2F").replace('+', "%2B"), server.port);
+    rig.write("home/project/.env", format!("DATABASE_URL={url}/shop\nTEST_DATABASE_URL={url}/shop_test\n"));
+    let terminal = Terminal::open(&rig);
+    // The second time finds both stored, though they have one password.
+    for (line, questions) in [
+        (
+            "garita $KEY setup",
+            &[
+                ("Store DATABASE_URL", "y"),
+                ("Store TEST_", "y"),
+                ("Is shop_test only for tests", "y"),
+                ("Change .env", "n"),
+            ][..],
+        ),
+        ("clear; garita $KEY setup", &[("Change .env", "y")]),
+    ] {
+        terminal.type_line(line);
+        for (question, answer) in questions {
+            terminal.shows(question);
+            terminal.type_line(answer);
+        }
+        terminal.shows("To start an agent");
+        terminal.type_line("clear; echo cleared-$((1))");
+        terminal.shows("cleared-1");
+    }
+    assert_eq!(rig.rows("garita list --json").iter().filter(|row| text(&row["name"]).contains("shop")).count(), 2);
+
+    let suite = format!("{PSQL} $TEST_DATABASE_URL -c 'CREATE TABLE t ()' -c 'TRUNCATE t' -c 'DROP TABLE t'");
+    rig.agent(&format!("set -e; {suite}; . ./.env; {suite}")).ok();
+    assert!(rig.cards_raised().is_empty());
+    for (variable, sql) in [("DATABASE_URL", "TRUNCATE orders"), ("TEST_DATABASE_URL", "DROP DATABASE shop")] {
+        let job = rig.start_agent(&format!("{PSQL} ${variable} -c '{sql}'"));
+        assert_has(text(&rig.deny()["action"]), &[sql]);
+        job.finish().failed();
+    }
+    assert_eq!(server.sql("SELECT count(*) FROM orders"), "3");
+}
+
+#[test]
 fn one_card_opens_a_local_servers_other_databases_and_never_the_stored_one() {
     let rig = Rig::new("");
     let server = Postgres::start(&rig);

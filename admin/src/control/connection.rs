@@ -139,7 +139,7 @@ impl<'a> Connection<'a> {
                 let known = gate.secrets.known_hosts(self.authority()?)?;
                 done(garita_sshkeys::merge_known_hosts(&known, &lines, None).added)
             }
-            Request::OwnerOf(secret) => done(gate.secrets.owner_of(&Secret::new(&secret), self.authority()?)?),
+            Request::OwnersOf(secret) => done(gate.secrets.owners_of(&Secret::new(&secret), self.authority()?)?),
             Request::CheckRoles(name) => {
                 done(self.runtime.block_on(garita_postgres::warnings_about_roles(&gate, &name, self.authority()?)))
             }

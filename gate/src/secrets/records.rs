@@ -18,15 +18,15 @@ impl Secrets {
         Ok(vault.bytes()?)
     }
 
-    /// The credential whose stored secret this is.
-    pub fn owner_of(&self, secret: &Secret, authority: &Authority) -> Result<Option<Name>, Error> {
+    /// The credentials whose stored secret this is.
+    pub fn owners_of(&self, secret: &Secret, authority: &Authority) -> Result<Vec<Name>, Error> {
         let mut state = self.state.lock();
         let (_, unlocked) = state.open_with(authority)?;
         let holds_it = |name: &&Name| {
             let stored = unlocked.slots[*name].stored.load();
             stored.as_ref().is_some_and(|stored| stored.expose() == secret.expose())
         };
-        Ok(unlocked.policy.credentials().map(|credential| &credential.name).find(holds_it).cloned())
+        Ok(unlocked.policy.credentials().map(|credential| &credential.name).filter(holds_it).cloned().collect())
     }
 
     pub fn read_log(&self, authority: &Authority) -> Result<Reader, Error> {

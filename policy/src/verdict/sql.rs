@@ -37,9 +37,9 @@ fn judge_statement(
     if let Some(only) = &postgres.rules.only {
         check_only(&credential.name, only, effect)?;
     }
-    // No rule could be checked against what was not understood, so that asks whatever `approve` says.
+    // These two may reach beyond the credential's database, so they ask whatever `approve` says.
     let must_ask = match effect.concern {
-        Some(SqlConcern::NotUnderstood(_)) => true,
+        Some(SqlConcern::NotUnderstood(_) | SqlConcern::Irreversible(_)) => true,
         Some(_) => credential.approve != Approve::Session,
         None => false,
     };

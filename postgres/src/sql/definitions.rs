@@ -12,6 +12,8 @@ const RELATIONS: [&str; 4] = ["TABLE", "VIEW", "SEQUENCE", "INDEX"];
 const PARTS_OF_TABLES: [&str; 3] = ["INDEX", "TRIGGER", "POLICY"];
 /// These hold no code, and belong to no table.
 const PLAIN_OBJECTS: [&str; 5] = ["TYPE", "DOMAIN", "SCHEMA", "STATISTICS", "COLLATION"];
+/// Dropping one of these takes something from the whole server, or from another one.
+const OBJECTS_OF_SERVER: [&str; 3] = ["DATABASE", "TABLESPACE", "SUBSCRIPTION"];
 const OPTIONS_OF_MAINTENANCE: [&str; 10] =
     ["full", "freeze", "verbose", "analyze", "analyse", "table", "index", "materialized", "view", "concurrently"];
 
@@ -132,6 +134,9 @@ pub fn drop(mut reader: Reader, findings: &mut Findings) -> Option<()> {
     let object = object_type(&mut reader, findings)?;
     let kind = format!("DROP {object}");
     findings.drastic(with_cascade(&kind, reader));
+    if OBJECTS_OF_SERVER.contains(&object.as_str()) {
+        findings.raise(SqlConcern::Irreversible(format!("{kind} acts outside this database")));
+    }
     let at_name = reader;
     if RELATIONS.contains(&object.as_str()) {
         reader.accept(&["concurrently"]);

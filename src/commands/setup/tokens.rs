@@ -54,20 +54,20 @@ impl Offers<'_> {
             if visibility == Visibility::OwnAgent && self.brokered.contains(&token.secret) {
                 continue;
             }
-            let owner: Option<Name> = self.control.call(&Request::OwnerOf(token.secret.as_bytes().to_vec().into()))?;
-            let is_settled = owner.is_some() || self.declined.contains(&digest(&token));
+            let owners: Vec<Name> = self.control.call(&Request::OwnersOf(token.secret.as_bytes().to_vec().into()))?;
+            let is_settled = !owners.is_empty() || self.declined.contains(&digest(&token));
             // An agent's own login needs no set-up, and cannot be stored.
             if (is_exposed || !is_settled) && token.obstacle != Some(findings::Obstacle::Renewed) {
-                tokens.push((token, owner));
+                tokens.push((token, owners));
             }
         }
         if !tokens.is_empty() {
             say!("\n{BOLD}{place}{BOLD:#}")?;
         }
         let mut stored = Vec::new();
-        for (token, owner) in tokens {
+        for (token, owners) in tokens {
             let digest = digest(&token);
-            match self.offer_one(token, owner)? {
+            match self.offer_one(token, &owners)? {
                 Some(credential) => stored.push(credential),
                 None => {
                     self.declined.insert(digest);
@@ -77,16 +77,19 @@ impl Offers<'_> {
         Ok(stored)
     }
 
-    fn offer_one(&mut self, token: Token, owner: Option<Name>) -> Result<Option<(Import, Name)>> {
+    fn offer_one(&mut self, token: Token, owners: &[Name]) -> Result<Option<(Import, Name)>> {
         let is_recognised = token.obstacle.is_none();
-        let Some(import) = import::choose_one(token, false)? else { return Ok(None) };
-        let label = text::visible(&import.token.label);
+        let Some(mut import) = import::choose_one(token, false)? else { return Ok(None) };
+        let label = text::visible(&import.token.label).into_owned();
         let hosts = text::host_list(&import::hosts_of(&import.credential));
         let policy = current::policy(self.control)?;
-        let is_stored = owner.is_some_and(|owner| import.can_share(&policy, &owner));
+        let is_stored = owners.iter().any(|owner| import.can_share(&policy, owner));
         // The person has just named the host of one that is not recognised.
         if is_recognised && !is_stored && !console::confirm(&format!("Store {label}, for {hosts}?"))? {
             return Ok(None);
+        }
+        if !is_stored {
+            import.ask_if_for_tests()?;
         }
         let names = match import::seal(self.control, std::slice::from_ref(&import)) {
             Ok(names) => names,
