@@ -6,6 +6,7 @@
 #   safe_values    Nor does giving one of these keys one of its listed values, or a part of a listed list
 #   except_keys    These are not harmless, though a pattern in `harmless_keys` matches them
 #   at_end_keys    Changing only these, and harmless ones, raises no card during the session
+#   automatic_at   The file lists tasks. Only one with a value at this JSON pointer starts without the person.
 #   trust_records  Its tool asks before it runs changed content, and notes the answer here, under home.
 #                  The file is guarded only if the session can write one of these.
 files:
@@ -78,7 +79,7 @@ files:
       python.terminal.activateEnvironment: [false]
       rust-analyzer.checkOnSave: [false]
       rust-analyzer.check.command: [check, clippy]
-  - path: .vscode/tasks.json
+  - {path: .vscode/tasks.json, automatic_at: /runOptions/runOn}
   - path: .vscode/mcp.json
   - {path: .vscode/launch.json, at_end: true}
   - path: .cursor/mcp.json
@@ -96,7 +97,7 @@ files:
     ]
   - path: .idea/startup.xml
   - path: .idea/watcherTasks.xml
-  - path: .zed/tasks.json
+  - {path: .zed/tasks.json, automatic_at: /hooks}
   - path: .zed/settings.json
     harmless_keys: [
       tab_size, hard_tabs, soft_wrap, preferred_line_length, wrap_guides, show_wrap_guides, show_whitespaces,
@@ -142,6 +143,10 @@ command_keys: [
   command, args, notify, apiKeyHelper, awsAuthRefresh, awsCredentialExport, otelHeadersHelper, discoveryCommand,
   callCommand,
 ]
+
+# Starting a task by hand is like typing its command, and the project's own code is not guarded. So of the files that
+# such a task names, only scripts are guarded: those with one of these extensions, or with none.
+script_extensions: [sh, bash, zsh, fish, ps1]
 
 # These programs check, format or show the files that they are given, so naming a file to one does not guard it.
 # An option's value is guarded, since it may be a plugin, unless the option is known to take none.

@@ -17,6 +17,7 @@ pub static HUSKY: LazyLock<Husky> = LazyLock::new(|| load(include_str!("../prese
 pub struct Files {
     pub files: Vec<GuardedFile>,
     pub command_keys: Vec<String>,
+    pub script_extensions: Vec<String>,
     pub readers: Readers,
     pub package_folders: Vec<String>,
 }
@@ -39,6 +40,7 @@ pub struct GuardedFile {
     pub safe_values: BTreeMap<String, Vec<serde_json::Value>>,
     pub except_keys: Patterns,
     pub at_end_keys: Patterns,
+    pub automatic_at: Option<String>,
     pub trust_records: Vec<String>,
 }
 

@@ -27,6 +27,9 @@ pub struct Review {
     pub root: PathBuf,
     /// Whether it is worth a card before the session ends.
     pub is_urgent: bool,
+    /// It is guarded only because settings name it.
+    #[serde(default)]
+    pub(crate) is_named: bool,
     pub(crate) files: Vec<FileChange>,
     /// The keys that changed, where `path` is a file of git's settings.
     pub(crate) keys: Vec<KeyChange>,
@@ -70,7 +73,15 @@ pub(crate) struct FileChange {
 
 impl Review {
     pub(crate) fn new(root: &Path, path: &Path, state: State) -> Self {
-        Self { path: path.into(), state, root: root.into(), is_urgent: false, files: Vec::new(), keys: Vec::new() }
+        Self {
+            path: path.into(),
+            state,
+            root: root.into(),
+            is_urgent: false,
+            is_named: false,
+            files: Vec::new(),
+            keys: Vec::new(),
+        }
     }
 
     /// It stays the same while the content changes.
@@ -108,6 +119,9 @@ impl Review {
     /// The difference, a line at a time. The text is the session's, so whoever shows it must escape it.
     pub fn difference(&self) -> Vec<String> {
         let mut lines = Vec::new();
+        if self.is_named {
+            lines.push("(guarded because the settings of git, an editor or an agent name it)".into());
+        }
         for change in &self.files {
             if change.path != self.path {
                 lines.push(format!("=== {}", change.path.strip_prefix(&self.path).unwrap_or(&change.path).display()));

@@ -45,10 +45,28 @@ fn keys_to_review(file: &GuardedFile, before: &Version, after: &Version) -> Opti
 /// The words of the file's commands, any of which may be a path.
 pub fn named_paths(file: &GuardedFile, version: &Version) -> Vec<PathBuf> {
     let mut paths = Vec::new();
-    if let Some(value) = parse(file, version) {
-        collect_paths(&value, false, &mut paths);
+    let Some(mut value) = parse(file, version) else { return paths };
+    if let Some(automatic_at) = &file.automatic_at {
+        let manual = take_manual_tasks(&mut value, automatic_at);
+        collect_paths(&manual, false, &mut paths);
+        // A task that starts by itself may start the others.
+        if !value.to_string().contains("dependsOn") {
+            paths.retain(|path| is_script(path));
+        }
     }
+    collect_paths(&value, false, &mut paths);
     paths
+}
+
+/// Takes out the tasks that only the person starts. VS Code lists tasks under `tasks`, and Zed at the top.
+fn take_manual_tasks(value: &mut Value, automatic_at: &str) -> Value {
+    let list = if value.is_array() { Some(value) } else { value.get_mut("tasks") };
+    let Some(Value::Array(tasks)) = list else { return Value::Null };
+    tasks.extract_if(.., |task| task.pointer(automatic_at).is_none_or(|when| when == "default")).collect()
+}
+
+fn is_script(path: &Path) -> bool {
+    path.extension().is_none_or(|own| FILES.script_extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
 fn is_harmless(file: &GuardedFile, key: &str, values: Option<&Vec<Value>>) -> bool {
@@ -186,6 +204,23 @@ mod tests {
         let allow = file(r#"{"permissions": {"allow": ["Bash(gh api:*)"], "deny": []}}"#);
         assert_eq!(urgency(claude, &Version::Absent, &allow), Urgency::AtEnd);
         assert_eq!(urgency(claude, &allow, &file(r#"{"hooks": {"Stop": []}}"#)), Urgency::AtOnce);
+    }
+
+    #[test]
+    fn a_task_names_source_code_only_if_it_may_start_by_itself() {
+        let serve = r#"{"label": "serve", "command": "node a.js"}"#;
+        let on_open = r#""runOptions": {"runOn": "folderOpen"}"#;
+        for (path, text, is_named) in [
+            (".vscode/tasks.json", format!(r#"{{"tasks": [{serve}, {{"command": "x", {on_open}}}]}}"#), false),
+            (".vscode/tasks.json", format!(r#"{{"tasks": [{{"command": "node a.js", {on_open}}}]}}"#), true),
+            (".vscode/tasks.json", format!(r#"{{"tasks": [{serve}, {{"dependsOn": "serve", {on_open}}}]}}"#), true),
+            (".vscode/tasks.json", format!(r#"{{"tasks": [{serve}, {{"dependsOn": "serve"}}]}}"#), false),
+            (".zed/tasks.json", format!("[{serve}]"), false),
+            (".zed/tasks.json", r#"[{"command": "node a.js", "hooks": ["create_worktree"]}]"#.into(), true),
+            (".mcp.json", format!(r#"{{"tasks": [{serve}]}}"#), true),
+        ] {
+            assert_eq!(named_paths(preset(path), &file(&text)).contains(&"a.js".into()), is_named, "{path}: {text}");
+        }
     }
 
     #[test]

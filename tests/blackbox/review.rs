@@ -103,9 +103,11 @@ fn harmless_keys_and_the_persons_own_history_need_no_review() {
 fn preferences_plain_aliases_and_files_that_a_task_only_checks_need_no_review() {
     let rig = Rig::with_repository();
     let tasks = r#"{"tasks": [
-        {"command": "uv run ruff check --fix app.py && markdownlint README.md && tsc -p tsconfig.json"},
-        {"command": "npx", "args": ["eslint", "--config", "rules.js", "app.js"]},
-        {"command": "shellcheck build.sh; sh build.sh"}
+        {"command": "uv run ruff check --fix app.py && markdownlint README.md && tsc -p tsconfig.json",
+         "runOptions": {"runOn": "folderOpen"}},
+        {"command": "npx", "args": ["eslint", "--config", "rules.js", "app.js"], "runOptions": {"runOn": "folderOpen"}},
+        {"command": "shellcheck build.sh; sh build.sh"},
+        {"command": "node app.js"}
     ]}"#;
     rig.write("home/project/.vscode/tasks.json", tasks);
     let files = "app.py README.md tsconfig.json rules.js app.js build.sh";
@@ -116,6 +118,7 @@ fn preferences_plain_aliases_and_files_that_a_task_only_checks_need_no_review() 
     rig.agent(&format!("echo 2 | tee {files}; echo '{settings}' >.vscode/settings.json; {aliases}")).ok();
     // `tsconfig.json` can have `tsc` write its output over any file.
     assert_eq!(rig.reviews(), ["private .git/config", "changed build.sh", "changed rules.js", "changed tsconfig.json"]);
+    assert_eq!(rig.sh("garita review").ok().matches("(guarded because the settings").count(), 3);
     assert_eq!(rig.sh("git config --local --get-regexp alias").ok(), "alias.st status -sb");
 }
 

@@ -78,7 +78,8 @@ fn a_file_that_a_task_only_reads_needs_no_review() {
     let tasks = r#"{"tasks": [
         {"command": "ruff check app.py && python run.py"}, {"command": "npx markdownlint -r rule.js README.md"},
         {"command": "prettier", "args": ["--write", "page.js"]}, {"command": "node", "args": ["server.js"]},
-        {"command": "black", "args": ["tool.py"], "linux": {"command": "python"}}]}"#;
+        {"command": "black", "args": ["tool.py"], "linux": {"command": "python"}},
+        {"dependsOn": "build", "runOptions": {"runOn": "folderOpen"}}]}"#;
     rig.write(&format!("home/project/{TASKS}"), tasks);
     rig.agent("echo 1 | tee app.py README.md page.js; git add .; git commit -qm read").ok();
     assert_eq!(rig.reviews(), NONE);

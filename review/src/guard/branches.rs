@@ -158,6 +158,7 @@ impl<'a> Repository<'a> {
         store.update(&self.memory.blank_review(&path, state), |review| {
             let before = review.files.first().map_or(before, |unanswered| unanswered.before.clone());
             review.add_file(FileChange { path: path.clone(), before, after });
+            review.is_named = self.listed(blob).is_none();
             io::Result::Ok(())
         })?;
         Ok(())

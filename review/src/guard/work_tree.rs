@@ -41,6 +41,7 @@ pub fn check(memory: &mut Memory, sources: &GitSources, path: &Path, found: &Fou
             review.files.retain(|change| change.path != path);
         } else {
             review.add_file(FileChange { path: path.into(), before, after: found.version.clone() });
+            review.is_named = matches!(found.role, Role::Script);
             review.is_urgent |= urgency == Urgency::AtOnce;
         }
         io::Result::Ok(())
