@@ -44,7 +44,8 @@ pub fn report(client: &Client, options: ReportOptions) -> Result<()> {
     if options.session.is_some() {
         show(&report.sessions[0], &running, usize::MAX)?;
     } else {
-        show_all(&report.sessions, &running, &when)?;
+        let sessions: Vec<SessionReport> = report.sessions.iter().map(SessionReport::without_start_up).collect();
+        show_all(&sessions, &running, &when)?;
     }
     let project = options.session.and(report.sessions.first()).and_then(|session| session.project.as_deref());
     show_reviews(client, project)?;

@@ -111,8 +111,9 @@ fn run_is_silent_about_what_an_agent_is_refused_as_it_starts() {
     let start_up = "call https://api.anthropic.com/api/artifacts/mcp -d {}; ssh -T git@github.com </dev/null; true";
     let told = rig.agent(start_up).stderr;
     assert!(!told.contains("garita report"), "{told}");
+    assert!(!rig.sh("garita $KEY report").ok().contains("Refused"));
     assert_has(
-        rig.sh("garita $KEY report").ok(),
+        rig.sh(&format!("garita $KEY report {}", text(&rig.activity()[0]["session"]))).ok(),
         &["POST api.anthropic.com/api/artifacts/mcp", "run `[a shell]` on github.com"],
     );
 
@@ -126,7 +127,12 @@ fn a_short_report_gives_each_host_a_turn_and_puts_signatures_last() {
     rig.sh("garita $KEY add signing --sign --generate").ok();
     let work = rig.agent(WORK);
     work.ok();
-    let told = ["Wrote    pushed 1 commit", "createPullRequest", "POST api.example/broken"];
+    let told = [
+        "Wrote    pushed 1 commit",
+        "createPullRequest",
+        "POST api.example/broken",
+        "8 more requests: api.github.com (3), github.com (1)",
+    ];
     assert_has(&work.stderr, &told);
     assert!(!work.stderr.contains("signed a commit"), "{}", work.stderr);
     let report = &rig.rows("garita $KEY report --json")[0];

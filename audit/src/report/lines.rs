@@ -15,6 +15,7 @@ use crate::summary::{Ending, Tally, Topic, Wording};
 /// Stands for the clipboard, and for the hosts that a summary had no room for.
 pub(super) const NO_HOST: &str = "other places";
 const HOSTS_FOR_EACH_ITEM: usize = 2;
+const HOSTS_OF_THE_REST: usize = 4;
 const SHOWN_COMMAND_CHARACTERS: usize = 80;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -148,6 +149,7 @@ fn groups(tallies: Vec<Tally>) -> Vec<(Topic<'static>, ReportItem)> {
         }
         let item = ReportItem {
             what: words(&tally.topic),
+            host: tally.topic.host.map(Into::into),
             count: tally.count,
             credential: tally.topic.credential.map(Into::into),
             ending: tally.topic.ending,
@@ -195,7 +197,14 @@ fn list(items: &[ReportItem], max_items: usize) -> Vec<String> {
     let (shown, rest) = items.split_at(shown);
     let mut lines: Vec<String> = shown.iter().map(ToString::to_string).collect();
     if !rest.is_empty() {
-        lines.push(format!("and {} more requests", rest.iter().map(|item| item.count).sum::<u64>()));
+        let mut counts = BTreeMap::new();
+        for item in rest {
+            if let Some(host) = &item.host {
+                *counts.entry(host.clone()).or_default() += item.count;
+            }
+        }
+        let hosts = hosts(&counts, HOSTS_OF_THE_REST).map(|hosts| format!(": {hosts}")).unwrap_or_default();
+        lines.push(format!("and {} more requests{hosts}", rest.iter().map(|item| item.count).sum::<u64>()));
     }
     lines
 }

@@ -60,6 +60,7 @@ pub struct SessionReport {
 pub struct ReportItem {
     /// What was done and where, in words.
     pub what: String,
+    pub host: Option<String>,
     pub count: u64,
     pub credential: Option<String>,
     pub ending: Ending,
