@@ -24,6 +24,12 @@
 - hosts: [go.dev, pkg.go.dev]
 - hosts: [docs.oracle.com, kotlinlang.org, docs.swift.org, docs.ruby-lang.org, www.php.net, en.cppreference.com]
 - hosts: [git-scm.com, man7.org, www.postgresql.org, www.sqlite.org, www.rfc-editor.org]
+- hosts: [expressjs.com, nextjs.org, vuejs.org, angular.dev, svelte.dev, tailwindcss.com]
+- hosts: [vite.dev, vitest.dev, jestjs.io, playwright.dev, eslint.org]
+- hosts: [docs.djangoproject.com, flask.palletsprojects.com, fastapi.tiangolo.com, docs.sqlalchemy.org]
+- hosts: [docs.pytest.org, docs.astral.sh, numpy.org, pandas.pydata.org]
+- hosts: [guides.rubyonrails.org, api.rubyonrails.org, docs.spring.io, tokio.rs]
+- hosts: [docs.github.com, docs.gitlab.com, docs.docker.com, kubernetes.io, docs.aws.amazon.com, docs.stripe.com]
 
 # The agents' own APIs, with the hosts at which their subscriptions log in and refresh
 - hosts: [api.anthropic.com, claude.ai, console.anthropic.com, platform.claude.com]
