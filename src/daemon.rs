@@ -205,8 +205,8 @@ impl garita_admin::Daemon for Daemon {
         self.home.control_socket()
     }
 
-    fn write_public_files(&self, snapshot: &Snapshot) -> io::Result<()> {
-        public::write(&self.home.public(), snapshot)
+    fn write_public_files(&self, snapshot: &Snapshot, exports: &Exports) -> io::Result<()> {
+        public::write(&self.home.public(), snapshot, exports)
     }
 
     fn exports(&self, snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {

@@ -11,6 +11,7 @@ use garita_gate::Snapshot;
 use garita_policy::presets::Git;
 use garita_policy::variables::{CA_VARIABLES, PROXY_VARIABLES};
 use garita_policy::{Credential, CredentialKind, DatabaseAccount, HttpCredential, Inject, Name};
+use sha2::{Digest, Sha256};
 
 /// Files in the public folder.
 pub const BUNDLE: &str = "ca.pem";
@@ -61,6 +62,7 @@ pub fn from_policy(snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {
             }
         }
     }
+    add_shared_files(&mut exports, &credentials);
     exports.git = git_settings(&credentials);
     for name in LOOPBACK {
         if name.parse().is_ok_and(|host| policy.http_credentials_of(&host).next().is_some()) {
@@ -72,13 +74,12 @@ pub fn from_policy(snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {
 
 fn add_placeholders(exports: &mut Exports, credential: &Credential, http: &HttpCredential) {
     let host = http.hosts.first().map(ToString::to_string).unwrap_or_default();
-    let fill = |text: &String| text.replace("{placeholder}", credential.placeholder.as_str()).replace("{host}", &host);
     for (variable, value) in &http.preset.extra_env {
-        exports.placeholders.entry(variable.clone()).or_insert(fill(value));
+        exports.placeholders.entry(variable.clone()).or_insert(fill(value, credential, &host));
     }
     for (variable, text) in &http.preset.files {
         let file = format!("{}.{}", credential.name, variable.to_ascii_lowercase());
-        exports.files.entry(variable.clone()).or_insert((file, fill(text)));
+        exports.files.entry(variable.clone()).or_default().push((file, fill(text, credential, &host)));
     }
     if http.inject.contains(&Inject::Aws) {
         exports.placeholders.insert("AWS_SECRET_ACCESS_KEY".into(), AWS_STAND_IN.into());
@@ -86,6 +87,30 @@ fn add_placeholders(exports: &mut Exports, credential: &Credential, http: &HttpC
     for variable in &http.env {
         exports.placeholders.insert(variable.0.clone(), credential.placeholder.to_string());
     }
+}
+
+/// Adds the files that several credentials share, such as npm's, which has a line for each registry.
+fn add_shared_files(exports: &mut Exports, credentials: &[&Credential]) {
+    let mut texts: BTreeMap<&String, String> = BTreeMap::new();
+    for credential in credentials {
+        let Some(http) = credential.http() else { continue };
+        for (variable, line) in &http.preset.lines {
+            let lines = http.hosts.iter().map(|host| fill(line, credential, &host.to_string()) + "\n");
+            texts.entry(variable).or_default().extend(lines);
+        }
+    }
+    for (variable, text) in texts {
+        // Sessions with different credentials use the public folder at the same time.
+        let file = format!("{}.{}", hex::encode(&Sha256::digest(&text)[..8]), variable.to_ascii_lowercase());
+        exports.files.insert(variable.clone(), vec![(file, text)]);
+    }
+}
+
+fn fill(template: &str, credential: &Credential, host: &str) -> String {
+    template
+        .replace("{name}", credential.name.as_str())
+        .replace("{placeholder}", credential.placeholder.as_str())
+        .replace("{host}", host)
 }
 
 /// Lets a plain `git clone https://…` find its placeholder, on hosts where only one credential could be meant.
@@ -162,8 +187,9 @@ pub fn variables(
     for name in CA_VARIABLES {
         set(name, &format!("{public}/{BUNDLE}"));
     }
-    for (name, (file, _)) in &exports.files {
-        set(name, &format!("{public}/{file}"));
+    for (name, files) in &exports.files {
+        let paths: Vec<String> = files.iter().map(|(file, _)| format!("{public}/{file}")).collect();
+        set(name, &paths.join(":"));
     }
     for database in &exports.databases {
         if let Ok(account) = database.account.parse() {

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use garita_admin::protocol::Exports;
 use garita_certs::Authority;
 use garita_gate::Snapshot;
 use garita_policy::Name;
@@ -27,24 +28,26 @@ struct Cache(Mutex<Option<Arc<Made>>>);
 struct Made {
     when: SystemTime,
     trust: Files,
-    of_credentials: Files,
+    signers: (String, Vec<u8>),
 }
 
 /// Each file's name and content.
 type Files = Vec<(String, Vec<u8>)>;
 
-pub fn write(folder: &Path, snapshot: &Snapshot) -> io::Result<()> {
+pub fn write(folder: &Path, snapshot: &Snapshot, session: &Exports) -> io::Result<()> {
     let made = current(snapshot)?;
-    for (name, content) in made.trust.iter().chain(&made.of_credentials) {
+    let of_session: Files = session_files(session).collect();
+    for (name, content) in made.trust.iter().chain([&made.signers]).chain(&of_session) {
         put(&folder.join(name), content, 0o644)?;
     }
     Ok(())
 }
 
-/// The files for a machine that has only these credentials.
-pub fn for_scope(snapshot: &Snapshot, scope: &[Name]) -> io::Result<Files> {
+/// The files for a session on a machine that has only these credentials.
+pub fn for_scope(snapshot: &Snapshot, scope: &[Name], session: &Exports) -> io::Result<Files> {
     let mut files = current(snapshot)?.trust.clone();
-    files.extend(credential_files(snapshot, Some(scope)));
+    files.push(signers_file(snapshot, Some(scope)));
+    files.extend(session_files(session));
     Ok(files)
 }
 
@@ -55,7 +58,7 @@ fn current(snapshot: &Snapshot) -> io::Result<Arc<Made>> {
         return Ok(fresh.clone());
     }
     let trust = trust_files(snapshot).map_err(io::Error::other)?;
-    let made = Made { when: SystemTime::now(), trust, of_credentials: credential_files(snapshot, None) };
+    let made = Made { when: SystemTime::now(), trust, signers: signers_file(snapshot, None) };
     Ok(cache.insert(Arc::new(made)).clone())
 }
 
@@ -100,16 +103,12 @@ fn trust_files(snapshot: &Snapshot) -> Result<Files, garita_certs::Error> {
     Ok(files)
 }
 
-fn credential_files(snapshot: &Snapshot, scope: Option<&[Name]>) -> Files {
+fn signers_file(snapshot: &Snapshot, scope: Option<&[Name]>) -> (String, Vec<u8>) {
     let signers = exports::allowed_signers(&exports::from_policy(snapshot, scope).signing_keys);
-    let mut files = vec![(exports::ALLOWED_SIGNERS.into(), signers.into())];
-    // Two credentials can fill the same variable, and then only a session with just one of them names its file.
-    for credential in snapshot.policy.credentials() {
-        let is_in_scope = scope.is_none_or(|scope| scope.contains(&credential.name));
-        if is_in_scope && credential.http().is_some_and(|http| !http.preset.files.is_empty()) {
-            let own = exports::from_policy(snapshot, Some(std::slice::from_ref(&credential.name))).files;
-            files.extend(own.into_values().map(|(name, text)| (name, text.into())));
-        }
-    }
-    files
+    (exports::ALLOWED_SIGNERS.into(), signers.into())
+}
+
+/// The presets' files that a session's variables name.
+fn session_files(session: &Exports) -> impl Iterator<Item = (String, Vec<u8>)> {
+    session.files.values().flatten().map(|(name, text)| (name.clone(), text.clone().into()))
 }

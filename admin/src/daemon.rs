@@ -20,8 +20,8 @@ pub trait Daemon: Send + Sync + 'static {
     fn proxy_address(&self) -> SocketAddr;
     fn admin_address(&self) -> SocketAddr;
     fn control_socket(&self) -> PathBuf;
-    /// Writes the files that clients read, such as the trust bundle.
-    fn write_public_files(&self, snapshot: &Snapshot) -> io::Result<()>;
+    /// Writes the files that clients read, such as the trust bundle and those that a session's exports name.
+    fn write_public_files(&self, snapshot: &Snapshot, exports: &Exports) -> io::Result<()>;
     /// What the environment of a session takes from the policy, for every credential or only those in `scope`.
     fn exports(&self, snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports;
     /// Serves a session's listener. A session with no `link` to a network of its own shares the host's ports.

@@ -183,8 +183,8 @@ pub struct PolicyText {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Exports {
     pub placeholders: BTreeMap<String, String>,
-    /// By the variable that names it: the name and text of a file in the public folder.
-    pub files: BTreeMap<String, (String, String)>,
+    /// By the variable that lists them: the names and texts of files in the public folder.
+    pub files: BTreeMap<String, Vec<(String, String)>>,
     pub has_ssh: bool,
     pub databases: Vec<DatabaseExport>,
     pub signing_keys: Vec<SigningKey>,

@@ -470,8 +470,8 @@ npm:
   title: npm
   hosts: registry.npmjs.org
   env: [NPM_TOKEN, NODE_AUTH_TOKEN]
-  files:
-    NPM_CONFIG_GLOBALCONFIG: "//{host}/:_authToken={placeholder}\n"
+  lines:
+    NPM_CONFIG_GLOBALCONFIG: "//{host}/:_authToken={placeholder}"
   shape: {prefix: npm_, length: 40}
   prefixes: npm_
   harmless: [POST /-/npm/v1/security/advisories/bulk, POST /-/npm/v1/security/audits/quick]
@@ -834,10 +834,10 @@ kubernetes:
     KUBECONFIG: |
       apiVersion: v1
       kind: Config
-      current-context: garita
-      clusters: [{name: garita, cluster: {server: "https://{host}", certificate-authority: ca.pem}}]
-      users: [{name: garita, user: {token: "{placeholder}"}}]
-      contexts: [{name: garita, context: {cluster: garita, user: garita}}]
+      current-context: "{name}"
+      clusters: [{name: "{name}", cluster: {server: "https://{host}", certificate-authority: ca.pem}}]
+      users: [{name: "{name}", user: {token: "{placeholder}"}}]
+      contexts: [{name: "{name}", context: {cluster: "{name}", user: "{name}"}}]
   harmless:
     - POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews
     - POST /apis/authorization.k8s.io/v1/selfsubjectrulesreviews

@@ -36,10 +36,12 @@ pub struct Service {
     /// A field of a form that is a place for the secret too.
     pub body_field: Option<BodyField>,
     pub env: List<EnvName>,
-    /// Further variables that clients need. `{placeholder}` and `{host}` stand for the credential's.
+    /// Further variables that clients need. `{name}`, `{placeholder}` and `{host}` stand for the credential's.
     pub extra_env: BTreeMap<String, String>,
-    /// The same for clients that read only a file: the variable that names it, and its text.
+    /// The same for clients that read only files: a variable that lists a file for each credential, and that file's text.
     pub files: BTreeMap<String, String>,
+    /// A variable that can name only one file, and the line which that file has for each credential's hosts.
+    pub lines: BTreeMap<String, String>,
     pub shape: Shape,
     /// Beginnings that mark a real token as this service's.
     pub prefixes: List<String>,

@@ -64,7 +64,7 @@ impl Supplies {
             files: BTreeMap::new(),
         };
 
-        let files = public::for_scope(&snapshot, &lending.credentials)?;
+        let files = public::for_scope(&snapshot, &lending.credentials, &supplies.prepared.exports)?;
         let mut digest = Sha256::new();
         for (name, content) in &files {
             digest.update(name);

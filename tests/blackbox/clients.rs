@@ -217,6 +217,26 @@ fn kubectl() {
 }
 
 #[test]
+fn npm_and_kubectl_find_each_of_a_sessions_registries_and_clusters() {
+    let rig = rig("credentials:
+  npm: {service: npm}
+  packages: {service: npm, hosts: [api.example], env: PACKAGES_TOKEN}
+  live: {service: kubernetes, hosts: [other.example]}
+  staging: {service: kubernetes, hosts: [git.example], env: STAGING_TOKEN}");
+    let script = "set -e
+        for host in registry.npmjs.org api.example; do npm view -s tiny name --registry https://$host; done
+        for name in live staging; do kubectl --context $name get --raw /version >/dev/null; done";
+    assert_eq!(rig.agent(script).words(), ["tiny", "tiny"]);
+    let with_secret = rig.origin.seen().into_iter().filter(|seen| seen.header("authorization").ends_with(SECRET));
+    let mut hosts: Vec<String> = with_secret.map(|seen| seen.host).collect();
+    hosts.dedup();
+    assert_eq!(hosts, ["registry.npmjs.org", "api.example", "other.example", "git.example"]);
+
+    let list = "cut -d/ -f3 $NPM_CONFIG_GLOBALCONFIG; kubectl config get-contexts -o name";
+    assert_eq!(rig.session("$KEY --with packages --with staging", list).finish().words(), ["api.example", "staging"]);
+}
+
+#[test]
 fn gh_reads_freely_opens_a_pull_request_with_one_card_and_lifts_no_protection() {
     let rig = rig("credentials:\n  github: {service: github}");
     let read = "if [ $DIRECT_CA ]; then

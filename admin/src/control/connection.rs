@@ -253,11 +253,12 @@ impl<'a> Connection<'a> {
                 return Err(Failure::Other(message));
             }
         }
-        if let Err(error) = self.daemon.write_public_files(&snapshot) {
+        let exports = self.daemon.exports(&snapshot, scope);
+        if let Err(error) = self.daemon.write_public_files(&snapshot, &exports) {
             return Err(Failure::Other(format!("cannot write the trust bundle: {error}")));
         }
         done(Prepared {
-            exports: self.daemon.exports(&snapshot, scope),
+            exports,
             sandbox: snapshot.policy.sandbox.clone(),
             shares_logins: snapshot.policy.agent_logins == AgentLogins::Shared,
             login_placeholders: login_placeholders(&snapshot.policy),
