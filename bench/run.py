@@ -147,16 +147,24 @@ def bodies(rig: Rig) -> Figures:
 def cards(rig: Rig) -> Figures:
     rig.apply("approve: writes")
     rig.sh("cat $ROOT/www/large $ROOT/www/large >large")
-    for name, options in [("a small body", "-d x $URL/accept"), ("1 GiB", "-T large $URL/python")]:
-        agent = rig.start(f"garita $KEY run -- bash -c 'echo; {CURL} {options}; echo'")
-        assert agent.stdout and agent.stdout.readline()
-        began = time.monotonic()
-        wait_until(lambda: rig.sh("garita pending --json"))
-        yield f"{name}: from curl's start to its card", f"{1000 * (time.monotonic() - began):.0f} ms"
-        rig.sh(f"garita $KEY approve {json.loads(rig.sh('garita pending --json'))['id']}")
-        began = time.monotonic()
-        agent.stdout.readline()
-        yield f"{name}: from approval to reply", f"{1000 * (time.monotonic() - began):.0f} ms"
+    # `script` gives `watch` the terminal that it needs.
+    watch = rig.start("script -qfc 'garita $KEY watch' /dev/null")
+    assert watch.stdout and watch.stdout.readline()
+    for name, options, turns in [("a small body", "-d x $URL/accept", 9), ("1 GiB", "-T large $URL/python", 1)]:
+        to_card, to_reply = [], []
+        for _ in range(turns):
+            agent = rig.start(f"garita $KEY run -- bash -c 'echo $EPOCHREALTIME; {CURL} {options}; echo'")
+            assert agent.stdout
+            began = float(agent.stdout.readline())
+            next(line for line in watch.stdout if "Credential" in line)
+            to_card.append(time.time() - began)
+            rig.sh(f"garita $KEY approve {json.loads(rig.sh('garita pending --json'))['id']}")
+            began = time.time()
+            agent.stdout.readline()
+            to_reply.append(time.time() - began)
+            agent.wait()
+        yield f"{name}: from curl's start to its card", f"{1000 * statistics.median(to_card):.0f} ms"
+        yield f"{name}: from approval to reply", f"{1000 * statistics.median(to_reply):.0f} ms"
     yield "resident afterwards", f"{rig.resident_mb():.0f} MB"
 
 
