@@ -45,7 +45,7 @@ pub fn own_agents(command: &[OsString]) -> Vec<&'static str> {
     HOME.agents.keys().map(String::as_str).filter(|agent| is_shell(command) || is_named(agent)).collect()
 }
 
-fn is_shell(command: &[OsString]) -> bool {
+pub fn is_shell(command: &[OsString]) -> bool {
     Path::new(&command[0]).file_name().is_some_and(|name| SHELLS.iter().any(|shell| name == *shell))
 }
 

@@ -3,6 +3,7 @@
 mod agents;
 mod announcer;
 mod bell;
+mod codex_worktrees;
 mod curl;
 mod desktop;
 pub mod dotfiles;
@@ -53,6 +54,7 @@ use crate::client::Client;
 use crate::console;
 use announcer::Announcer;
 use bell::Bell;
+use plan::Planned;
 use registration::{Registration, Sockets};
 use stalled::Watchdog;
 use supervise::Running;
@@ -141,7 +143,8 @@ impl Launch {
         // Only Linux can show the session another file in the bundle's place.
         self.has_short_bundle = cfg!(target_os = "linux") && !self.prepared.has_tunnels;
         let supplies = Supplies::new(&self.client.home.public(), daemon.port(), self.has_short_bundle)?;
-        let (mut plan, logins) = plan::make(&self.client, &mut layout, &self.options, &self.prepared, &supplies)?;
+        let Planned { mut plan, logins, codex_worktrees } =
+            plan::make(&self.client, &mut layout, &self.options, &self.prepared, &supplies)?;
         self.login_files = logins.files();
         logins::tell_of_overriding_keys(&plan.command, &layout, &self.prepared.exports);
         if cfg!(target_os = "macos") {
@@ -156,6 +159,9 @@ impl Launch {
 
         let folder = state.begin(&mut plan, &mut state::tell).context("cannot make the session's folder")?;
         logins.swap_keys(&mut plan);
+        if let Some(worktrees) = codex_worktrees {
+            worktrees.tell_codex(&mut plan);
+        }
         let ended = self.run_confined(&plan, &folder, &supplies, watchdog);
         logins.hand_back(&folder);
         folder.finish(&mut state::tell);

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use garita_admin::protocol::Prepared;
 use garita_sandbox::{HomePlan, MountTable, Plan};
 
+use super::codex_worktrees::CodexWorktrees;
 use super::layout::Layout;
 use super::logins::Logins;
 use super::reach::Reach;
@@ -23,13 +24,20 @@ struct Asked {
     real: PathBuf,
 }
 
+/// A plan, and what is added to it once the session's folder exists.
+pub struct Planned {
+    pub plan: Plan,
+    pub logins: Logins,
+    pub codex_worktrees: Option<CodexWorktrees>,
+}
+
 pub fn make(
     client: &Client,
     layout: &mut Layout,
     options: &Run,
     prepared: &Prepared,
     supplies: &Supplies,
-) -> Result<(Plan, Logins)> {
+) -> Result<Planned> {
     let settings = &prepared.sandbox;
     if let Some(port) = settings.host_ports.iter().find(|port| prepared.own_ports.contains(port)) {
         bail!("sandbox.host_ports: {port} is one of Garita's own ports, which no session may reach");
@@ -46,7 +54,12 @@ pub fn make(
     for asked in to_write.iter().chain(&to_read) {
         check_shareable(asked, layout, &project, &to_write)?;
     }
+    let hidden = always_hidden(client, layout, &settings.hidden)?;
     let writable = outermost(real_paths(&to_write).chain(project));
+    let codex_worktrees = repository
+        .as_ref()
+        .and_then(|repository| CodexWorktrees::prepare(layout, &options.command, repository, &writable, &hidden));
+    let writable = outermost(writable.into_iter().chain(codex_worktrees.iter().map(|it| it.of_project.clone())));
     let asked: Vec<PathBuf> = real_paths(&to_write).chain(real_paths(&to_read)).chain(writable.clone()).collect();
     let state = fs::canonicalize(client.home.path())?;
     let mut plan = Plan {
@@ -57,7 +70,7 @@ pub fn make(
         git: find_program("git".as_ref(), &writable),
         writable,
         private: private_folders(layout),
-        hidden: always_hidden(client, layout, &settings.hidden)?,
+        hidden,
         tools: [supplies.tools.clone(), devices(&settings.devices)?].concat(),
         proxy_port: supplies.proxy_port,
         host_ports: BTreeSet::from_iter(settings.host_ports.iter().copied()).into_iter().collect(),
@@ -76,6 +89,7 @@ pub fn make(
     pnpm::keep_store(&mut plan, layout);
 
     plan.emptied = second_mounts::folders_to_empty(&plan, &mounts)?;
+    plan.emptied.extend(codex_worktrees.iter().filter_map(|worktrees| worktrees.folder_to_empty(&plan.home)));
     let needed = needed_by_programs(&plan, layout).into_iter().chain(repository.map(|repository| repository.top));
     let needed = needed.filter(|path| !is_within(path, &plan.hidden) && !is_within(path, &plan.writable));
     plan.readable = outermost(real_paths(&to_read).chain(needed));
@@ -85,7 +99,7 @@ pub fn make(
     if cfg!(target_os = "linux") {
         system_files::add(&mut plan, layout, &client.home.public(), supplies)?;
     }
-    Ok((plan, logins))
+    Ok(Planned { plan, logins, codex_worktrees })
 }
 
 /// One on the command line must exist. One in the policy may be meant for another machine.

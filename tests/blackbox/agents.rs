@@ -153,6 +153,31 @@ fn codex_works_resumes_and_starts_its_own_sandbox() {
 }
 
 #[test]
+fn a_worktree_that_codex_makes_is_real_and_those_of_other_projects_are_out_of_sight() {
+    let rig = rig("openai");
+    rig.write("home/.codex/worktrees/0000/other/notes", "private");
+    rig.write("home/project/task.sh", "cat ~/.codex/worktrees/0000/other/notes >work; echo done >>work");
+    rig.sh("git add task.sh; git commit -qm first").ok();
+    let command = "codex exec --enable worktrees --worktree -s danger-full-access hi";
+    let work = "git worktree prune; cat $(git worktree list --porcelain | sed -n 's/^worktree //p' | tail -1)/work";
+    let remove = "git worktree remove --force $(git worktree list --porcelain | sed -n 's/^worktree //p' | tail -1)";
+
+    rig.sh(&format!("garita $KEY run --unconfined -- {command} </dev/null")).ok();
+    assert_eq!(rig.sh(work).ok(), "privatedone");
+    rig.sh(remove).ok();
+
+    turn(&rig, command);
+    assert_eq!(rig.sh(work).ok(), "done");
+    assert_has(rig.sh("git worktree list").ok(), &["/.codex/worktrees/garita-project-"]);
+    rig.sh(remove).ok();
+
+    rig.write("home/.codex/config.toml", format!("[desktop]\ngit-worktree-root = {:?}\n", rig.home().join("trees")));
+    turn(&rig, command);
+    assert_has(rig.sh("git worktree list").ok(), &["/home/trees/garita-project-"]);
+    assert_eq!(rig.reviews(), [""; 0]);
+}
+
+#[test]
 fn codex_raises_no_card_of_its_own_in_a_terminal() {
     let rig = rig("openai");
     // In a terminal, Codex takes its key from this file only.
