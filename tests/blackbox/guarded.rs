@@ -381,6 +381,29 @@ fn a_copy_of_the_project_has_settings_of_its_own() {
 }
 
 #[test]
+fn a_worktree_that_is_added_outside_may_name_its_own_folder_and_no_other() {
+    let rig = Rig::with_repository();
+    let add = |folder: &str, named: &str| {
+        let script = format!(
+            "set -e; git config extensions.worktreeConfig true; git worktree add -q --detach {folder}
+             git -C {folder} config --worktree core.worktree {named}"
+        );
+        rig.sh(&script).ok();
+    };
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask("echo");
+    add("~/one/tree", "~/one/tree");
+    rig.sh("git worktree remove ~/one/tree").ok();
+    add("~/two/tree", "~/two/tree");
+    add("~/misled", "~/two/tree");
+    agent.finish();
+    assert_eq!(rig.sh("git -C ~/two/tree config core.worktree").ok(), rig.home().join("two/tree").to_str().unwrap());
+    let reviews = rig.sh("garita review");
+    assert_has(reviews.ok(), &["misled/config.worktree", "+core.worktree"]);
+    assert!(!reviews.stdout.contains("tree/config.worktree"), "{}", reviews.stdout);
+}
+
+#[test]
 fn a_value_that_a_session_replaces_is_saved_and_named() {
     let rig = Rig::with_repository();
     assert!(!rig.agent("git config user.email me@example.com").stderr.contains("is kept in"));

@@ -130,7 +130,8 @@ fn check_config(memory: &mut Memory, path: &Path, found: &Found, content: &[u8])
             continue;
         }
         let judged = if change.before.is_empty() { at_launch } else { change.clone() };
-        match risk_of_change(&judged, &git_dirs, |place| memory.baseline.project.contains(place)) {
+        let is_inside = |place: &Path| memory.baseline.project.contains(place) || is_worktree_of(place, git_dirs[0]);
+        match risk_of_change(&judged, &git_dirs, is_inside) {
             Risk::Program => programs.push(change),
             Risk::Other => others.push(judged),
             Risk::Harmless if owners.redirects(&judged, &now, &now) => others.push(judged),
@@ -162,6 +163,14 @@ fn check_config(memory: &mut Memory, path: &Path, found: &Found, content: &[u8])
     }
     memory.baseline.files.insert(path.into(), Version::File { content, executable: false });
     Ok(filed)
+}
+
+/// Whether the folder is the linked worktree that has this git folder. Codex names each of its own in `core.worktree`.
+fn is_worktree_of(folder: &Path, git_dir: &Path) -> bool {
+    let pointer = files::read(&folder.join(".git"));
+    let named = pointer.content().and_then(named_git_dir);
+    git_dir.parent().is_some_and(|parent| parent.ends_with("worktrees"))
+        && named.is_some_and(|named| files::resolved(&folder.join(named)) == git_dir)
 }
 
 /// A repository that is new in the session may come from anywhere. Only pushing to some other place is worth a review.
