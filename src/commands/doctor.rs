@@ -59,7 +59,7 @@ fn check_relay(client: &Client) -> Result<String> {
 }
 
 fn check_daemon(client: &Client) -> Result<String> {
-    ensure!(client.has_vault(), "there is no vault yet. Fix: garita add github");
+    ensure!(client.has_vault(), "there is no vault yet. Fix: garita setup");
     let daemon = daemon::find_or_start(&client.home)?;
     let state = if daemon.is_unlocked() { "unlocked" } else { "locked; `garita unlock` opens it" };
     Ok(format!("running, and {state}"))

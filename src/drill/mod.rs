@@ -30,7 +30,7 @@ pub fn drill(auto: bool) -> Result<()> {
         "Each request was written down before it was sent. `garita audit activity` shows this:",
     )?;
     runner.finish()?;
-    say!("\n{BOLD}The drill passed.{BOLD:#} For real: garita add github, then garita run -- claude")?;
+    say!("\n{BOLD}The drill passed.{BOLD:#} For real: garita setup, then garita run -- claude")?;
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 pub mod ssh;
 
+use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -27,6 +28,8 @@ use crate::exports;
 use crate::run::PROXY_FILE;
 
 const NOT_RUNNING: &str = "locked: Garita is not running. Ask the user to run `garita unlock`.";
+const FORBIDDEN: &str = "cannot reach Garita, because a sandbox around this command, such as the agent's own, forbids \
+                         network access. Run the command with network access.";
 
 pub struct ProxyClient {
     address: SocketAddr,
@@ -125,8 +128,10 @@ impl ProxyClient {
     }
 
     async fn connect(&self) -> Result<TokioIo<TcpStream>> {
-        let Ok(tcp) = TcpStream::connect(self.address).await else {
-            bail!(NOT_RUNNING);
+        let tcp = match TcpStream::connect(self.address).await {
+            Ok(tcp) => tcp,
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(FORBIDDEN),
+            Err(_) => bail!(NOT_RUNNING),
         };
         tcp.set_nodelay(true)?;
         Ok(TokioIo::new(tcp))

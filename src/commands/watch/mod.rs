@@ -137,7 +137,7 @@ impl Watcher {
             return Ok(());
         };
         if pressed_at < pager.shown_at + SETTLING_TIME {
-            return Ok(());
+            return Ok(pager.ignore_early_key()?);
         }
         let id = pager.card.id.clone();
         let key = key.to_ascii_lowercase();

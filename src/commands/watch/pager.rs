@@ -7,21 +7,22 @@ use std::time::Instant;
 use garita_gate::{Approval, Card, CardKind, Lifetime};
 use rustix::termios;
 
-use crate::console::{BAD, BOLD, say};
+use crate::console::{BAD, BOLD, DIM, say};
 
 const BELL: &[u8] = b"\x07";
 /// The rest of a long line is indented this far, so that an agent's text cannot pass for a line of Garita's own.
 const CONTINUATION_INDENT: usize = 13;
 const WARNING_LABELS: [&str; 3] = ["  Warning ", "  Client ", "  Note "];
 const MIN_COLUMNS: usize = 40;
-/// Room for the title, the line that lists the keys, and the cursor.
-const RESERVED_ROWS: usize = 3;
+/// Room for the title, the line that lists the keys, the note on an early key, and the cursor.
+const RESERVED_ROWS: usize = 4;
 
 pub struct CardPager {
     pub card: Card,
     pub shown_at: Instant,
     /// The rows that have not been on the screen yet.
     unread: std::vec::IntoIter<String>,
+    has_ignored_key: bool,
 }
 
 impl CardPager {
@@ -37,7 +38,7 @@ impl CardPager {
 
         say!("\n{BOLD}{title}{BOLD:#}")?;
         ring_bell(terminal)?;
-        let mut pager = Self { card, shown_at: Instant::now(), unread: rows.into_iter() };
+        let mut pager = Self { card, shown_at: Instant::now(), unread: rows.into_iter(), has_ignored_key: false };
         pager.show_next_page(terminal)?;
         // A slow terminal may have taken a while over that.
         pager.shown_at = Instant::now();
@@ -49,6 +50,14 @@ impl CardPager {
         let key = if key == b'y' { b'a' } else { key };
         let mut offered = self.card.choices().into_iter().map(|choice| choice.approval);
         offered.find(|approval| key_for(*approval) == key).filter(|_| self.is_fully_shown())
+    }
+
+    /// Says so only once, lest a paste push the card off the screen.
+    pub fn ignore_early_key(&mut self) -> io::Result<()> {
+        if std::mem::replace(&mut self.has_ignored_key, true) {
+            return Ok(());
+        }
+        say!("{DIM}A key came as the card appeared, and was ignored.{DIM:#}")
     }
 
     /// Takes the same card as it is now.
