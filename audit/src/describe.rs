@@ -7,6 +7,8 @@ use garita_policy::{Access, ActionKind, Scheme, names_deletion};
 use crate::record::Request;
 
 pub(crate) const SIGNED: &str = "signed a commit or a tag";
+/// What the words for a drastic statement begin with.
+pub(crate) const DRASTIC: &str = "DRASTIC ";
 
 /// Where the agents that release 0.2 knew call their models. Its records do not say which requests were such calls.
 const MODEL_HOSTS: [&str; 5] = [
@@ -59,7 +61,7 @@ impl Request<'_> {
             let database = self.parts.as_ref().and_then(|parts| parts.database.as_deref());
             let place = database.map(|database| format!(" in {database}")).unwrap_or_default();
             let is_drastic = self.parts.as_ref().is_some_and(|parts| parts.is_drastic);
-            let mark = if is_drastic { "DRASTIC " } else { "" };
+            let mark = if is_drastic { DRASTIC } else { "" };
             return Some(format!("{mark}{}{place}", self.calls.join(", ")).into());
         }
         let Some(parts) = &self.parts else {

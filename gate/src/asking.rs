@@ -146,6 +146,12 @@ impl Wording {
 }
 
 fn words_for_all(scope: &CallScope, action: &Action) -> String {
+    if scope.danger == Some(Danger::NotUnderstood) {
+        return format!(
+            "every statement with {} that is NOT UNDERSTOOD, whatever its role lets it do",
+            scope.credential
+        );
+    }
     let is_sql = matches!(action, Action::Sql(_));
     let mut requests = match &scope.account {
         Some(account) => format!("every command as {account}"),
@@ -163,6 +169,7 @@ fn words_for_all(scope: &CallScope, action: &Action) -> String {
         Danger::Delete => true,
         Danger::NamedDeletion => !is_sql,
         Danger::ForcedPush => action.push().is_some(),
+        Danger::NotUnderstood => false,
     };
     let excluded = Danger::ALL.into_iter().filter(is_worth_naming).filter(|danger| Some(*danger) != scope.danger);
     let mut excluded: Vec<&str> = excluded.map(Danger::plural).collect();

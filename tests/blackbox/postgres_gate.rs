@@ -268,6 +268,47 @@ fn revoking_or_locking_cancels_the_running_query_and_rolls_back() {
 }
 
 #[test]
+fn only_a_test_database_grants_a_statement_that_is_not_understood() {
+    let rig = Rig::idle();
+    let server = Postgres::start(&rig);
+    server.apply_policy(", approve: session");
+    let mut agent = rig.start_agent(SHELL);
+    let block = |number: u8| format!("{PSQL} $DATABASE_URL -c \"DO 'BEGIN PERFORM {number}; END'\" 2>&1 | wc -l");
+    let grant = |options: &str| rig.sh(&format!("garita $KEY approve {} {options}", text(&rig.card()["id"])));
+
+    for (number, options) in [(1, "--for 15m"), (2, "--for 15m --all")] {
+        agent.send(&(block(number) + "\n"));
+        grant(options).ok();
+        assert_eq!(agent.line(), "0");
+        assert_eq!(agent.ask(&block(number)), "0");
+    }
+    assert_eq!(agent.ask(&block(3)), "0");
+    assert_eq!(rig.cards_raised().len(), 2);
+    agent.send(&format!("{PSQL} $DATABASE_URL -c 'DROP DATABASE other' 2>&1 | head -1\n"));
+    assert_has(text(&rig.deny()["action"]), &["DROP DATABASE"]);
+    assert_has(agent.line(), &["garita: denied"]);
+
+    server.apply_policy("");
+    agent.send(&(block(1) + "\n"));
+    grant("--for 15m").failed();
+    rig.deny();
+    assert_ne!(agent.line(), "0");
+}
+
+#[test]
+fn a_suite_that_empties_many_tables_does_not_hide_other_writes_in_the_report() {
+    let rig = Rig::idle();
+    let server = Postgres::start(&rig);
+    server.apply_policy(", approve: session");
+    let suite = "INSERT INTO events VALUES ($$a$$); TRUNCATE orders CASCADE; TRUNCATE events";
+    rig.agent(&format!("{PSQL} $DATABASE_URL -c '{suite}'")).ok();
+    let report = rig.sh("garita $KEY report");
+    let place = |words: &str| report.ok().find(words).unwrap();
+    assert!(place("TRUNCATE public.orders") < place("INSERT"), "{}", report.stdout);
+    assert!(place("INSERT") < place("TRUNCATE public.events"), "{}", report.stdout);
+}
+
+#[test]
 fn the_log_and_the_report_tell_which_writes_were_rolled_back() {
     let rig = Rig::idle();
     let server = Postgres::start(&rig);

@@ -28,6 +28,8 @@ pub enum Danger {
     /// A request of another method, whose operation or path is named as a deletion.
     NamedDeletion,
     ForcedPush,
+    /// SQL whose effect Garita cannot tell.
+    NotUnderstood,
 }
 
 impl RequestKind {
@@ -39,13 +41,14 @@ impl RequestKind {
 }
 
 impl Danger {
-    pub const ALL: [Self; 3] = [Self::Delete, Self::NamedDeletion, Self::ForcedPush];
+    pub const ALL: [Self; 4] = [Self::Delete, Self::NamedDeletion, Self::ForcedPush, Self::NotUnderstood];
 
     pub fn plural(self) -> &'static str {
         match self {
             Self::Delete => "DELETEs",
             Self::NamedDeletion => "calls named as deletions",
             Self::ForcedPush => "forced pushes",
+            Self::NotUnderstood => "statements that are NOT UNDERSTOOD",
         }
     }
 }

@@ -62,7 +62,7 @@ pub struct ObjectName {
     pub name: String,
 }
 
-/// Why no lasting approval and no `allow` rule covers a statement. The graver ones come later.
+/// Why no `allow` rule and no ordinary grant covers a statement. The graver ones come later.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SqlConcern {
     Drastic(String),

@@ -43,8 +43,14 @@ fn judge_statement(
         Some(_) => credential.approve != Approve::Session,
         None => false,
     };
-    if must_ask || forbidding(&postgres.rules.ask, effect).is_some() {
+    if forbidding(&postgres.rules.ask, effect).is_some() {
         return Ok(Requirements::card(ApprovalKind::Call));
+    }
+    if must_ask {
+        // A test suite makes the same functions and extensions at each run.
+        let may_last =
+            credential.approve == Approve::Session && matches!(effect.concern, Some(SqlConcern::NotUnderstood(_)));
+        return Ok(Requirements { may_last, ..Requirements::card(ApprovalKind::Call) });
     }
     if effect.class == SqlClass::Control || is_allowed(credential, &postgres.rules.allow, effect) {
         return Ok(Requirements::SESSION);

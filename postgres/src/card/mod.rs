@@ -84,9 +84,18 @@ fn title(effect: &SqlEffect) -> String {
     }
 }
 
-/// That kind of statement, on those tables. A write whose text shows nothing that writes has no kind.
+/// That kind of statement, on those tables, or the very statement if it is not understood. A write whose
+/// text shows nothing that writes has no kind.
 fn kind(execution: &Execution, is_only_account: bool) -> Option<RequestKind> {
     let effect = &execution.statement.effect;
+    if matches!(effect.concern, Some(SqlConcern::NotUnderstood(_))) {
+        let key = format!("{:?}", digest(execution));
+        return Some(RequestKind {
+            key,
+            danger: Some(Danger::NotUnderstood),
+            ..RequestKind::new("this same statement")
+        });
+    }
     if effect.concern.is_some() || effect.main_operations().next().is_none() {
         return None;
     }
