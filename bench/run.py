@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from page import page
-from rig import AUTH, CURL, PASSPHRASE, SECRET, Rig, free_port, load, median_ms, rate, wait_until
+from rig import AUTH, CURL, PASSPHRASE, SECRET, Rig, free_port, load, median_ms, rate
 
 Figures = Iterator[tuple[str, str]]
 HERE = Path(__file__).parent.absolute()
