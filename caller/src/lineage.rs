@@ -23,6 +23,13 @@ impl Process {
         self.status().is_some()
     }
 
+    /// The process with which the session of this one ends. A confined session on Linux has an init, which stays for
+    /// as long as the agent has work in the background.
+    pub fn last_of_session(self, is_confined: bool) -> Self {
+        let init = self.parent().filter(|_| is_confined && cfg!(target_os = "linux"));
+        init.and_then(Self::of).unwrap_or(self)
+    }
+
     /// Resolves when the process ends. Call it inside the runtime.
     pub fn exit(self) -> io::Result<impl Future<Output = ()>> {
         let watch = os::exit_watch(self.pid)?;

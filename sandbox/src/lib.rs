@@ -17,6 +17,7 @@ mod stalled;
 #[cfg_attr(target_os = "macos", allow(dead_code, reason = "macOS has no writable layers"))]
 mod state;
 mod step;
+mod terminal;
 
 use std::ffi::{CStr, OsStr};
 use std::io;
@@ -37,10 +38,11 @@ use channel::Channel;
 pub use link::{NetworkEvent, NetworkLink, NetworkOrder};
 pub use mount_table::MountTable;
 pub use os::{close_inherited_descriptors, forbid_inspection};
-pub use plan::{GuardPlan, HomePlan, PRIVATE_FOLDERS, Plan, Settings, Substitute};
+pub use plan::{BackgroundService, GuardPlan, HomePlan, PRIVATE_FOLDERS, Plan, Settings, Substitute};
 pub use stalled::stalled_mounts;
 pub use state::{Cleaned, SessionFolder, State};
 use step::Context;
+pub use terminal::reclaim_terminal;
 
 /// A confined process that is waiting to start, or running.
 pub struct Confined {
@@ -65,6 +67,8 @@ pub enum Event {
     Reviews,
     /// The process was suspended, and with it all that it started.
     Stopped,
+    /// The process has exited, and work that it left in the background keeps the session open.
+    InBackground,
     /// Its raw wait status. Nothing of the session is left running.
     Exited(i32),
 }
@@ -82,6 +86,7 @@ enum Report {
 enum Order {
     Start,
     Resume,
+    End,
 }
 
 impl Confined {
@@ -120,6 +125,14 @@ impl Confined {
     /// Lets a session go on after [`Event::Stopped`].
     pub fn resume(&self) -> io::Result<()> {
         self.channel.send(&Order::Resume)
+    }
+
+    /// Gives a function that stops the work after [`Event::InBackground`].
+    pub fn stopper(&self) -> impl Fn() + Send + Sync + use<> {
+        let channel = self.channel.clone();
+        move || {
+            let _ = channel.send(&Order::End);
+        }
     }
 
     pub fn next_event(&mut self) -> io::Result<Event> {

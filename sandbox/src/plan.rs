@@ -31,6 +31,8 @@ pub struct Plan {
     /// Folders of the host, each with a second folder whose files appear in it too, where the kernel allows that.
     pub extended: Vec<(PathBuf, PathBuf)>,
     pub guard: GuardPlan,
+    /// The session outlasts its command for as long as one of these is at work.
+    pub background_services: Vec<BackgroundService>,
     /// A git that the session cannot have written, to read and write git's settings with.
     pub git: Option<PathBuf>,
     pub proxy_port: u16,
@@ -49,6 +51,16 @@ pub struct Substitute {
     pub path: PathBuf,
     /// As the session finds it.
     pub with: PathBuf,
+}
+
+/// A process to which an agent hands work that is to go on after it has exited.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BackgroundService {
+    /// A process that has all of these arguments is the service.
+    pub arguments: Vec<String>,
+    /// The folder in which each of its workers keeps its status, in `PID.json`. A service that has none finishes its
+    /// work and exits when it gets SIGTERM.
+    pub statuses: Option<PathBuf>,
 }
 
 /// The parts of the host that a session gets copy-on-write: home's dotfiles, and the folders of tools.

@@ -83,7 +83,7 @@ async fn start(
     report: ReportedSession,
     is_launched: bool,
 ) -> Result<Session, Refusal> {
-    let exit = root.exit().map_err(unidentified)?;
+    let exit = root.last_of_session(report.confined).exit().map_err(unidentified)?;
     let session = Session {
         id: report.id,
         root,

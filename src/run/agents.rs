@@ -66,6 +66,10 @@ fn give(plan: &mut Plan, layout: &Layout, files: &AgentFiles) {
     plan.home.unannounced.extend(files.desktop_entries.iter().flat_map(|name| layout.all_places(name)));
     plan.private.extend(files.programs.iter().filter_map(used_place).map(real));
     plan.shared.extend(files.login.iter().chain(&files.history).filter_map(used_place).map(real));
+    if let Some(mut service) = files.background_service.clone() {
+        service.statuses = service.statuses.and_then(|folder| layout.places(folder.to_str()?).pop());
+        plan.background_services.push(service);
+    }
 }
 
 fn withhold(plan: &mut Plan, layout: &Layout, files: &AgentFiles, paths: &[PathBuf], asked: &[PathBuf]) {

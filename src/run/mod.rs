@@ -2,6 +2,7 @@
 
 mod agents;
 mod announcer;
+mod background;
 mod bell;
 mod codex_worktrees;
 mod curl;

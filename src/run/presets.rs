@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use garita_sandbox::BackgroundService;
 use serde::Deserialize;
 
 pub static HOME: LazyLock<HomeLayout> = LazyLock::new(|| {
@@ -61,4 +62,6 @@ pub struct AgentFiles {
     pub settings_with_keys: Vec<String>,
     /// Instructions and programs in the main folder, which other sessions may read.
     pub open: Vec<String>,
+    /// What carries on its work after it has exited. The path in it is relative to home, like the others.
+    pub background_service: Option<BackgroundService>,
 }

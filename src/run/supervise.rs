@@ -3,6 +3,7 @@
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitCode, ExitStatus};
+use std::sync::Arc;
 
 use garita_sandbox::{Confined, Event};
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -13,6 +14,7 @@ use signal_hook::iterator::exfiltrator::origin::Origin;
 use signal_hook::low_level::emulate_default_handler;
 
 use super::announcer::Announcer;
+use super::background::Background;
 use crate::console;
 
 pub enum Running {
@@ -48,9 +50,20 @@ impl Running {
             signals.add_signal(signal)?;
         }
         let forwarding = signals.handle();
+        let background = Arc::new(Background::new(match &self {
+            Self::Confined(confined) => Box::new(confined.stopper()),
+            Self::Unconfined(_) => Box::new(|| {}),
+        }));
+        let signalled = background.clone();
         std::thread::spawn(move || {
             for origin in signals.forever() {
-                forward(&origin, pid);
+                if [SIGHUP, SIGINT, SIGQUIT, SIGTERM].contains(&origin.signal) {
+                    signalled.interrupt();
+                }
+                // Another process may have its id by then.
+                if !signalled.has_begun() {
+                    forward(&origin, pid);
+                }
             }
         });
         if let Self::Confined(confined) = &self {
@@ -69,6 +82,7 @@ impl Running {
                     reviews.on_change();
                 }
                 Event::Stopped => self.stop_with(pid)?,
+                Event::InBackground => background.begin(),
                 Event::Exited(status) => break status,
             }
         };

@@ -13,6 +13,12 @@ touch /var/tmp/probe || echo ' sandboxed' >>result
 "#;
 /// A write, which must raise a card.
 const WRITING_TASK: &str = r#"curl -sS -H "Authorization: Bearer $TOKEN" -d x https://api.example/control >result"#;
+/// Uses a credential once the test has made the file `go`.
+const WAITING_TASK: &str = r#"
+touch started; until [ -e go ]; do sleep 0.1; done
+curl -sS -H "Authorization: Bearer $TOKEN" https://api.example/ >result
+"#;
+const STAYS_OPEN: &str = "the session stays open";
 
 /// With the agent's own key in the vault, under this preset.
 fn rig(service: &str) -> Rig {
@@ -63,6 +69,7 @@ fn interactive_turn(rig: &Rig, command: &str, ready: &str, quit: &str) {
     // An agent sends its last reports as it ends.
     submit(&terminal, quit, || terminal.screen().contains("status=0"));
     assert_only_the_control_asked(rig);
+    assert!(!terminal.screen().contains("in the background"), "{}", terminal.screen());
 }
 
 /// The agents take an Enter that follows text at once for part of a paste, so it is repeated until it has its effect.
@@ -113,8 +120,7 @@ fn claude_code_works_resumes_and_starts_its_own_sandbox() {
     assert_a_write_raises_a_card(&rig, "claude -p hi --allowedTools Bash");
 }
 
-#[test]
-fn claude_code_raises_no_card_of_its_own_in_a_terminal() {
+fn claude_after_its_first_run() -> Rig {
     let rig = rig("anthropic");
     let placeholder = rig.agent("printenv ANTHROPIC_API_KEY").ok().to_owned();
     let after_the_first_run = json!({
@@ -123,6 +129,12 @@ fn claude_code_raises_no_card_of_its_own_in_a_terminal() {
         "projects": {rig.project().to_str().unwrap(): {"hasTrustDialogAccepted": true}},
     });
     rig.write("home/.claude.json", after_the_first_run.to_string());
+    rig
+}
+
+#[test]
+fn claude_code_raises_no_card_of_its_own_in_a_terminal() {
+    let rig = claude_after_its_first_run();
     interactive_turn(&rig, "claude --permission-mode manual --allowedTools Bash", "❯", "/exit");
     assert_was_sent(&rig, "/api/event_logging");
 }
@@ -177,13 +189,18 @@ fn a_worktree_that_codex_makes_is_real_and_those_of_other_projects_are_out_of_si
     assert_eq!(rig.reviews(), [""; 0]);
 }
 
-#[test]
-fn codex_raises_no_card_of_its_own_in_a_terminal() {
+fn codex_after_its_first_run() -> Rig {
     let rig = rig("openai");
     // In a terminal, Codex takes its key from this file only.
     let placeholder = rig.agent("printenv OPENAI_API_KEY").ok().to_owned();
     rig.write("home/.codex/auth.json", json!({"OPENAI_API_KEY": placeholder}).to_string());
     rig.write("home/.codex/config.toml", format!("[projects.{:?}]\ntrust_level = \"trusted\"\n", rig.project()));
+    rig
+}
+
+#[test]
+fn codex_raises_no_card_of_its_own_in_a_terminal() {
+    let rig = codex_after_its_first_run();
     let codex = "codex -s danger-full-access -a never";
     interactive_turn(&rig, codex, "›", "/quit");
 
@@ -263,4 +280,47 @@ fn a_codex_daemon_that_was_started_outside_is_out_of_reach() {
     wait_until("the daemon answers", || rig.sh(probe).stdout.contains("running"));
     assert_has(rig.session("$KEY --unconfined", probe).finish().ok(), &["running"]);
     assert_has(rig.agent(probe).failed(), &["failed to connect"]);
+}
+
+#[test]
+fn codex_finishes_its_turn_after_it_has_been_quit() {
+    let rig = codex_after_its_first_run();
+    rig.write("home/project/task.sh", WAITING_TASK);
+    let terminal = Terminal::open(&rig);
+    terminal.type_line("garita $KEY run -- codex -s danger-full-access -a never; echo status=$?");
+    terminal.shows("›");
+    submit(&terminal, "first-prompt", || rig.has("home/project/started"));
+    submit(&terminal, "/quit", || terminal.screen().contains(STAYS_OPEN));
+    rig.write("home/project/go", "");
+    terminal.shows("status=0");
+    assert_eq!(rig.sh("cat result").ok(), "reached");
+}
+
+#[test]
+fn claude_code_finishes_its_work_in_the_background_unless_that_is_stopped() {
+    let rig = claude_after_its_first_run();
+    rig.write("home/project/task.sh", WAITING_TASK);
+    let terminal = Terminal::open(&rig);
+    let claude = "claude --bg --permission-mode manual --allowedTools=Bash hi";
+    let wait_for_task = || {
+        terminal.shows(STAYS_OPEN);
+        wait_until("the task runs", || rig.has("home/project/started"));
+    };
+
+    terminal.type_line("PS1=shell-$((1)) garita $KEY run -- bash --norc; echo stopped=$?");
+    terminal.shows("shell-1");
+    terminal.type_line(&format!("{claude}; exit 3"));
+    wait_for_task();
+    terminal.press("C-c");
+    terminal.shows("stopping the agent's work");
+    terminal.shows("stopped=3");
+    assert!(!rig.has("home/project/result") && rig.rows("garita sessions --json").is_empty());
+
+    terminal.type_line(&format!("rm started; clear; garita $KEY run -- {claude}; echo status=$?"));
+    wait_until("the screen is cleared", || !terminal.screen().contains("stopped=3"));
+    wait_for_task();
+    // Longer than Garita waits for a worker that is idle.
+    rig.sh("sleep 7; touch go").ok();
+    terminal.shows("status=0");
+    assert_eq!(rig.sh("cat result").ok(), "reached");
 }

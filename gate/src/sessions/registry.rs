@@ -194,7 +194,7 @@ impl Sessions {
             return Ok(agent.clone());
         }
         let _in_runtime = self.runtime.enter();
-        let exit = root.exit()?;
+        let exit = root.last_of_session(options.confined).exit()?;
         let agent = Arc::new(AgentProcess::new(Principal::Local(root), options));
         self.journal.note(agent.note(Happening::SessionStarted, describe(&agent.options)));
         if self.was_revoked_earlier(root, &agent.options) {

@@ -8,12 +8,14 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
+use super::background::BackgroundWork;
 use super::covers::Cover;
 use super::layers::Layers;
 use super::new_folders::NewFolders;
@@ -25,6 +27,10 @@ use super::watch::POLL_INTERVAL;
 use super::{forbid_inspection, fork_into, network, restrict, unshare_as_self};
 use crate::channel::Channel;
 use crate::{Context, Plan, drop_stdio};
+
+/// A service that has nothing to do exits sooner, and the person then need not hear of it.
+const BACKGROUND_NOTICE_DELAY: Duration = Duration::from_secs(1);
+const BACKGROUND_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToInit {
@@ -43,6 +49,7 @@ pub(super) enum FromInit {
     /// With what went wrong, or else with the listener and the netlink socket.
     Ready(Option<String>),
     Stopped,
+    InBackground,
     /// Why the init is about to end the session.
     Failed(String),
     Exited(i32),
@@ -91,6 +98,9 @@ pub(super) fn main(
             signal_all(libc::SIGKILL);
         });
         if let Some(status) = session.wait_for_command(&warden, has_terminal) {
+            if libc::WIFEXITED(status) {
+                wait_for_background_work(plan, &warden);
+            }
             session.save_memory_layers();
             let _ = warden.send(&FromInit::Exited(status));
         }
@@ -151,6 +161,18 @@ impl Session<'_> {
         for layer in &self.tree.memory_layers {
             let _ = layer.save();
         }
+    }
+}
+
+fn wait_for_background_work(plan: &Plan, warden: &Channel) {
+    let mut work = BackgroundWork::find(&plan.background_services);
+    let mut notice_is_due = Some(Instant::now() + BACKGROUND_NOTICE_DELAY);
+    while !work.is_done() {
+        if notice_is_due.take_if(|due| *due < Instant::now()).is_some() {
+            let _ = warden.send(&FromInit::InBackground);
+        }
+        std::thread::sleep(BACKGROUND_POLL_INTERVAL);
+        while reap(WaitOptions::NOHANG).is_some() {}
     }
 }
 

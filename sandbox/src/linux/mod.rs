@@ -1,5 +1,6 @@
 //! Confinement by user, mount, PID, IPC and network namespaces.
 
+mod background;
 mod covers;
 mod home;
 mod init;

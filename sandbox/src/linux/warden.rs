@@ -144,6 +144,7 @@ fn relay_orders(run: Arc<Channel>, init: Arc<Channel>) {
             let _ = init.send(&match order {
                 Order::Start => ToInit::Start,
                 Order::Resume => ToInit::Resume,
+                Order::End => ToInit::End,
             });
         }
         let _ = init.send(&ToInit::End);
@@ -160,6 +161,9 @@ fn relay_reports(init: Arc<Channel>, run: Arc<Channel>, running: PipeWriter) -> 
                 Ok(FromInit::Exited(status)) => break status,
                 Ok(FromInit::Failed(why)) => {
                     failure = Some(format!("ended the session, because it could no longer be confined: {why}"));
+                }
+                Ok(FromInit::InBackground) => {
+                    let _ = run.send(&Report::Event(Event::InBackground));
                 }
                 Ok(_) => {
                     let _ = run.send(&Report::Event(Event::Stopped));

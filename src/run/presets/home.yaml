@@ -131,6 +131,7 @@ agents:
     ]
     settings_with_keys: [.claude.json, .claude/settings.json, .claude/settings.local.json]
     open: [.claude/CLAUDE.md, .claude/agents, .claude/commands, .claude/rules, .claude/skills, .claude/local]
+    background_service: {arguments: [daemon, run, --origin], statuses: .claude/sessions}
 
   codex:
     settings: [.codex]
@@ -141,6 +142,7 @@ agents:
     key_files: [.codex/.env, .codex/.credentials.json, .codex/secrets, .codex/shell_snapshots]
     settings_with_keys: [.codex/config.toml, ".codex/*.config.toml"]
     open: [.codex/AGENTS.md, .codex/prompts, .codex/skills, .codex/packages]
+    background_service: {arguments: [app-server, --managed-daemon]}
 
   gemini:
     settings: [.gemini, .cache/.gemini]
