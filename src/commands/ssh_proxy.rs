@@ -6,6 +6,8 @@ use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use garita_policy::Target;
@@ -17,6 +19,7 @@ use crate::{console, exports};
 /// The status with which ssh itself reports a failure to connect.
 const SSH_FAILURE: u8 = 255;
 const COPY_BUFFER_BYTES: usize = 256 * 1024;
+const TIME_TO_READ_REASON: Duration = Duration::from_secs(1);
 
 pub fn ssh_proxy(host: &str, port: u16, alias: Option<&str>) -> ExitCode {
     match connect(host, port, alias) {
@@ -51,11 +54,16 @@ fn relay_to_daemon(target: &Target) -> Result<()> {
     output.write_all(&parts.read_buf)?;
 
     // A failure in either direction ends the stream, which ssh then reports in its own words.
+    let (input_has_ended, end_of_input) = mpsc::channel();
     std::thread::spawn(move || {
         let _ = copy(&mut input, &mut to_daemon);
         let _ = to_daemon.shutdown(Shutdown::Write);
+        let _ = copy(&mut input, &mut io::sink());
+        let _ = input_has_ended.send(());
     });
     let _ = copy(&mut from_daemon, &mut output);
+    // If one of its writes fails first, ssh reports a broken pipe, and not the reason that it has just been sent.
+    let _ = end_of_input.recv_timeout(TIME_TO_READ_REASON);
     Ok(())
 }
 
