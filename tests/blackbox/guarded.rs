@@ -404,6 +404,25 @@ fn a_worktree_that_is_added_outside_may_name_its_own_folder_and_no_other() {
 }
 
 #[test]
+fn another_spelling_of_the_hooks_folder_needs_no_review() {
+    let rig = Rig::with_repository();
+    rig.sh("git config core.hooksPath .husky/_").ok();
+    let absolute = rig.project().join(".husky/_");
+    assert!(!rig.agent("git config core.hooksPath $PWD/.husky/_").stderr.contains("core.hookspath"));
+    assert_eq!(rig.sh("git config core.hooksPath").ok(), absolute.to_str().unwrap());
+
+    let mut agent = rig.start_agent(SHELL);
+    agent.ask("echo");
+    rig.sh("git config core.hooksPath .husky/_").ok();
+    agent.finish();
+    assert_eq!(rig.reviews(), [""; 0]);
+
+    rig.agent("git config core.hooksPath $PWD/other").ok();
+    assert_eq!(rig.sh("git config core.hooksPath").ok(), ".husky/_");
+    assert_eq!(rig.reviews().len(), 1);
+}
+
+#[test]
 fn a_value_that_a_session_replaces_is_saved_and_named() {
     let rig = Rig::with_repository();
     assert!(!rig.agent("git config user.email me@example.com").stderr.contains("is kept in"));

@@ -156,6 +156,20 @@ pub fn risk_of_change(change: &KeyChange, git_dirs: &[&Path], is_inside: impl Fn
     }
 }
 
+/// Whether `core.hooksPath` names the same folder as before. Claude Code makes it absolute for its worktrees' sake, and
+/// husky makes it relative again. `config` is the file that it is in.
+pub fn respells_hooks_path(change: &KeyChange, config: &Path) -> bool {
+    let top = config.parent().filter(|git_dir| git_dir.ends_with(".git")).and_then(Path::parent);
+    // git expands the first two, and reads an empty path as the root.
+    let is_plain = |value: &String| !value.starts_with(['~', '%']) && !value.is_empty();
+    match (top, &change.before[..], &change.after[..]) {
+        (Some(top), [before], [after]) if change.key == "core.hookspath" => {
+            is_plain(before) && is_plain(after) && top.join(before) == top.join(after)
+        }
+        _ => false,
+    }
+}
+
 /// Whether the text could have a key that names a file. Most have none, and need not be parsed.
 pub fn may_name_files(content: &[u8]) -> bool {
     let text = String::from_utf8_lossy(content).to_ascii_lowercase();

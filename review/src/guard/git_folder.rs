@@ -10,7 +10,7 @@ use super::sites::{named_git_dir, path_in};
 use crate::files::{self, Version};
 use crate::git::config::{self, Config, KeyChange};
 use crate::git::hooks;
-use crate::git::keys::{Key, Risk, risk_of_change};
+use crate::git::keys::{Key, Risk, respells_hooks_path, risk_of_change};
 use crate::private::{Owners, PrivateGit};
 use crate::review::{FileChange, Review, State};
 
@@ -127,6 +127,9 @@ fn check_config(memory: &mut Memory, path: &Path, found: &Found, content: &[u8])
         // Judged against the launch too, since a key can be removed first and set afterwards.
         let at_launch = KeyChange { before: config::values(&first, &change.key), ..change.clone() };
         if at_launch.before == change.after || is_kept(memory, path, &(&change.key, &change.after)) {
+            continue;
+        }
+        if respells_hooks_path(&change, path) {
             continue;
         }
         let judged = if change.before.is_empty() { at_launch } else { change.clone() };

@@ -13,7 +13,7 @@ use super::recovery::{self, is_marked, marked};
 use crate::encoded;
 use crate::files::{self, Version};
 use crate::git::config::{self, Config, KeyChange};
-use crate::git::keys::Key;
+use crate::git::keys::{Key, respells_hooks_path};
 
 /// A file may be written again while it is merged.
 const TRIES: usize = 20;
@@ -147,6 +147,7 @@ fn try_merge(
     let merged_keys = config::parse_valid(merge.git, &merged)?;
     let changes = config::changes(&real_keys, &merged_keys);
     let (mut harmless, mut offered) = last.owners.split(changes, &real_keys, &merged_keys);
+    harmless.extend(offered.extract_if(.., |change| respells_hooks_path(change, &merge.real)));
     if harmless.len() > KEYS_AT_ONCE {
         offered.append(&mut harmless);
     }
@@ -210,7 +211,12 @@ fn apply_outside(
 /// Saves the real file if the changes take a value out of it. Gives what to tell the person.
 fn save_replaced(merge: &Merge, real: &[u8], changes: &[KeyChange]) -> io::Result<Option<String>> {
     let loses_value = |change: &&KeyChange| change.before.iter().any(|value| !change.after.contains(value));
-    let mut keys: Vec<&str> = changes.iter().filter(loses_value).map(|change| change.key.as_str()).collect();
+    let mut keys: Vec<&str> = changes
+        .iter()
+        .filter(loses_value)
+        .filter(|change| !respells_hooks_path(change, &merge.real))
+        .map(|change| change.key.as_str())
+        .collect();
     if keys.is_empty() {
         return Ok(None);
     }
