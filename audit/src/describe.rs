@@ -7,8 +7,6 @@ use garita_policy::{Access, ActionKind, Scheme, names_deletion};
 use crate::record::Request;
 
 pub(crate) const SIGNED: &str = "signed a commit or a tag";
-/// What the words for a drastic statement begin with.
-pub(crate) const DRASTIC: &str = "DRASTIC ";
 
 /// Where the agents that release 0.2 knew call their models. Its records do not say which requests were such calls.
 const MODEL_HOSTS: [&str; 5] = [
@@ -61,7 +59,7 @@ impl Request<'_> {
             let database = self.parts.as_ref().and_then(|parts| parts.database.as_deref());
             let place = database.map(|database| format!(" in {database}")).unwrap_or_default();
             let is_drastic = self.parts.as_ref().is_some_and(|parts| parts.is_drastic);
-            let mark = if is_drastic { DRASTIC } else { "" };
+            let mark = if is_drastic { "DRASTIC " } else { "" };
             return Some(format!("{mark}{}{place}", self.calls.join(", ")).into());
         }
         let Some(parts) = &self.parts else {
@@ -85,6 +83,10 @@ impl Request<'_> {
     /// Whether it is a forced push, drastic SQL or a deletion, as far as its method or its names tell.
     pub(crate) fn can_lose_work(&self) -> bool {
         let Some(parts) = &self.parts else { return self.action.starts_with("DELETE ") };
+        // The policy lets such SQL pass unasked only where it does not matter, as in a test database.
+        if self.quotes_sql() && self.approval.is_none() && self.result.is_none() {
+            return false;
+        }
         let mut updates = parts.push.iter().flat_map(|push| &push.updates);
         parts.method.as_deref() == Some("DELETE")
             || parts.is_drastic

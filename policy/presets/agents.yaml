@@ -5,7 +5,10 @@
   telemetry: [statsig.anthropic.com, "*.ingest.us.sentry.io", http-intake.logs.us5.datadoghq.com,
     browser-intake-us5-datadoghq.com]
   # The first is the server through which it publishes artifacts. The second tests whether SSH to GitHub works.
-  tried_at_start: [POST api.anthropic.com/api/artifacts/mcp, "run `[a shell]` on github.com"]
+  tried_at_start:
+    - POST api.anthropic.com/api/artifacts/mcp
+    - run `[a shell]` on github.com
+    - run `git-upload-pack 'anthropics/claude-plugins-official.git'` on github.com
   login:
     client_id: 9d1c250a-e61b-44d9-88ed-5944d1962f5e
     token_url: https://platform.claude.com/v1/oauth/token

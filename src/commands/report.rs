@@ -69,16 +69,19 @@ pub fn tell_at_end(report: &Report) {
 }
 
 fn show_all(sessions: &[SessionReport], running: &[SessionInfo], when: &str) -> Result<()> {
-    let active: Vec<&SessionReport> = sessions.iter().filter(|session| session.has_requests()).collect();
+    let mut active: Vec<&SessionReport> = sessions.iter().filter(|session| session.has_requests()).collect();
     if active.is_empty() {
         say!("No session made a request {when}.\n")?;
         return Ok(());
     }
     say!("{DIM}What was done {when}. `garita report SESSION` shows one session in full.{DIM:#}\n")?;
-    let (earlier, latest) = active.split_at(active.len().saturating_sub(SESSIONS_IN_FULL));
-    let may_have_written = |session: &&SessionReport| session.is_worth_telling() || !session.tunnelled.is_empty();
-    let (told, only_read): (Vec<&SessionReport>, Vec<_>) = earlier.iter().copied().partition(may_have_written);
-    for session in told {
+    // Those that only read give way first.
+    let mut excess = active.len().saturating_sub(SESSIONS_IN_FULL);
+    let may_have_written = |session: &SessionReport| session.is_worth_telling() || !session.tunnelled.is_empty();
+    let only_read = active.extract_if(.., |session| !may_have_written(session)).take(excess).count();
+    excess -= only_read;
+    let (earlier, latest) = active.split_at(excess);
+    for session in earlier {
         let counts = [
             (session.wrote.iter().map(|item| item.count).sum::<u64>(), "write"),
             (session.not_kept.iter().map(|item| item.count).sum(), "discarded write"),
@@ -89,10 +92,10 @@ fn show_all(sessions: &[SessionReport], running: &[SessionInfo], when: &str) -> 
         let counts: Vec<String> = counts.map(|(count, noun)| text::count(count as usize, noun)).collect();
         say!("{}: {}", title(session, running), counts.join(", "))?;
     }
-    if !only_read.is_empty() {
-        say!("{} only read and called a model.", text::count(only_read.len(), "earlier session"))?;
+    if only_read > 0 {
+        say!("{} only read and called a model.", text::count(only_read, "other session"))?;
     }
-    if !earlier.is_empty() {
+    if only_read > 0 || !earlier.is_empty() {
         say!()?;
     }
     let with_items = latest.iter().filter(|session| session.is_worth_telling()).count();

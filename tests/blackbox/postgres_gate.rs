@@ -296,16 +296,16 @@ fn only_a_test_database_grants_a_statement_that_is_not_understood() {
 }
 
 #[test]
-fn a_suite_that_empties_many_tables_does_not_hide_other_writes_in_the_report() {
+fn drastic_sql_comes_first_in_the_report_only_if_it_needed_a_card() {
     let rig = Rig::idle();
     let server = Postgres::start(&rig);
-    server.apply_policy(", approve: session");
+    server.apply_policy(", approve: session, ask: [TRUNCATE public.events]");
     let suite = "INSERT INTO events VALUES ($$a$$); TRUNCATE orders CASCADE; TRUNCATE events";
-    rig.agent(&format!("{PSQL} $DATABASE_URL -c '{suite}'")).ok();
+    rig.approve_all(rig.start_agent(&format!("{PSQL} $DATABASE_URL -c '{suite}'"))).0.ok();
     let report = rig.sh("garita $KEY report");
     let place = |words: &str| report.ok().find(words).unwrap();
-    assert!(place("TRUNCATE public.orders") < place("INSERT"), "{}", report.stdout);
-    assert!(place("INSERT") < place("TRUNCATE public.events"), "{}", report.stdout);
+    assert!(place("TRUNCATE public.events") < place("INSERT"), "{}", report.stdout);
+    assert!(place("INSERT") < place("TRUNCATE public.orders"), "{}", report.stdout);
 }
 
 #[test]

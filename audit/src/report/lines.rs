@@ -1,14 +1,14 @@
 //! The report in words. They hold an agent's text, which whoever shows them must make visible.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use garita_policy::{Access, text, with_stars_for_ids};
 use serde::Serialize;
 
 use super::{ReportItem, SessionReport};
-use crate::describe::{DRASTIC, SIGNED};
+use crate::describe::SIGNED;
 use crate::record::Outcome;
 use crate::summary::{Ending, Tally, Topic, Wording};
 
@@ -126,18 +126,14 @@ pub(super) fn items(tallies: Vec<Tally>) -> Vec<ReportItem> {
 }
 
 /// A short report shows only the first few. So what can lose work comes first, and then the hosts take turns, lest a
-/// busy one hide the rest. A test suite empties many tables, so only each credential's first drastic statement comes
-/// early. A signature changes nothing until it is pushed, and comes last.
+/// busy one hide the rest. A signature changes nothing until it is pushed, and comes last.
 pub(super) fn writes(tallies: Vec<Tally>) -> Vec<ReportItem> {
     let mut turns = BTreeMap::new();
-    let mut with_drastic = BTreeSet::new();
     let mut ranked = Vec::new();
     for (topic, item) in groups(tallies) {
-        let is_repeat = item.what.starts_with(DRASTIC) && !with_drastic.insert(item.credential.clone());
-        let is_early = topic.can_lose_work && !is_repeat;
         let turn: &mut usize = turns.entry((topic.can_lose_work, topic.host)).or_default();
         *turn += 1;
-        ranked.push(((!is_early, item.what == SIGNED, *turn), item));
+        ranked.push(((!topic.can_lose_work, item.what == SIGNED, *turn), item));
     }
     ranked.sort_by_key(|(rank, _)| *rank);
     ranked.into_iter().map(|(_, item)| item).collect()
