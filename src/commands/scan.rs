@@ -154,14 +154,15 @@ fn in_file(layout: &Layout, path: &Path, visibility: Visibility, brokered: &Brok
     let line_starts: Vec<usize> = content.match_indices('\n').map(|(at, _)| at + 1).collect();
     let mut found = Vec::new();
     for token in findings::tokens(&content) {
+        let is_brokered = visibility == Visibility::OwnAgent && brokered.contains(&token.secret);
         for place in &token.places {
             let line = 1 + line_starts.partition_point(|start| *start <= place.span.start);
             let exposure = Exposure {
                 place: format!("{shown}:{line}"),
                 name: place.label.clone(),
                 can: power_of_token(&token, &shown),
-                visibility,
-                fix: fix_for(&token, &shown, visibility, brokered),
+                visibility: if is_brokered { Visibility::None } else { visibility },
+                fix: fix_for(&token, &shown, visibility, is_brokered),
             };
             found.push((place.span.start, exposure));
         }
@@ -179,8 +180,8 @@ fn is_ciphertext(content: &str) -> bool {
     content.len() > 64 && content.trim().bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b':')
 }
 
-fn fix_for(token: &Token, file: &str, visibility: Visibility, brokered: &BrokeredKeys) -> String {
-    if visibility == Visibility::OwnAgent && brokered.contains(&token.secret) {
+fn fix_for(token: &Token, file: &str, visibility: Visibility, is_brokered: bool) -> String {
+    if is_brokered {
         return "leave it here: a confined session gets a placeholder, unless `agent_logins` is `shared`".into();
     }
     match token.obstacle {

@@ -190,7 +190,7 @@ pub fn login_file(layout: &Layout, agent: &str) -> Option<LoginFile> {
     Some(LoginFile { agent: agent.into(), path: layout.places(name).pop()?, key_source: None })
 }
 
-/// The API keys in the agents' own files for which a confined session gets placeholders.
+/// The tokens and API keys in the agents' own files for which a confined session gets placeholders.
 pub struct BrokeredKeys(Vec<Secret>);
 
 impl BrokeredKeys {
@@ -200,7 +200,9 @@ impl BrokeredKeys {
             if !cfg!(target_os = "linux") || has_other_base_url(layout, files) {
                 continue;
             }
-            keys.extend(login_file(layout, agent).and_then(|file| file.secret(LoginPart::ApiKey).ok()));
+            if let Some(login) = login_file(layout, agent).and_then(|file| file.read().ok()) {
+                keys.extend(login.own_keys().map(|key| Secret::new(key.as_bytes())));
+            }
             for path in files.api_key_in.iter().filter_map(|name| layout.places(name).pop()) {
                 let key = read_settings(&path).and_then(|text| key_in_settings(agent, &text));
                 keys.extend(key.map(|key| Secret::new(key.as_bytes())));

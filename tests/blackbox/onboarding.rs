@@ -76,6 +76,7 @@ fn scan_lists_the_keys_in_the_agents_own_files() {
         // A placeholder in a login's file would log the agent out.
         let should_be_imported = ["SEARCH_API_KEY", "A_TOKEN"].contains(&name);
         assert_eq!(text(&row["fix"]).starts_with("garita import"), should_be_imported, "{row}");
+        assert_eq!(row["hidden_by_run"], text(&row["fix"]).contains("gets a placeholder"), "{row}");
     }
     assert_has(rig.sh("garita scan").ok(), &["but not from its own agent"]);
 }
