@@ -267,8 +267,12 @@ fn a_setting_changed_outside_wins_over_the_one_that_a_session_left() {
     )
     .ok();
     assert_eq!([rig.agent(both).ok(), rig.sh(both).ok()], ["innerinner", "firstfirst"]);
+    rig.agent("echo inner >~/.claude/daemon.log; sleep 0.05").ok();
+    rig.write("home/.claude/daemon.log", "outer");
     rig.write("home/.claude/settings.json", "outer");
-    assert_eq!(rig.agent(both).ok(), "innerouter");
+    let next = rig.agent(both);
+    assert_eq!(next.ok(), "innerouter");
+    assert_has(&next.stderr, &["wrote in ~/.claude/settings.json. The older one is kept"]);
 }
 
 #[test]

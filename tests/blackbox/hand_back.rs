@@ -222,6 +222,8 @@ fn a_worktree_beside_the_project_fails_until_run_is_given_its_folder() {
         |options: &str, script: &str| rig.sh(&format!("cd ~/src/app; garita $KEY run {options} -- sh -c '{script}'"));
     assert_has(run("", "git worktree add -q --detach ../fix").failed(), &["Read-only file system", "--write"]);
     assert!(!run("", "git worktree add -q --detach inner").stderr.contains("--write"));
+    let passing = "git worktree add -q --detach .claude/worktrees/a && git worktree remove .claude/worktrees/a";
+    assert!(!run("", passing).stderr.contains("--write"));
 
     rig.sh("mkdir ~/src/fix").ok();
     run("--write ../fix", "git worktree add -q ../fix && echo work >../fix/file").ok();

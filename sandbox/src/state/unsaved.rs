@@ -10,6 +10,9 @@ pub(super) const UNSAVED: &str = "unsaved";
 /// The same for files of caches, of which nobody is told.
 pub(super) const OUTDATED: &str = "outdated";
 const NAMED_PATHS: usize = 6;
+/// What agents keep among their settings for their own use. Naming those would hide a setting that was replaced.
+const SCRATCH_EXTENSIONS: [&str; 7] = ["lock", "log", "pid", "sock", "sqlite", "sqlite-shm", "sqlite-wal"];
+const SCRATCH_FOLDERS: [&str; 6] = [".tmp", "tmp", "log", "cache", "shell_snapshots", "shell-snapshots"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reason {
@@ -27,6 +30,11 @@ pub(super) struct Unsaved {
     folder_for_caches: PathBuf,
     taken: Vec<(PathBuf, Reason)>,
     refused_folders: Vec<PathBuf>,
+}
+
+fn is_scratch(relative: &Path) -> bool {
+    relative.extension().is_some_and(|extension| SCRATCH_EXTENSIONS.iter().any(|known| extension == *known))
+        || relative.iter().skip(1).any(|part| SCRATCH_FOLDERS.iter().any(|known| part == *known))
 }
 
 impl Unsaved {
@@ -60,7 +68,9 @@ impl Unsaved {
                 _ => {}
             }
         }
-        self.taken.push((real.into(), reason));
+        if reason != Reason::Superseded || !is_scratch(relative) {
+            self.taken.push((real.into(), reason));
+        }
         Ok(())
     }
 
