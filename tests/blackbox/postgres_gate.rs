@@ -296,6 +296,24 @@ fn only_a_test_database_grants_a_statement_that_is_not_understood() {
 }
 
 #[test]
+fn a_write_whose_client_has_left_is_not_sent_though_its_last_messages_are_unread() {
+    let rig = Rig::idle();
+    let server = Postgres::start(&rig);
+    server.apply_policy("");
+    let script = "const client = new (require('pg').Client)(process.env.DATABASE_URL);
+        client.connect().then(() => client.query('INSERT INTO events VALUES ($1)', ['late']));
+        process.stdin.once('data', () => process.exit())";
+    rig.write("home/project/insert.cjs", script);
+    let mut agent = rig.start_agent(&format!("NODE_PATH={TOOLS}/node_modules node insert.cjs; read"));
+    assert_eq!(rig.card()["client_left"], false);
+    agent.send("\n");
+    wait_until("the card says so", || rig.card()["client_left"] == true);
+    rig.approve();
+    agent.send("\n");
+    assert_has(&agent.finish().stderr, &["The client left; nothing was sent"]);
+}
+
+#[test]
 fn drastic_sql_comes_first_in_the_report_only_if_it_needed_a_card() {
     let rig = Rig::idle();
     let server = Postgres::start(&rig);

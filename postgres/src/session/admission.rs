@@ -1,6 +1,7 @@
 //! Takes one execution to the gate.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use garita_gate::{Gate, Permit};
 use garita_policy::{Action, Code, Credential, SqlAction, SqlClass, SqlConcern, SqlEffect, SqlOperation, SqlStatement};
@@ -8,11 +9,14 @@ use sha2::{Digest, Sha256};
 
 use super::connection::{LastWrite, Session, Source};
 use crate::card;
-use crate::link::{Audience, Ended, Transaction};
+use crate::link::{Audience, Ended, Link, Transaction};
 use crate::login::Login;
 use crate::prepared::Bound;
 use crate::sql::{self, Handling, Statement};
 use crate::wire::SqlError;
+
+/// Long enough for the gate to admit a statement that needs no card.
+const TIME_AFTER_CLOSING: Duration = Duration::from_secs(1);
 
 impl Session {
     /// For what runs under a guard, or can run no code. Each of these gives `None` if the batch has failed.
@@ -158,7 +162,7 @@ impl Session {
                 Err(refusal) => SqlError::from(&refusal),
             },
             () = self.cancelled.notified() => SqlError::new("57014", "canceling statement due to user request"),
-            Err(ended) = self.link.wait_until(|_| false) => return Err(ended),
+            Err(ended) = wait_for_end(&mut self.link) => return Err(ended),
         };
         self.link.fail(error);
         Ok(None)
@@ -168,6 +172,12 @@ impl Session {
     fn reads_need_schemas(&self) -> bool {
         credential_of(&self.gate, &self.login).is_some_and(|credential| credential.limits_sql_reads())
     }
+}
+
+/// The link serves a client's last messages even after it has closed, but no card should wait for such a client.
+async fn wait_for_end(link: &mut Link) -> Result<(), Ended> {
+    link.wait_until(|link| link.client.has_ended).await?;
+    tokio::time::timeout(TIME_AFTER_CLOSING, link.wait_until(|_| false)).await.unwrap_or(Err(Ended::ClientLeft))
 }
 
 fn credential_of(gate: &Gate, login: &Login) -> Option<Arc<Credential>> {
