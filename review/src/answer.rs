@@ -53,6 +53,7 @@ pub fn keep(store: &Store, git: &Git, shown: &Review) -> Result<Option<PathBuf>,
         accept(store, review)?;
         for change in &review.files {
             store.accept_throughout(&review.root, &change.path, &change.after)?;
+            store.accept_in_history(review, change)?;
         }
         if is_out_of_force {
             let copy = apply(store, git, review, &review.path)?;
@@ -173,12 +174,19 @@ fn look_again(store: &Store, git: &Git, review: &mut Review) -> io::Result<()> {
             return read_what_keep_replaces(git, review);
         }
     }
-    let is_settled = |FileChange { path, before, after }: &FileChange| {
-        after == before || after.runs_nothing() || store.is_kept(&review.root, path, after)
-    };
-    review.files.retain(|change| !is_settled(change));
+    let mut files = std::mem::take(&mut review.files);
+    files.retain(|change| !is_settled(store, review, change));
+    review.files = files;
     review.keys.retain(|change| change.after != change.before && !change.after.is_empty());
     Ok(())
+}
+
+fn is_settled(store: &Store, review: &Review, FileChange { path, before, after }: &FileChange) -> bool {
+    let place_in_history = review.place_in_repository(path).filter(|_| review.state != State::InForce);
+    after == before
+        || after.runs_nothing()
+        || store.is_kept(&review.root, path, after)
+        || place_in_history.is_some_and(|(git_dir, relative)| store.is_kept_in_history(git_dir, relative, after))
 }
 
 /// The person may have changed the real files since a change that is out of force was filed.

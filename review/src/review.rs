@@ -30,6 +30,9 @@ pub struct Review {
     /// It is guarded only because settings name it.
     #[serde(default)]
     pub(crate) is_named: bool,
+    /// The work tree in which it lies. A file is the same one in all of a repository's work trees.
+    #[serde(default)]
+    pub(crate) work_tree: Option<WorkTree>,
     pub(crate) files: Vec<FileChange>,
     /// The keys that changed, where `path` is a file of git's settings.
     pub(crate) keys: Vec<KeyChange>,
@@ -64,6 +67,14 @@ pub enum State {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct WorkTree {
+    #[serde(with = "encoded::path")]
+    pub top: PathBuf,
+    #[serde(with = "encoded::path")]
+    pub git_dir: PathBuf,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FileChange {
     #[serde(with = "encoded::path")]
     pub path: PathBuf,
@@ -79,6 +90,7 @@ impl Review {
             root: root.into(),
             is_urgent: false,
             is_named: false,
+            work_tree: None,
             files: Vec::new(),
             keys: Vec::new(),
         }
@@ -96,6 +108,12 @@ impl Review {
 
     pub fn concerns(&self, path: &Path) -> bool {
         self.path == path || self.files.iter().any(|change| change.path == path)
+    }
+
+    /// The git folder and the path within the work tree, for one of its files.
+    pub(crate) fn place_in_repository<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a Path)> {
+        let work_tree = self.work_tree.as_ref()?;
+        Some((&work_tree.git_dir, path.strip_prefix(&work_tree.top).ok()?))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

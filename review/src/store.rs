@@ -45,8 +45,8 @@ impl Store {
         reviews
     }
 
-    /// The same, less each change in a history that has a review already: in the work tree or, for one that is stored,
-    /// on a branch or under another name.
+    /// The same, less each change in a history that has a review already: in a work tree, on the same branch as seen
+    /// from another work tree or, for one that is stored, on any branch or under another name.
     pub fn unanswered(&self) -> Vec<Review> {
         let all = self.all();
         let is_repeat = |index: usize, review: &Review| {
@@ -54,11 +54,15 @@ impl Store {
                 (State::Committed { .. } | State::Stored { .. }, State::InForce) => true,
                 (State::Stored { .. }, State::Committed { .. }) => true,
                 (State::Stored { .. }, State::Stored { .. }) => *other_index < index,
+                (State::Committed { branch, .. }, State::Committed { branch: others, .. }) => {
+                    branch == others && *other_index < index
+                }
                 _ => false,
             };
-            let asked = || all.iter().enumerate().filter(comes_first).flat_map(|(_, other)| &other.files);
-            let is_asked =
-                |change: &FileChange| asked().any(|other| other.path == change.path && other.after == change.after);
+            let is_asked = |change: &FileChange| {
+                let mut others = all.iter().enumerate().filter(comes_first);
+                others.any(|(_, other)| other.files.iter().any(|asked| is_same((review, change), (other, asked))))
+            };
             !review.files.is_empty() && review.files.iter().all(is_asked)
         };
         all.iter()
@@ -132,6 +136,16 @@ impl Store {
                 .is_some_and(|listed| self.accepted_at(root, &(listed, version)).is_some())
     }
 
+    /// Notes that this version of one of the review's files may be in its repository's history.
+    pub(crate) fn accept_in_history(&self, review: &Review, change: &FileChange) -> io::Result<()> {
+        let Some((git_dir, relative)) = review.place_in_repository(&change.path) else { return Ok(()) };
+        self.accept(git_dir, &(encoded::path_text(relative), &change.after))
+    }
+
+    pub(crate) fn is_kept_in_history(&self, git_dir: &Path, relative: &Path, version: &Version) -> bool {
+        self.accepted_at(git_dir, &(encoded::path_text(relative), version)).is_some()
+    }
+
     /// Notes that being in a history does not speak for this object, or for anything in this repository.
     pub(crate) fn doubt(&self, name: &str) -> io::Result<()> {
         fs::write(self.folder(DOUBTED)?.join(name), "")
@@ -170,6 +184,12 @@ impl Store {
         draft.persist(path)?;
         Ok(())
     }
+}
+
+fn is_same((review, change): (&Review, &FileChange), (other, others_change): (&Review, &FileChange)) -> bool {
+    let place = review.place_in_repository(&change.path);
+    let is_same_place = place.is_some() && place == other.place_in_repository(&others_change.path);
+    (change.path == others_change.path || is_same_place) && change.after == others_change.after
 }
 
 /// `None` for a link too, since it leads somewhere else from each folder.

@@ -271,3 +271,50 @@ fn a_card_names_the_keys_that_need_review() {
     assert_has(only_diff(&rig), &[named]);
     wait_until("the card names it", || rig.sh("garita pending").ok().contains(named));
 }
+
+#[test]
+fn huskys_stubs_in_a_linked_worktree_need_no_review_if_the_main_one_has_them() {
+    let rig = Rig::with_repository();
+    rig.write("home/project/.husky/pre-commit", "echo mine");
+    rig.sh("set -e; git add .; git commit -qm hooks; husky; git worktree add -q ../fix").ok();
+    rig.sh("cd ../fix; garita $KEY run -- husky && test -e .husky/_/pre-push").ok();
+    assert_eq!(rig.reviews(), NONE);
+
+    rig.sh("rm .husky/_/pre-push; git worktree add -q ../other; cd ../other; garita $KEY run -- husky").ok();
+    let shown = rig.sh("garita review");
+    assert_has(shown.ok(), &["pre-push"]);
+    assert!(!shown.stdout.contains("pre-commit"), "{}", shown.stdout);
+}
+
+#[test]
+fn a_commit_is_one_question_though_a_session_in_another_worktree_has_seen_it() {
+    let rig = with_tasks();
+    rig.sh("git worktree add -q ../fix").ok();
+    let start_idle = || {
+        let mut idle = rig.shell("cd ../fix; exec garita $KEY run -- bash").start();
+        idle.ask("echo");
+        idle
+    };
+    let commit = |text: &str| rig.agent(&format!("echo {text} >{TASKS}; git commit -qam {text}"));
+
+    let idle = start_idle();
+    commit("first").ok();
+    rig.sh(&format!("garita $KEY review --keep {TASKS}")).ok();
+    idle.finish().ok();
+    assert_eq!(rig.reviews(), NONE);
+
+    let idle = start_idle();
+    commit("second").ok();
+    idle.finish().ok();
+    assert_eq!(rig.reviews().len(), 1);
+    rig.sh(&format!("garita $KEY review --keep {TASKS}")).ok();
+    assert_eq!(rig.reviews(), NONE);
+
+    // Putting the file back leaves the commit to answer for.
+    let idle = start_idle();
+    commit("third").ok();
+    idle.finish().ok();
+    rig.sh(&format!("garita $KEY review --put-back {TASKS}")).ok();
+    let left = rig.reviews();
+    assert!(left.len() == 1 && left[0].starts_with("committed"), "{left:?}");
+}

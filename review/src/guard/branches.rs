@@ -12,7 +12,7 @@ use crate::files::{self, Time};
 use crate::git::history::{Blob, History, literal};
 use crate::git::refs::{Refs, STASH_ENTRY};
 use crate::presets::{GuardedFile, is_in_package};
-use crate::review::{FileChange, State};
+use crate::review::{FileChange, State, WorkTree};
 use crate::settings::{self, Urgency};
 
 /// Looking a version up takes several runs of git. Past this many and this long, the rest are doubted unseen.
@@ -151,7 +151,9 @@ impl<'a> Repository<'a> {
             earlier.is_none_or(|earlier| !store.doubts(&earlier.id)) || store.accepted_at(&path, &before).is_some();
         let is_harmless =
             self.listed(blob).is_some_and(|file| settings::urgency(file, &before, &after) == Urgency::Never);
-        let is_known = self.memory.is_kept(&path, self.top, &after) || self.memory.has_had(&path, &after);
+        let is_known = self.memory.is_kept(&path, self.top, &after)
+            || self.memory.has_had(&path, &after)
+            || store.is_kept_in_history(self.history.git_dir, &blob.path, &after);
         if after.runs_nothing() || (was_sound && is_harmless) || is_known {
             return Ok(());
         }
@@ -159,6 +161,7 @@ impl<'a> Repository<'a> {
             let before = review.files.first().map_or(before, |unanswered| unanswered.before.clone());
             review.add_file(FileChange { path: path.clone(), before, after });
             review.is_named = self.listed(blob).is_none();
+            review.work_tree = Some(WorkTree { top: self.top.into(), git_dir: self.history.git_dir.into() });
             io::Result::Ok(())
         })?;
         Ok(())

@@ -16,7 +16,7 @@ use crate::git::Git;
 use crate::git::history::History;
 use crate::git::refs::Refs;
 use crate::presets::GuardedFile;
-use crate::review::{Review, State};
+use crate::review::{Review, State, WorkTree};
 use crate::store::{self, Store};
 
 pub struct Memory {
@@ -32,6 +32,7 @@ pub struct Memory {
 
 /// A file's place in a repository.
 struct Tracked<'a> {
+    top: &'a Path,
     folder: &'a Folder,
     relative: &'a Path,
 }
@@ -122,6 +123,11 @@ impl Memory {
         let original = in_new.zip(project.repository.as_ref()).map(|(tracked, own)| own.top.join(tracked.relative));
         self.store.is_kept(project.root_of(path).map_or(path, |root| root), path, version)
             || original.is_some_and(|original| self.store.accepted_at(&original, version).is_some())
+    }
+
+    pub fn work_tree_of(&self, path: &Path, site: &Path) -> Option<WorkTree> {
+        let tracked = self.tracked(path, site)?;
+        Some(WorkTree { top: tracked.top.into(), git_dir: tracked.folder.repository.clone() })
     }
 
     /// Having the same name is not enough, since a session can bring any old file into the baseline by naming it.
@@ -253,7 +259,7 @@ impl Memory {
         let (top, folder) = path.ancestors().skip(1).find_map(|top| {
             self.baseline.folders.get_key_value(top).filter(|(_, folder)| !folder.repository.as_os_str().is_empty())
         })?;
-        site.starts_with(top).then_some(Tracked { folder, relative: path.strip_prefix(top).ok()? })
+        site.starts_with(top).then_some(Tracked { top, folder, relative: path.strip_prefix(top).ok()? })
     }
 
     /// `None` if the repository had no history then, or has one that is doubted as a whole.

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::memory::Memory;
 use super::scan::{Found, Role};
 use super::sites::{GitSources, Named, NamedKind};
-use crate::files::Version;
+use crate::files::{self, Version};
 use crate::git::hooks;
 use crate::private::PrivateGit;
 use crate::review::{FileChange, Review, State};
@@ -32,6 +32,7 @@ pub fn check(memory: &mut Memory, sources: &GitSources, path: &Path, found: &Fou
     if urgency != Urgency::Never
         && (memory.has_had(path, &found.version)
             || memory.is_kept(path, &found.site, &found.version)
+            || is_stub_of_main_work_tree(memory, path, found)
             || memory.vouches_for(path, found))
     {
         urgency = Urgency::Never;
@@ -42,6 +43,7 @@ pub fn check(memory: &mut Memory, sources: &GitSources, path: &Path, found: &Fou
         } else {
             review.add_file(FileChange { path: path.into(), before, after: found.version.clone() });
             review.is_named = matches!(found.role, Role::Script);
+            review.work_tree = memory.work_tree_of(path, &found.site);
             review.is_urgent |= urgency == Urgency::AtOnce;
         }
         io::Result::Ok(())
@@ -77,6 +79,17 @@ fn awaits_hooks_path(memory: &Memory, sources: &GitSources, path: &Path, found: 
     let text = String::from_utf8_lossy(at_launch.content().unwrap_or_default()).to_ascii_lowercase();
     let may_have_set_it = ["hookspath", "[include", "worktreeconfig"].iter().any(|word| text.contains(word));
     matches!(at_launch, Version::File { .. } | Version::Absent) && !may_have_set_it && sources.global_hooks.is_none()
+}
+
+/// Whether this is a stub of husky's that the main work tree has too, where the session cannot have put it.
+fn is_stub_of_main_work_tree(memory: &Memory, path: &Path, found: &Found) -> bool {
+    let project = &memory.baseline.project;
+    let Some(own) = project.repository.as_ref().filter(|own| own.git_dir.ends_with(".git")) else { return false };
+    let Some((main, relative)) = own.git_dir.parent().zip(path.strip_prefix(&own.top).ok()) else { return false };
+    let twin = main.join(relative);
+    hooks::is_husky_stub(path, &found.version)
+        && project.root_of(&twin).is_none()
+        && files::read(&twin) == found.version
 }
 
 fn urgency(role: Role, before: &Version, after: &Version) -> Urgency {
