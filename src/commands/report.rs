@@ -1,5 +1,6 @@
 //! `report`, and the short form of it with which `run` ends.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ const DEFAULT_PERIOD: Duration = Duration::from_secs(24 * 3600);
 /// The sessions share this many items of each list, so that a day fits a screen.
 const SHARED_ITEMS: usize = 24;
 const MIN_ITEMS: usize = 2;
-/// Each earlier one gets a single line.
+/// Each other one gets a single line.
 const SESSIONS_IN_FULL: usize = 8;
 const ITEMS_AT_END_OF_RUN: usize = 3;
 const REVIEWS_NAMED: usize = 5;
@@ -69,19 +70,15 @@ pub fn tell_at_end(report: &Report) {
 }
 
 fn show_all(sessions: &[SessionReport], running: &[SessionInfo], when: &str) -> Result<()> {
-    let mut active: Vec<&SessionReport> = sessions.iter().filter(|session| session.has_requests()).collect();
+    let active: Vec<&SessionReport> = sessions.iter().filter(|session| session.has_requests()).collect();
     if active.is_empty() {
         say!("No session made a request {when}.\n")?;
         return Ok(());
     }
     say!("{DIM}What was done {when}. `garita report SESSION` shows one session in full.{DIM:#}\n")?;
-    // Those that only read give way first.
-    let mut excess = active.len().saturating_sub(SESSIONS_IN_FULL);
-    let may_have_written = |session: &SessionReport| session.is_worth_telling() || !session.tunnelled.is_empty();
-    let only_read = active.extract_if(.., |session| !may_have_written(session)).take(excess).count();
-    excess -= only_read;
-    let (earlier, latest) = active.split_at(excess);
-    for session in earlier {
+    let (in_full, in_short) = split_by_weight(active);
+    let (told, only_read): (Vec<_>, Vec<_>) = in_short.into_iter().partition(|session| may_have_written(session));
+    for session in &told {
         let counts = [
             (session.wrote.iter().map(|item| item.count).sum::<u64>(), "write"),
             (session.not_kept.iter().map(|item| item.count).sum(), "discarded write"),
@@ -92,17 +89,29 @@ fn show_all(sessions: &[SessionReport], running: &[SessionInfo], when: &str) -> 
         let counts: Vec<String> = counts.map(|(count, noun)| text::count(count as usize, noun)).collect();
         say!("{}: {}", title(session, running), counts.join(", "))?;
     }
-    if only_read > 0 {
-        say!("{} only read and called a model.", text::count(only_read, "other session"))?;
+    if !only_read.is_empty() {
+        say!("{} only read and called a model.", text::count(only_read.len(), "other session"))?;
     }
-    if only_read > 0 || !earlier.is_empty() {
+    if !only_read.is_empty() || !told.is_empty() {
         say!()?;
     }
-    let with_items = latest.iter().filter(|session| session.is_worth_telling()).count();
-    for session in latest {
+    let with_items = in_full.iter().filter(|session| session.is_worth_telling()).count();
+    for session in in_full {
         show(session, running, MIN_ITEMS.max(SHARED_ITEMS / with_items.max(2)))?;
     }
     Ok(())
+}
+
+/// Gives those to show in full and the rest, each in its order. Those that did least give way, and then the oldest.
+fn split_by_weight(sessions: Vec<&SessionReport>) -> (Vec<&SessionReport>, Vec<&SessionReport>) {
+    let mut ranked = Vec::from_iter(sessions.into_iter().enumerate());
+    ranked.sort_by_key(|(_, session)| (session.wrote.len(), may_have_written(session)));
+    let heaviest = ranked.split_off(ranked.len().saturating_sub(SESSIONS_IN_FULL));
+    [heaviest, ranked].map(|part| BTreeMap::from_iter(part).into_values().collect()).into()
+}
+
+fn may_have_written(session: &SessionReport) -> bool {
+    session.is_worth_telling() || !session.tunnelled.is_empty()
 }
 
 fn show(session: &SessionReport, running: &[SessionInfo], max_items: usize) -> Result<()> {

@@ -140,6 +140,25 @@ fn a_short_report_gives_each_host_a_turn_and_puts_signatures_last() {
 }
 
 #[test]
+fn the_sessions_that_did_least_give_way_in_the_report() {
+    let rig = rig();
+    rig.agent("call https://api.example/busy -d a=b; call https://api.example/deploy -d a=b").ok();
+    rig.agent("call https://api.example/first -d a=b").ok();
+    for _ in 0..9 {
+        rig.agent("call https://api.example/").ok();
+    }
+    let report = rig.sh("garita $KEY report");
+    assert_has(report.ok(), &["api.example/first", "3 other sessions only read"]);
+
+    for _ in 0..8 {
+        rig.agent("call https://api.example/later -d a=b").ok();
+    }
+    let report = rig.sh("garita $KEY report");
+    assert_has(report.ok(), &["api.example/deploy", ": 1 write\n", "9 other sessions only read"]);
+    assert!(!report.stdout.contains("api.example/first"), "{}", report.stdout);
+}
+
+#[test]
 fn each_filter_of_the_activity_view_finds_just_its_rows() {
     let rig = Rig::new(FREE);
     rig.agent("call https://api.example/a; call https://api.example/b -d a=b; curl -s https://pypi.org/c").ok();
