@@ -169,7 +169,11 @@ fn in_file(layout: &Layout, path: &Path, visibility: Visibility, brokered: &Brok
     }
     // Gemini CLI encrypts its store, with a key that any of the user's programs can work out.
     if found.is_empty() && visibility == Visibility::OwnAgent && is_ciphertext(&content) {
-        let fix = "keep the key in the vault instead, with `garita add`".into();
+        let fix = if brokered.has_one_in(path) {
+            "leave it here: a confined session gets a placeholder for the API key, and sees only any other keys".into()
+        } else {
+            "keep the key in the vault instead, with `garita add`".into()
+        };
         return vec![Exposure { place: shown, name: "encrypted keys".into(), can: power(None, ""), visibility, fix }];
     }
     found.sort_by_key(|(start, _)| *start);

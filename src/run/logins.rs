@@ -191,11 +191,16 @@ pub fn login_file(layout: &Layout, agent: &str) -> Option<LoginFile> {
 }
 
 /// The tokens and API keys in the agents' own files for which a confined session gets placeholders.
-pub struct BrokeredKeys(Vec<Secret>);
+pub struct BrokeredKeys {
+    keys: Vec<Secret>,
+    /// The settings that hold one of them.
+    settings: Vec<PathBuf>,
+}
 
 impl BrokeredKeys {
     pub fn find(layout: &Layout) -> Self {
         let mut keys = Vec::new();
+        let mut settings = Vec::new();
         for (agent, files) in &HOME.agents {
             if !cfg!(target_os = "linux") || has_other_base_url(layout, files) {
                 continue;
@@ -204,15 +209,21 @@ impl BrokeredKeys {
                 keys.extend(login.own_keys().map(|key| Secret::new(key.as_bytes())));
             }
             for path in files.api_key_in.iter().filter_map(|name| layout.places(name).pop()) {
-                let key = read_settings(&path).and_then(|text| key_in_settings(agent, &text));
-                keys.extend(key.map(|key| Secret::new(key.as_bytes())));
+                if let Some(key) = read_settings(&path).and_then(|text| key_in_settings(agent, &text)) {
+                    keys.push(Secret::new(key.as_bytes()));
+                    settings.push(path);
+                }
             }
         }
-        Self(keys)
+        Self { keys, settings }
     }
 
     pub fn contains(&self, secret: &str) -> bool {
-        self.0.iter().any(|key| key.expose() == secret.as_bytes())
+        self.keys.iter().any(|key| key.expose() == secret.as_bytes())
+    }
+
+    pub fn has_one_in(&self, file: &Path) -> bool {
+        self.settings.iter().any(|path| path == file)
     }
 }
 

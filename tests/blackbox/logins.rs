@@ -631,6 +631,7 @@ fn an_api_key_that_was_typed_into_gemini_clis_dialog_is_brokered() {
     assert_has(rig.sh("node gemini_keychain.cjs").ok(), &[REAL]);
     let inside = rig.agent("node gemini_keychain.cjs");
     assert!(inside.ok().contains("garita") && !inside.stdout.contains(REAL), "{}", inside.stdout);
+    assert_has(rig.sh("garita scan").ok(), &["a placeholder for the API key"]);
 }
 
 #[test]
