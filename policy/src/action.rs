@@ -92,7 +92,7 @@ pub struct SshAction {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SshPurpose {
-    /// A git fetch.
+    /// A git fetch, or a test of the login at a host that gives no shell.
     Read,
     /// A command with no terminal, no unusual variable and so far no input, so that its text tells what it does.
     Command,

@@ -19,6 +19,7 @@ use crate::upstream::{self, ChannelKind, HostChannel, OpenError, UnknownHostKey}
 
 /// Input that comes this soon to a command with an `allow` rule gets an ordinary card, before the command starts.
 const FIRST_INPUT_WAIT: Duration = Duration::from_millis(100);
+const HOSTS_WITH_NO_SHELL: [&str; 4] = ["github.com", "ssh.github.com", "gitlab.com", "bitbucket.org"];
 const MAX_JUMPS: usize = 16;
 const SHOWN_HOST_CHARACTERS: usize = 300;
 
@@ -48,7 +49,7 @@ pub(crate) async fn open_session(
     if request.purpose() == SshPurpose::Command && connection.has_rule_for(&request.command) {
         request.read_input(channel, 0, FIRST_INPUT_WAIT).await;
     }
-    let purpose = request.purpose();
+    let purpose = if is_login_test(connection, &request) { SshPurpose::Read } else { request.purpose() };
     let action = connection.action(&request.command, purpose);
     let mut permit = admit(connection, action, card::for_session(&mut request, channel)).await?;
     // The policy may have changed since the look above, and the permit has the one that counts.
@@ -56,6 +57,11 @@ pub(crate) async fn open_session(
     request.input_needs_approval |= purpose == SshPurpose::Command && has_rule;
     let host = connect(connection, &mut permit, ChannelKind::Session).await?;
     Ok(Some(OpenChannel { request, host, permit }))
+}
+
+/// `ssh -T git@github.com`, which people and agents run to see whether a key works. The reply is only a greeting.
+fn is_login_test(connection: &ClientConnection, request: &SessionRequest) -> bool {
+    request.is_plain_shell() && HOSTS_WITH_NO_SHELL.contains(&connection.target.host.as_str())
 }
 
 /// `ssh -L`, `-W` or `-J`.

@@ -10,6 +10,7 @@ use russh::{ChannelMsg, ChannelReadHalf};
 const MAX_BYTES: usize = 256 << 10;
 /// What each kept message counts beside its text, so that their number has a bound too.
 const MESSAGE_BYTES: usize = 256;
+const SHELL: &str = "[a shell]";
 
 /// Everything that a client says on a session channel, up to and including the command.
 #[derive(Default)]
@@ -74,10 +75,17 @@ impl SessionRequest {
         }
     }
 
-    /// A variable can change what a command runs, and a terminal gives it a pager, from which a shell can be started.
     pub fn is_plain_command(&self) -> bool {
-        let has_usual_environment = self.environment.iter().all(|(name, value)| is_usual_variable(name, value));
-        self.is_exec && !self.has_terminal && has_usual_environment
+        self.is_exec && self.has_plain_setting()
+    }
+
+    pub fn is_plain_shell(&self) -> bool {
+        !self.is_exec && self.command == SHELL && self.has_plain_setting()
+    }
+
+    /// A variable can change what a command runs, and a terminal gives it a pager, from which a shell can be started.
+    fn has_plain_setting(&self) -> bool {
+        !self.has_terminal && self.environment.iter().all(|(name, value)| is_usual_variable(name, value))
     }
 
     pub fn has_input(&self) -> bool {
@@ -131,7 +139,7 @@ impl SessionRequest {
             ChannelMsg::SetEnv { variable_name, variable_value, .. } => {
                 self.add_variable(variable_name, variable_value)
             }
-            ChannelMsg::RequestShell { .. } => self.set_command("[a shell]".into()),
+            ChannelMsg::RequestShell { .. } => self.set_command(SHELL.into()),
             ChannelMsg::RequestSubsystem { name, .. } => self.set_command(format!("[the subsystem {name}]")),
             ChannelMsg::Exec { command, .. } => {
                 self.is_exec = true;
