@@ -2,6 +2,8 @@
 //!
 //! Addresses other than loopback are dialled only inside a session, and the policy leads each one to the origin.
 
+use std::net::TcpListener;
+
 use serde_json::Value;
 
 use crate::rig::*;
@@ -155,6 +157,30 @@ fn an_ssh_client_with_no_settings_arrives_at_the_gate() {
 }
 
 #[test]
+fn testing_a_key_needs_no_card_only_at_a_host_that_gives_no_shell() {
+    let rig = Rig::new("");
+    let server = sshd::Sshd::start(&rig, "box", "ForceCommand echo hello");
+    let address = format!("'127.0.0.1:{}'", server.port);
+    rig.apply(&format!("upstream: {{connect_to: {{'github.com:22': {address}, 'git.example:22': {address}}}}}"));
+    let user = &server.user;
+    for (name, host) in [("hub", "github.com"), ("box", "git.example")] {
+        rig.sh(&format!("garita $KEY add {name} --ssh {user}@{host} --generate >>$ROOT/authorized_keys")).ok();
+        rig.write("known", format!("{host} {}", rig.read("box-ecdsa.pub")));
+        rig.sh("garita $KEY ssh-trust $ROOT/known").ok();
+    }
+    let cards_for = |arguments: String| {
+        let before = rig.cards_raised().len();
+        let (run, _) = rig.approve_all(rig.start_agent(&format!("ssh {arguments} </dev/null")));
+        assert_has(run.ok(), &["hello"]);
+        rig.cards_raised().len() - before
+    };
+    assert_eq!(cards_for(format!("-T {user}@github.com")), 0);
+    assert_eq!(cards_for(format!("-T {user}@git.example")), 1);
+    assert_eq!(cards_for(format!("-T {user}@github.com '[a shell]'")), 1);
+    assert_eq!(cards_for(format!("-T -o SetEnv=MODE=other {user}@github.com")), 1);
+}
+
+#[test]
 fn udp_and_unknown_protocols_fail_and_the_log_says_why() {
     let rig = Rig::new(DEPLOY);
     let mut shell = start_shell(&rig);
@@ -229,13 +255,57 @@ fn no_card_comes_for_garitas_port_an_empty_one_or_one_that_was_denied() {
 #[test]
 fn a_ports_card_goes_when_the_session_starts_its_own_server_there() {
     let rig = Rig::new(DEPLOY);
+    let port = free_port();
+    let service = TcpListener::bind(("127.0.0.1", port)).unwrap();
     let mut shell = start_shell(&rig);
-    assert_eq!(shell.ask(CALL_HOST_PORT), "000");
+    assert_eq!(shell.ask(&format!("bare http://localhost:{port}/")), "000");
     rig.card();
-    shell.send("python -m http.server -b 127.0.0.1 $PLAIN >/dev/null 2>&1 &\n");
-    wait_for_host_port(&mut shell, "200");
+    drop(service);
+    shell.send(&format!("until python -m http.server -b 127.0.0.1 {port}; do :; done >/dev/null 2>&1 &\n"));
     wait_until("the card has gone", || rig.cards().is_empty());
-    assert_eq!(rig.origin.connections(), 0);
+    assert_eq!(shell.ask(&format!("bare http://localhost:{port}/")), "200");
+}
+
+/// Listens at each kind of address and stops again, and prints what came of that.
+fn try_to_listen(port: u16) -> String {
+    let script = format!(
+        "const listen = host => new Promise(done => {{
+            const server = net.createServer().on('error', error => done(error.code));
+            server.listen({port}, host, () => server.close(() => done('free')));
+        }});
+        (async () => console.log(await listen('127.0.0.1'), await listen('0.0.0.0'), await listen()))()"
+    );
+    format!("node -e \"{}\"", script.replace('\n', " "))
+}
+
+#[test]
+fn a_server_finds_a_port_busy_just_when_it_would_outside() {
+    const BUSY: &str = "EADDRINUSE EADDRINUSE EADDRINUSE";
+    const FREE: &str = "free free free";
+    let rig = Rig::new(DEPLOY);
+    let port = free_port();
+    let attempt = try_to_listen(port);
+    let service = TcpListener::bind(("127.0.0.1", port)).unwrap();
+    assert_eq!(rig.sh(&attempt).ok(), BUSY);
+    assert_eq!(rig.agent(&attempt).ok(), BUSY);
+
+    let mut first = start_shell(&rig);
+    let mut second = start_shell(&rig);
+    drop(service);
+    wait_until("the port is free", || first.ask(&attempt) == FREE);
+    let serve = format!("until python -m http.server -b 127.0.0.1 {port}; do :; done >/dev/null 2>&1 &\n");
+    first.send(&serve);
+    wait_until("the host sees it", || rig.sh(&format!("curl -sI localhost:{port}")).stdout.contains("200"));
+    wait_until("another session's port is busy", || second.ask(&attempt) == BUSY);
+    first.finish();
+    wait_until("the port is free", || second.ask(&attempt) == FREE);
+
+    // A server that restarts is not in its own way.
+    for pause in ["0", "0.05", "0.1", "0.2"] {
+        let restart = format!("timeout 0.7 python -m http.server {port} >/dev/null 2>&1; sleep {pause}; {attempt}");
+        assert_eq!(second.ask(&restart), FREE);
+    }
+    assert!(rig.cards_raised().is_empty());
 }
 
 #[test]

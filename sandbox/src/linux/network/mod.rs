@@ -4,6 +4,7 @@
 //! accepts the connections to any address, which `serve` hands to the daemon with the name that they were meant for.
 //! `refusals` sees what the kernel has turned away, and `ports` joins loopback ports to the host's.
 
+mod busy;
 mod catch;
 mod dns;
 mod firewall;
@@ -25,6 +26,7 @@ use std::os::unix::net::UnixDatagram;
 use std::sync::Arc;
 use std::thread;
 
+use busy::BusyPorts;
 use catch::Catcher;
 use gated::GatedPorts;
 pub(super) use listeners::socket_lister;
@@ -68,13 +70,15 @@ impl Network {
     pub fn serve(self, plan: &Plan) -> io::Result<(Forwarding, OwnedFd)> {
         let (ours, daemons) = UnixDatagram::pair()?;
         let link = Arc::new(WardenLink(ours));
-        let forwarding = Forwarding::start(plan, self.namespace.clone(), self.socket_lister, link.clone())?;
+        let busy = BusyPorts::default();
+        let forwarding =
+            Forwarding::start(plan, self.namespace.clone(), self.socket_lister, link.clone(), busy.clone())?;
         let server = Server {
             link,
             dns: self.dns,
             names: Names::new(),
             catcher: self.catcher,
-            gated: GatedPorts::default(),
+            gated: GatedPorts::new(busy),
             refusals: self.refusals,
             ports: forwarding.orders(),
         };

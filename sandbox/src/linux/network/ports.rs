@@ -9,9 +9,10 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use super::busy::BusyPorts;
 use super::listeners::{LOOPBACKS, listening, socket_lister};
 use super::relay::{Relay, listen};
-use super::sockets::enter;
+use super::sockets;
 use crate::link::{NetworkEvent, WardenLink};
 use crate::{Context, Plan};
 
@@ -37,7 +38,9 @@ pub(in crate::os) struct Forwarding {
 struct Ports {
     namespace: Arc<OwnedFd>,
     inside_lister: OwnedFd,
+    host_lister: OwnedFd,
     link: Arc<WardenLink>,
+    busy: BusyPorts,
     /// Garita's own ports, which are carried in neither direction.
     reserved: BTreeSet<u16>,
     /// Nor are these, at which the warden itself listens inside.
@@ -53,17 +56,20 @@ struct Ports {
 }
 
 impl Forwarding {
-    /// The plan's host ports are open when it returns.
+    /// The plan's host ports are open when it returns, and the host's other ports are busy.
     pub(super) fn start(
         plan: &Plan,
         namespace: Arc<OwnedFd>,
         inside_lister: OwnedFd,
         link: Arc<WardenLink>,
+        busy: BusyPorts,
     ) -> io::Result<Self> {
         let mut ports = Ports {
             namespace,
             inside_lister,
+            host_lister: socket_lister()?,
             link,
+            busy,
             reserved: plan.reserved_ports.iter().copied().chain([plan.proxy_port]).collect(),
             listed: plan.host_ports.iter().copied().collect(),
             approved: BTreeSet::new(),
@@ -75,6 +81,7 @@ impl Forwarding {
         for &port in &plan.host_ports {
             ports.open(port).context(format_args!("cannot open port {port}"))?;
         }
+        ports.mark_busy(&ports.in_use_on_host()?, &HashMap::new())?;
         let (orders, received) = channel();
         Ok(Self { orders, thread: Some(thread::spawn(move || ports.keep_up(&received))) })
     }
@@ -113,7 +120,11 @@ impl Ports {
             let inside = listening(&self.inside_lister)?;
             self.show_on_host(&inside);
             self.open_host_ports(&inside);
-            self.report_wanted(refused, &inside);
+            // This comes after `show_on_host`, or a server that restarts would find its own port busy.
+            let on_host = self.in_use_on_host()?;
+            // It is tried again in the next round.
+            let _ = self.mark_busy(&on_host, &inside);
+            self.report_wanted(refused, &inside, &on_host);
         }
     }
 
@@ -149,29 +160,39 @@ impl Ports {
     }
 
     fn open(&mut self, port: u16) -> io::Result<()> {
-        // A thread that has entered the session's network cannot come back, so another one makes the listeners.
-        let listen_inside = || enter(&self.namespace).and_then(|()| listen(port));
-        let listeners = thread::scope(|scope| scope.spawn(listen_inside).join()).or(Err(io::ErrorKind::Other))??;
+        let listeners = sockets::inside(&self.namespace, || self.busy.listen(port))?;
         let addresses = LOOPBACKS.map(|ip| SocketAddr::new(ip, port));
         self.opened.insert(port, Relay::start(listeners, addresses.into(), None));
         Ok(())
     }
 
-    fn report_wanted(&mut self, mut refused: BTreeSet<u16>, inside: &HashMap<u16, Vec<SocketAddr>>) {
+    fn in_use_on_host(&self) -> io::Result<BTreeSet<u16>> {
+        let mut on_host = listening(&self.host_lister)?;
+        on_host.retain(|_, addresses| addresses.iter().any(|address| LOOPBACKS.contains(&address.ip())));
+        Ok(on_host.into_keys().collect())
+    }
+
+    fn mark_busy(&self, on_host: &BTreeSet<u16>, inside: &HashMap<u16, Vec<SocketAddr>>) -> io::Result<()> {
+        // The session's init listens at the proxy's port itself.
+        let mut ports = on_host - &self.reserved;
+        ports.retain(|port| !inside.contains_key(port) && !self.opened.contains_key(port));
+        self.busy.set(&ports, &self.namespace)
+    }
+
+    fn report_wanted(
+        &mut self,
+        mut refused: BTreeSet<u16>,
+        inside: &HashMap<u16, Vec<SocketAddr>>,
+        on_host: &BTreeSet<u16>,
+    ) {
         for port in self.wanted.extract_if(.., |port| inside.contains_key(port)) {
             self.link.send(&NetworkEvent::PortTaken(port), &[]);
         }
         // A client of the session's own server is often refused at one loopback address before it tries the other.
         refused.retain(|port| !inside.contains_key(port) && !self.opened.contains_key(port));
-        if refused.is_empty() {
-            return;
-        }
-        let on_host = socket_lister().and_then(|lister| listening(&lister)).unwrap_or_default();
-        for port in refused {
-            if on_host.get(&port).is_some_and(|addresses| addresses.iter().any(|at| LOOPBACKS.contains(&at.ip()))) {
-                self.wanted.insert(port);
-                self.link.send(&NetworkEvent::HostPortWanted(port), &[]);
-            }
+        for &port in refused.intersection(on_host) {
+            self.wanted.insert(port);
+            self.link.send(&NetworkEvent::HostPortWanted(port), &[]);
         }
     }
 }

@@ -2,12 +2,19 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::thread;
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 /// Moves this one thread into the session's network. The threads that it starts later begin there too.
 pub(super) fn enter(namespace: &OwnedFd) -> io::Result<()> {
     Ok(move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?)
+}
+
+/// Makes sockets in the session's network. A thread that has entered it cannot come back, so another one does the work.
+pub(super) fn inside<T: Send>(namespace: &OwnedFd, make: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    let work = || enter(namespace).and_then(|()| make());
+    thread::scope(|scope| scope.spawn(work).join()).or(Err(io::ErrorKind::Other))?
 }
 
 /// For the options that rustix lacks.
