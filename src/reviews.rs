@@ -78,8 +78,13 @@ impl Reviews {
         let path = short_path(&review.path);
         let copy = garita_review::put_back(&self.store, &git_for(review), review)
             .with_context(|| format!("cannot put back {}", heading(review)))?;
+        let others = self.store.all();
+        let branch = others.iter().filter(|other| review.concerns(&other.path)).find_map(|other| other.state.branch());
+        let rest = branch.map(|branch| format!(" The branch {branch} has the change until you commit the file."));
         Ok(match copy {
-            Some(copy) => format!("Put back {}. A copy is in {}", path.display(), copy.display()),
+            Some(copy) => {
+                format!("Put back {}.{} A copy is in {}", path.display(), rest.unwrap_or_default(), copy.display())
+            }
             None => {
                 format!("Put back {} in a new commit on {}.", path.display(), review.state.branch().unwrap_or_default())
             }

@@ -53,7 +53,7 @@ pub fn keep(store: &Store, git: &Git, shown: &Review) -> Result<Option<PathBuf>,
         accept(store, review)?;
         for change in &review.files {
             store.accept_throughout(&review.root, &change.path, &change.after)?;
-            store.accept_in_history(review, change)?;
+            store.accept_in_repository(review, change)?;
         }
         if is_out_of_force {
             let copy = apply(store, git, review, &review.path)?;
@@ -182,11 +182,11 @@ fn look_again(store: &Store, git: &Git, review: &mut Review) -> io::Result<()> {
 }
 
 fn is_settled(store: &Store, review: &Review, FileChange { path, before, after }: &FileChange) -> bool {
-    let place_in_history = review.place_in_repository(path).filter(|_| review.state != State::InForce);
+    let place = review.place_in_repository(path);
     after == before
         || after.runs_nothing()
         || store.is_kept(&review.root, path, after)
-        || place_in_history.is_some_and(|(git_dir, relative)| store.is_kept_in_history(git_dir, relative, after))
+        || place.is_some_and(|(git_dir, relative)| store.is_kept_in_repository(git_dir, relative, after))
 }
 
 /// The person may have changed the real files since a change that is out of force was filed.

@@ -136,13 +136,13 @@ impl Store {
                 .is_some_and(|listed| self.accepted_at(root, &(listed, version)).is_some())
     }
 
-    /// Notes that this version of one of the review's files may be in its repository's history.
-    pub(crate) fn accept_in_history(&self, review: &Review, change: &FileChange) -> io::Result<()> {
+    /// Notes that one of the review's files may have this version in any work tree or branch of its repository.
+    pub(crate) fn accept_in_repository(&self, review: &Review, change: &FileChange) -> io::Result<()> {
         let Some((git_dir, relative)) = review.place_in_repository(&change.path) else { return Ok(()) };
         self.accept(git_dir, &(encoded::path_text(relative), &change.after))
     }
 
-    pub(crate) fn is_kept_in_history(&self, git_dir: &Path, relative: &Path, version: &Version) -> bool {
+    pub(crate) fn is_kept_in_repository(&self, git_dir: &Path, relative: &Path, version: &Version) -> bool {
         self.accepted_at(git_dir, &(encoded::path_text(relative), version)).is_some()
     }
 

@@ -314,7 +314,26 @@ fn a_commit_is_one_question_though_a_session_in_another_worktree_has_seen_it() {
     let idle = start_idle();
     commit("third").ok();
     idle.finish().ok();
-    rig.sh(&format!("garita $KEY review --put-back {TASKS}")).ok();
+    assert_has(
+        rig.sh(&format!("garita $KEY review --put-back {TASKS} 2>&1")).ok(),
+        &["The branch main has the change"],
+    );
     let left = rig.reviews();
     assert!(left.len() == 1 && left[0].starts_with("committed"), "{left:?}");
+}
+
+#[test]
+fn a_later_session_does_not_take_a_running_ones_commits_for_the_persons() {
+    let rig = with_tasks();
+    let mut first = rig.start_agent(SHELL);
+    first.ask("echo hook >build; git commit -qam hook; echo");
+    rig.wait_for_reviews(&["changed build"]);
+    rig.agent("true").ok();
+    assert_eq!(rig.reviews(), ["changed build"]);
+
+    // What the history had before the first session still needs no review.
+    rig.agent("git switch -q old").ok();
+    rig.wait_for_reviews(&NONE);
+    first.finish().ok();
+    assert_eq!(rig.reviews(), ["committed build"]);
 }

@@ -93,6 +93,12 @@ impl Journal {
         files::entries(&store.path().join(JOURNALS)).into_iter().filter_map(|(folder, _)| take(folder)).collect()
     }
 
+    /// The baselines of the sessions whose last look is still to come.
+    pub fn open_baselines(store: &Store) -> Vec<Baseline> {
+        let folders = files::entries(&store.path().join(JOURNALS));
+        folders.iter().filter_map(|(folder, _)| store::load(&baseline_in(folder))).collect()
+    }
+
     /// When it was made or last saved, by the clock that stamps files.
     pub fn time(&self) -> Option<Time> {
         files::changed_at(&self.folder)

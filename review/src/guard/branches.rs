@@ -151,9 +151,7 @@ impl<'a> Repository<'a> {
             earlier.is_none_or(|earlier| !store.doubts(&earlier.id)) || store.accepted_at(&path, &before).is_some();
         let is_harmless =
             self.listed(blob).is_some_and(|file| settings::urgency(file, &before, &after) == Urgency::Never);
-        let is_known = self.memory.is_kept(&path, self.top, &after)
-            || self.memory.has_had(&path, &after)
-            || store.is_kept_in_history(self.history.git_dir, &blob.path, &after);
+        let is_known = self.memory.is_kept(&path, self.top, &after) || self.memory.has_had(&path, &after);
         if after.runs_nothing() || (was_sound && is_harmless) || is_known {
             return Ok(());
         }

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::baseline::{Baseline, GitDir, LastBaseline};
+use super::baseline::{Baseline, GitDir, Journal, LastBaseline};
 use super::scan::{Found, Role};
 use super::sites::Folder;
 use super::walk::{Site, is_under_dot_git};
@@ -116,12 +116,18 @@ impl Memory {
             || self.is_in_history(path, found)
     }
 
-    /// Whether the person has kept this version. In a new clone or worktree, what they kept in their own counts too.
+    /// Whether the person has kept this version. What they kept in another work tree counts too, and in a new clone what
+    /// they kept in their own repository.
     pub fn is_kept(&self, path: &Path, site: &Path, version: &Version) -> bool {
         let project = &self.baseline.project;
-        let in_new = self.tracked(path, site).filter(|tracked| tracked.folder.is_new);
+        let tracked = self.tracked(path, site);
+        let is_kept_in_repository = tracked.as_ref().is_some_and(|tracked| {
+            self.store.is_kept_in_repository(&tracked.folder.repository, tracked.relative, version)
+        });
+        let in_new = tracked.filter(|tracked| tracked.folder.is_new);
         let original = in_new.zip(project.repository.as_ref()).map(|(tracked, own)| own.top.join(tracked.relative));
         self.store.is_kept(project.root_of(path).map_or(path, |root| root), path, version)
+            || is_kept_in_repository
             || original.is_some_and(|original| self.store.accepted_at(&original, version).is_some())
     }
 
@@ -196,11 +202,29 @@ impl Memory {
         }
         for spelling in spellings {
             let id = History { git: &self.git, git_dir }.id_of(&spelling)?;
-            if !self.store.doubts(&id) && self.history_has(git_dir, tracked.relative, &id)? {
+            // A session notes its doubts before it closes its journal, so they are read last.
+            if self.history_has(git_dir, tracked.relative, &id)?
+                && self.was_before_earlier_sessions(git_dir, tracked.relative, &id)?
+                && !self.store.doubts(&id)
+            {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// A session that is still running has not yet had its commits looked at.
+    fn was_before_earlier_sessions(&self, git_dir: &Path, relative: &Path, id: &str) -> io::Result<bool> {
+        let history = History { git: &self.git, git_dir };
+        for other in Journal::open_baselines(&self.store) {
+            if other.launched.is_some_and(|launched| launched < self.launched())
+                && let Some(known) = other.git_dirs.get(git_dir)
+                && !history.has(&known.refs.tips(), relative, id)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Most of a large project is read only once the session runs, so times of change tell what it may have touched.
