@@ -43,7 +43,7 @@ pub fn for_execution(execution: &Execution, is_only_account: bool) -> ApprovalDe
         unseen = Some(Unseen::NotShown);
     }
     if shown_sql.contains('\n') {
-        lines.extend(text::quoted_lines(&shown_sql));
+        lines.extend(text::quoted_lines(&shown_sql.replace("\n\t", "\n    ")));
     }
     if !add_values(execution.bound, &mut lines) {
         unseen = Some(Unseen::NotShown);
