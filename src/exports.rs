@@ -10,7 +10,9 @@ use garita_admin::protocol::{DatabaseExport, Exports, SigningKey};
 use garita_gate::Snapshot;
 use garita_policy::presets::Git;
 use garita_policy::variables::{CA_VARIABLES, PROXY_VARIABLES};
-use garita_policy::{Credential, CredentialKind, DatabaseAccount, HttpCredential, Inject, Name};
+use garita_policy::{
+    Credential, CredentialKind, DatabaseAccount, HostPattern, HttpCredential, Inject, Name, Policy, Target,
+};
 use sha2::{Digest, Sha256};
 
 /// Files in the public folder.
@@ -46,7 +48,12 @@ pub fn from_policy(snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {
     let mut exports = Exports::default();
     for credential in &credentials {
         match &credential.kind {
-            CredentialKind::Http(http) => add_placeholders(&mut exports, credential, http),
+            CredentialKind::Http(http) => {
+                add_placeholders(&mut exports, credential, http);
+                if !is_tools_login(policy, http) {
+                    exports.application_variables.extend(http.env.iter().map(|variable| variable.0.clone()));
+                }
+            }
             CredentialKind::Ssh(_) => exports.has_ssh = true,
             CredentialKind::Signing if snapshot.has_secret(credential) => {
                 let public_key = snapshot.public_key(credential);
@@ -70,6 +77,15 @@ pub fn from_policy(snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {
         }
     }
     exports
+}
+
+fn is_tools_login(policy: &Policy, http: &HttpCredential) -> bool {
+    let mut hosts = http.hosts.iter().filter_map(HostPattern::exact);
+    http.preset.git.is_some()
+        || !http.preset.files.is_empty()
+        || !http.preset.lines.is_empty()
+        || http.inject.contains(&Inject::Aws)
+        || hosts.any(|host| policy.is_model_api(&Target { host, port: 443 }))
 }
 
 fn add_placeholders(exports: &mut Exports, credential: &Credential, http: &HttpCredential) {
@@ -223,6 +239,7 @@ pub fn variables(
         set(&format!("GIT_CONFIG_VALUE_{index}"), value);
         set("GIT_CONFIG_COUNT", &(index + 1).to_string());
     }
+    variables.retain(|name, _| !exports.left_to_project.contains(name));
     variables
 }
 

@@ -1,5 +1,6 @@
 //! The files of a project that often hold credentials.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -19,6 +20,10 @@ const KNOWN_FILES: [&str; 8] = [
     ".gemini/settings.json",
 ];
 const SKIPPED_FOLDERS: [&str; 3] = ["node_modules", "target", "vendor"];
+/// Enough for a monorepo's `apps/api/.env`.
+const NEAREST_DEPTH: usize = 2;
+const NEAREST_FOLDERS: usize = 200;
+const NEAREST_ENTRIES: usize = 1000;
 const TEMPLATE_WORDS: [&str; 3] = ["example", "sample", "template"];
 
 /// For `run`, which looks only at the top of the project so that a launch stays quick.
@@ -53,7 +58,7 @@ pub fn project_files(folder: &Path, depth: usize) -> Vec<PathBuf> {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().to_lowercase();
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            if depth > 0 && !name.starts_with('.') && !SKIPPED_FOLDERS.contains(&name.as_str()) {
+            if depth > 0 && is_searched(&name) {
                 files.extend(project_files(&entry.path(), depth - 1));
             }
         } else if is_env_file(&name) {
@@ -62,6 +67,30 @@ pub fn project_files(folder: &Path, depth: usize) -> Vec<PathBuf> {
     }
     files.sort();
     files
+}
+
+/// The env files in and below these folders, as far as they can be found without holding a launch up.
+pub fn nearest_env_files(folders: &[&Path]) -> BTreeSet<PathBuf> {
+    let mut files = BTreeSet::new();
+    let mut due = VecDeque::from_iter(folders.iter().map(|folder| (folder.to_path_buf(), NEAREST_DEPTH)));
+    for _ in 0..NEAREST_FOLDERS {
+        let Some((folder, depth)) = due.pop_front() else { break };
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(NEAREST_ENTRIES) {
+            let name = entry.file_name().to_string_lossy().to_lowercase();
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                if depth > 0 && is_searched(&name) {
+                    due.push_back((entry.path(), depth - 1));
+                }
+            } else if is_env_file(&name) {
+                files.insert(entry.path());
+            }
+        }
+    }
+    files
+}
+
+fn is_searched(folder_name: &str) -> bool {
+    !folder_name.starts_with('.') && !SKIPPED_FOLDERS.contains(&folder_name)
 }
 
 fn is_env_file(name: &str) -> bool {

@@ -183,6 +183,12 @@ pub struct PolicyText {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Exports {
     pub placeholders: BTreeMap<String, String>,
+    /// Those of them that a project's own code may read, and that no agent, git, cloud or registry client logs in with.
+    #[serde(default)]
+    pub application_variables: Vec<String>,
+    /// The variables that the launcher leaves unset after all.
+    #[serde(skip)]
+    pub left_to_project: Vec<String>,
     /// By the variable that lists them: the names and texts of files in the public folder.
     pub files: BTreeMap<String, Vec<(String, String)>>,
     pub has_ssh: bool,

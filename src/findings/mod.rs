@@ -12,5 +12,5 @@ mod tokens;
 
 pub use filter::without_credentials;
 pub use hosts::MOST_TOKENS;
-pub use settings::{service_of, settings};
+pub use settings::{Setting, service_of, settings};
 pub use tokens::{Obstacle, Replacement, Token, tokens, tokens_to_import};

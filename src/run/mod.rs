@@ -19,6 +19,7 @@ mod plain_options;
 mod plan;
 mod pnpm;
 pub mod presets;
+mod project_variables;
 mod reach;
 mod registration;
 mod repository;
@@ -156,6 +157,7 @@ impl Launch {
         }
         self.own_keys = own_keys::find(&layout, &self.options.command);
         crate::project_secrets::warn_of_project(&plan.workdir, &plan.hidden);
+        self.leave_variables_to_project(&layout)?;
         let worktrees = Worktrees::before_session(&layout);
 
         let folder = state.begin(&mut plan, &mut state::tell).context("cannot make the session's folder")?;
@@ -206,6 +208,7 @@ impl Launch {
         if let Ok(layout) = Layout::anywhere() {
             logins::tell_of_overriding_keys(&self.options.command, &layout, &self.prepared.exports);
             self.own_keys = own_keys::find(&layout, &self.options.command);
+            self.leave_variables_to_project(&layout)?;
         }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         rustix::net::listen(&listener, i32::MAX)?;
@@ -223,6 +226,18 @@ impl Launch {
         let registration =
             self.register(&mut running, Sockets { listener, netlink: None, link: None }, None, Bell::new(Vec::new()))?;
         Ok(Ended { status: running.supervise(signals, &reviews)?, registration }.exit_code())
+    }
+
+    fn leave_variables_to_project(&mut self, layout: &Layout) -> Result<()> {
+        let Some(project) = layout.project() else { return Ok(()) };
+        let repository = repository::around(layout);
+        let mut folders = vec![project];
+        folders.extend(repository.iter().map(|repository| repository.top.as_path()));
+        folders.dedup();
+        project_variables::leave_to_files(&mut self.prepared.exports, &folders, |value| {
+            let request = Request::Prepare { scope: scope(&self.options), texts: vec![value.into()] };
+            Ok(self.control.call::<Prepared>(&request)?.holds_secret.contains(&true))
+        })
     }
 
     fn unconfined_command(&self, exports: &Exports, proxy: SocketAddr) -> Result<Command> {

@@ -60,6 +60,7 @@ mod postgres_clients;
 mod postgres_gate;
 mod postgres_login;
 mod presets;
+mod project_variables;
 mod push_cards;
 mod real_paths;
 mod refusal_records;
