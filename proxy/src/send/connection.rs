@@ -48,6 +48,10 @@ impl SessionId {
     pub fn of(client: &Client) -> Self {
         Self(Arc::downgrade(&client.held_bytes()))
     }
+
+    fn has_ended(&self) -> bool {
+        self.0.strong_count() == 0
+    }
 }
 
 impl PartialEq for SessionId {
@@ -124,7 +128,10 @@ impl Poolable for Connection {
     fn is_closed(&mut self) -> bool {
         match self {
             Self::Http1 { sender, .. } => sender.is_closed(),
-            Self::Http2 { sender, .. } => sender.is_closed(),
+            Self::Http2 { sender, session } => {
+                // One with a cancelled stream passes to no other session.
+                sender.is_closed() || (sender.has_cancelled_a_stream() && session.has_ended())
+            }
             Self::Opening { opened, .. } => opened.is_cancelled(),
         }
     }
