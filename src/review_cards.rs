@@ -75,19 +75,27 @@ impl ReviewCards {
     pub fn update(self: &Arc<Self>, caller: u32, scope: &ReviewScope) {
         let callers_session = lock(&self.sessions).get(&caller).cloned();
         let mut state = lock(&self.state);
-        let unanswered = self.reviews.unanswered();
-        state.open.retain(|id, _| unanswered.iter().any(|review| review.id() == *id));
-        for review in unanswered {
+        for review in self.renew_open_cards(&mut state) {
             let is_due = (review.is_urgent || scope.has_ended) && is_within(&review.path, &scope.roots);
-            let session = match state.open.get(&review.id()) {
-                Some(open) if open.digest != review.digest() => Some(&open.session),
-                None if is_due && state.open.len() < MAX_CARDS => callers_session.as_ref(),
-                _ => None,
-            };
-            if let Some(session) = session.cloned() {
-                self.post(&mut state, session, review, None);
+            if let Some(session) = callers_session.as_ref().filter(|_| is_due && state.open.len() < MAX_CARDS) {
+                self.post(&mut state, session.clone(), review, None);
             }
         }
+    }
+
+    /// Withdraws the cards of settled reviews, and replaces those of changed ones. Gives the reviews that have no card.
+    fn renew_open_cards(self: &Arc<Self>, state: &mut State) -> Vec<Review> {
+        let unanswered = self.reviews.unanswered();
+        state.open.retain(|id, _| unanswered.iter().any(|review| review.id() == *id));
+        let mut without_card = Vec::new();
+        for review in unanswered {
+            match state.open.get(&review.id()) {
+                Some(open) if open.digest != review.digest() => self.post(state, open.session.clone(), review, None),
+                Some(_) => {}
+                None => without_card.push(review),
+            }
+        }
+        without_card
     }
 
     /// Waits until the answer that a card has had is carried out. Blocks.
@@ -139,6 +147,8 @@ impl ReviewCards {
         if let (Err(failure), Some(open), Some(review)) = (&outcome, open, self.reviews.store.get(&review.id())) {
             self.post(&mut state, open.session, review, Some(failure));
         }
+        // One answer can settle the same change in other folders.
+        self.renew_open_cards(&mut state);
         outcome
     }
 }

@@ -56,6 +56,15 @@ fn a_card_covers_only_what_it_showed_and_goes_when_the_change_does() {
 }
 
 #[test]
+fn keeping_a_change_withdraws_its_card_for_another_worktree() {
+    let rig = Rig::with_repository();
+    rig.agent("echo new >.mcp.json; git add .; git commit -qm servers; git worktree add -q tree").ok();
+    assert_eq!(rig.cards().len(), 2);
+    rig.sh(&format!("garita $KEY approve {}", wait_for_card_with(&rig, "+new"))).ok();
+    wait_until("the other card has gone", || rig.cards().is_empty());
+}
+
+#[test]
 fn revoking_locking_and_stopping_answer_nothing() {
     let rig = Rig::with_repository();
     let mut agent = rig.start_agent(SHELL);
