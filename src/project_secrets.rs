@@ -55,14 +55,11 @@ fn is_worth_importing(content: &str) -> bool {
 pub fn project_files(folder: &Path, depth: usize) -> Vec<PathBuf> {
     let mut files: Vec<PathBuf> =
         KNOWN_FILES.iter().map(|name| folder.join(name)).filter(|file| file.is_file()).collect();
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().to_lowercase();
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            if depth > 0 && is_searched(&name) {
-                files.extend(project_files(&entry.path(), depth - 1));
-            }
-        } else if is_env_file(&name) {
-            files.push(entry.path());
+    for entry in entries(folder) {
+        match entry {
+            Entry::Folder(path) if depth > 0 => files.extend(project_files(&path, depth - 1)),
+            Entry::EnvFile(path) => files.push(path),
+            _ => {}
         }
     }
     files.sort();
@@ -75,18 +72,35 @@ pub fn nearest_env_files(folders: &[&Path]) -> BTreeSet<PathBuf> {
     let mut due = VecDeque::from_iter(folders.iter().map(|folder| (folder.to_path_buf(), NEAREST_DEPTH)));
     for _ in 0..NEAREST_FOLDERS {
         let Some((folder, depth)) = due.pop_front() else { break };
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(NEAREST_ENTRIES) {
-            let name = entry.file_name().to_string_lossy().to_lowercase();
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                if depth > 0 && is_searched(&name) {
-                    due.push_back((entry.path(), depth - 1));
+        for entry in entries(&folder).take(NEAREST_ENTRIES) {
+            match entry {
+                Entry::Folder(path) if depth > 0 => due.push_back((path, depth - 1)),
+                Entry::EnvFile(path) => {
+                    files.insert(path);
                 }
-            } else if is_env_file(&name) {
-                files.insert(entry.path());
+                _ => {}
             }
         }
     }
     files
+}
+
+enum Entry {
+    /// One that is worth searching.
+    Folder(PathBuf),
+    EnvFile(PathBuf),
+    Other,
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = Entry> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| {
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            true if is_searched(&name) => Entry::Folder(entry.path()),
+            false if is_env_file(&name) => Entry::EnvFile(entry.path()),
+            _ => Entry::Other,
+        }
+    })
 }
 
 fn is_searched(folder_name: &str) -> bool {

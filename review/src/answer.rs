@@ -182,11 +182,9 @@ fn look_again(store: &Store, git: &Git, review: &mut Review) -> io::Result<()> {
 }
 
 fn is_settled(store: &Store, review: &Review, FileChange { path, before, after }: &FileChange) -> bool {
-    let place = review.place_in_repository(path);
     after == before
         || after.runs_nothing()
-        || store.is_kept(&review.root, path, after)
-        || place.is_some_and(|(git_dir, relative)| store.is_kept_in_repository(git_dir, relative, after))
+        || store.is_kept(&review.root, path, review.place_in_repository(path), after)
 }
 
 /// The person may have changed the real files since a change that is out of force was filed.

@@ -129,9 +129,13 @@ impl Store {
         self.accept(root, &(listed, version))
     }
 
-    /// Whether the version was accepted at this path, or throughout `root`.
-    pub(crate) fn is_kept(&self, root: &Path, path: &Path, version: &Version) -> bool {
+    /// Whether the version was accepted at this path, throughout `root`, or at the file's `place` in its repository,
+    /// which is a git folder and a path within the work tree.
+    pub(crate) fn is_kept(&self, root: &Path, path: &Path, place: Option<(&Path, &Path)>, version: &Version) -> bool {
+        let is_kept_in_repository =
+            |(git_dir, relative)| self.accepted_at(git_dir, &(encoded::path_text(relative), version)).is_some();
         self.accepted_at(path, version).is_some()
+            || place.is_some_and(is_kept_in_repository)
             || listed_part(root, path, version)
                 .is_some_and(|listed| self.accepted_at(root, &(listed, version)).is_some())
     }
@@ -140,10 +144,6 @@ impl Store {
     pub(crate) fn accept_in_repository(&self, review: &Review, change: &FileChange) -> io::Result<()> {
         let Some((git_dir, relative)) = review.place_in_repository(&change.path) else { return Ok(()) };
         self.accept(git_dir, &(encoded::path_text(relative), &change.after))
-    }
-
-    pub(crate) fn is_kept_in_repository(&self, git_dir: &Path, relative: &Path, version: &Version) -> bool {
-        self.accepted_at(git_dir, &(encoded::path_text(relative), version)).is_some()
     }
 
     /// Notes that being in a history does not speak for this object, or for anything in this repository.

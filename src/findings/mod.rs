@@ -10,6 +10,7 @@ mod settings;
 mod tests;
 mod tokens;
 
+pub use databases::named_account;
 pub use filter::without_credentials;
 pub use hosts::MOST_TOKENS;
 pub use settings::{Setting, service_of, settings};

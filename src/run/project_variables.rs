@@ -64,10 +64,7 @@ fn gives_value(setting: &Setting) -> bool {
 }
 
 fn names_database(setting: &Setting, database: &DatabaseExport) -> bool {
-    let login = setting.url_login().unwrap_or_default();
-    let user = login.split(':').next().unwrap_or_default();
-    let without_password = setting.value.replacen(&format!("{login}@"), &format!("{user}@"), 1);
-    let [Ok(named), Ok(stored)] = [&without_password, &database.account].map(|text| text.parse::<DatabaseAccount>())
+    let (Some(named), Ok(stored)) = (findings::named_account(setting), database.account.parse::<DatabaseAccount>())
     else {
         return false;
     };

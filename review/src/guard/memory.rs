@@ -121,13 +121,10 @@ impl Memory {
     pub fn is_kept(&self, path: &Path, site: &Path, version: &Version) -> bool {
         let project = &self.baseline.project;
         let tracked = self.tracked(path, site);
-        let is_kept_in_repository = tracked.as_ref().is_some_and(|tracked| {
-            self.store.is_kept_in_repository(&tracked.folder.repository, tracked.relative, version)
-        });
-        let in_new = tracked.filter(|tracked| tracked.folder.is_new);
+        let place = tracked.as_ref().map(|tracked| (tracked.folder.repository.as_path(), tracked.relative));
+        let in_new = tracked.as_ref().filter(|tracked| tracked.folder.is_new);
         let original = in_new.zip(project.repository.as_ref()).map(|(tracked, own)| own.top.join(tracked.relative));
-        self.store.is_kept(project.root_of(path).map_or(path, |root| root), path, version)
-            || is_kept_in_repository
+        self.store.is_kept(project.root_of(path).map_or(path, |root| root), path, place, version)
             || original.is_some_and(|original| self.store.accepted_at(&original, version).is_some())
     }
 
