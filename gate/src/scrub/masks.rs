@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, Input, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 use garita_policy::Secret;
 use zeroize::Zeroizing;
 
@@ -11,6 +11,8 @@ use super::forms::add_forms;
 use super::prefilter::{BitSet, Prefilter};
 
 pub(super) const MASK: u8 = b'*';
+/// A DFA searches fastest, but takes about 500 bytes of memory for each byte of the forms.
+const MAX_DFA_BYTES: usize = 4 << 10;
 
 pub struct Masks {
     /// Sorted, so that the forms with a given beginning can be found.
@@ -43,14 +45,17 @@ impl Masks {
         distinct.sort_unstable();
         distinct.dedup();
         let forms: Zeroizing<Vec<Vec<u8>>> = Zeroizing::new(distinct.into_iter().map(<[u8]>::to_vec).collect());
-        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(forms.iter());
+        let prefilter = Prefilter::new(&forms);
+        let is_worth_a_dfa = prefilter.is_none() && forms.iter().map(Vec::len).sum::<usize>() <= MAX_DFA_BYTES;
+        let kind = if is_worth_a_dfa { AhoCorasickKind::DFA } else { AhoCorasickKind::ContiguousNFA };
+        let finder = AhoCorasick::builder().kind(Some(kind)).match_kind(MatchKind::LeftmostLongest).build(forms.iter());
         let mut beginnings = BitSet::new();
         for form in forms.iter() {
             beginnings.insert(u16::from_be_bytes([form[0], form[1]]));
         }
         Self {
             finder: finder.expect("secrets are far below the library's limits"),
-            prefilter: Prefilter::new(&forms),
+            prefilter,
             beginnings,
             shortest: forms.iter().map(Vec::len).min().unwrap_or(usize::MAX),
             longest: forms.iter().map(Vec::len).max().unwrap_or(0),
@@ -140,6 +145,17 @@ mod tests {
         echoes.extend(["", "u:", "us:", "use:"].map(|user| BASE64_STANDARD.encode(format!("{user}{secret}"))));
         for echo in echoes {
             assert!(masked_bytes(&masks, echo.as_bytes()) >= secret.len(), "{echo}");
+        }
+    }
+
+    #[test]
+    fn the_masks_of_a_long_token_take_little_memory() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let token: String = (0..2000).map(|_| random.alphanumeric()).collect();
+        let [token, password] = [token.as_bytes(), b"password"].map(Secret::new);
+        for secrets in [vec![&token], vec![&token, &password]] {
+            let bytes = Masks::of_every_form(secrets).finder.memory_usage();
+            assert!(bytes < 1 << 20, "{bytes}");
         }
     }
 
