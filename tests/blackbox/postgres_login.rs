@@ -165,6 +165,25 @@ fn a_test_database_with_the_same_role_is_a_credential_of_its_own_and_is_emptied_
 }
 
 #[test]
+fn pg_isready_needs_no_card_and_says_what_it_says_outside() {
+    let rig = Rig::new("");
+    let server = Postgres::start(&rig);
+    let port = server.port;
+    rig.shell(&format!("garita $KEY add shop --postgres postgres://app@127.0.0.1:{port}/shop")).input(SECRET).ok();
+    let by_port = format!("pg_isready -q -t 60 -h localhost -p {port}; echo $?");
+    let by_url = "pg_isready -q -t 60 -d $DATABASE_URL; echo $?";
+    let assert_all_say = |status: &str| {
+        assert_eq!(rig.sh(&by_port).ok(), status);
+        assert_eq!(rig.agent(&format!("{by_port}; {by_url}")).words(), [status; 2]);
+        assert_eq!(rig.session("$KEY --unconfined", by_url).finish().ok(), status);
+    };
+    assert_all_say("0");
+    drop(server);
+    assert_all_say("2");
+    assert_eq!(rig.cards_raised().len(), 0);
+}
+
+#[test]
 fn one_card_opens_a_local_servers_other_databases_and_never_the_stored_one() {
     let rig = Rig::new("");
     let server = Postgres::start(&rig);

@@ -3,6 +3,7 @@
 mod cancel;
 mod opening;
 mod other_login;
+mod readiness;
 pub mod turn_away;
 
 use std::pin::Pin;
@@ -67,6 +68,7 @@ impl Postgres {
                     Err(refusal) => close_with(socket, &refusal).await,
                 };
             }
+            Opened::ReadinessCheck(login) => return readiness::answer(&self.gate, &client, login, socket).await,
             Opened::Refused(refusal) => refusal,
         };
         let place = dialled.map(|target| format!(" at {target}")).unwrap_or_default();

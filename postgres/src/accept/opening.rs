@@ -13,13 +13,15 @@ use garita_policy::{Code, Host, Refusal, Target};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_rustls::TlsAcceptor;
 
-use super::other_login;
+use super::{other_login, readiness};
 use crate::link::Socket;
+use crate::login::Login;
 use crate::wire::{Fields, Opening, Startup, to_client};
 
 pub enum Opened {
     Login { startup: Startup, password: Bytes },
     OtherLogin { startup: Startup, server: Target },
+    ReadinessCheck(Login),
     Cancel([u8; 8]),
     Refused(Refusal),
 }
@@ -40,6 +42,9 @@ pub async fn read(
                 let mut socket = Socket::new(stream);
                 if startup.wants_later_version || !startup.extensions.is_empty() {
                     to_client::negotiate_version(&mut socket.output, &startup.extensions);
+                }
+                if let Some(login) = readiness::login_for(gate, client, dialled, &startup) {
+                    return Ok((socket, Opened::ReadinessCheck(login)));
                 }
                 return match other_login::server_of(gate, client, dialled, &startup) {
                     Some(server) => Ok((socket, Opened::OtherLogin { startup, server })),
