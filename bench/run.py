@@ -135,6 +135,7 @@ def streams(rig: Rig) -> Figures:
 def bodies(rig: Rig) -> Figures:
     rig.sh("cp $ROOT/www/large .")
     yield "512 MiB upload", both(rig, f"{CURL} -T large $URL/python", 1)
+    yield "the same over HTTP/1.1", both(rig, f"{CURL} --http1.1 -T large $URL/python", 1)
     yield "512 MiB download", both(rig, f"{CURL} $URL/large", 1)
     yield "512 MiB through a tunnel", both(rig, f"curl -fsS --noproxy '' https://127.0.0.1:{rig.port}/large", 1)
     yield "169 MB of text in gzip", both(rig, f"{CURL} --compressed $URL/text", 1)
@@ -165,6 +166,8 @@ def cards(rig: Rig) -> Figures:
             agent.wait()
         yield f"{name}: from curl's start to its card", f"{1000 * statistics.median(to_card):.0f} ms"
         yield f"{name}: from approval to reply", f"{1000 * statistics.median(to_reply):.0f} ms"
+    yield "curl's own start and end, with no request", f"{median_ms(rig.direct, 'curl --version'):.0f} ms"
+    yield "a whole call that needs no card", f"{median_ms(rig.inside, f'{CURL} $URL/small'):.0f} ms"
     yield "resident afterwards", f"{rig.resident_mb():.0f} MB"
 
 

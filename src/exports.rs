@@ -69,6 +69,10 @@ pub fn from_policy(snapshot: &Snapshot, scope: Option<&[Name]>) -> Exports {
             }
         }
     }
+    exports.withheld_signing_key = policy
+        .credentials()
+        .find(|credential| matches!(credential.kind, CredentialKind::Signing) && !in_scope(&credential.as_ref()))
+        .map(|credential| credential.name.clone());
     add_shared_files(&mut exports, &credentials);
     exports.git = git_settings(&credentials);
     for name in LOOPBACK {

@@ -194,6 +194,8 @@ pub struct Exports {
     pub has_ssh: bool,
     pub databases: Vec<DatabaseExport>,
     pub signing_keys: Vec<SigningKey>,
+    /// One that the vault has, and that the session's scope leaves out.
+    pub withheld_signing_key: Option<Name>,
     /// Settings for git, in order.
     pub git: Vec<(String, String)>,
     /// The policy names a loopback host, so clients must not bypass the proxy for it.

@@ -35,7 +35,11 @@ pub fn inherited() -> impl Iterator<Item = (String, String)> {
 pub fn is_removed(name: &str, value: &str) -> bool {
     (sensitive::is_credential(name, value) && !name.starts_with("GIT_CONFIG_KEY_"))
         || SESSIONS.iter().any(|start| name.starts_with(start))
-        || SOCKETS.split_whitespace().any(|socket| socket == name)
+        || is_socket(name)
+}
+
+fn is_socket(name: &str) -> bool {
+    SOCKETS.split_whitespace().any(|socket| socket == name)
 }
 
 pub fn unconfined(
@@ -121,7 +125,8 @@ fn apply(command: &mut Command, mut variables: BTreeMap<String, String>, mut rem
         command.env_remove(name);
     }
     command.envs(&variables);
-    removed.retain(|name| variables.get(name).is_none_or(String::is_empty));
+    // Every desktop and terminal sets some of the sockets, so naming those would be noise at each launch.
+    removed.retain(|name| !is_socket(name) && variables.get(name).is_none_or(String::is_empty));
     removed.sort();
     if !removed.is_empty() {
         console::tell(format!("removed from the environment: {}", removed.join(", ")));
@@ -133,7 +138,7 @@ fn add_signing_settings(exports: &mut Exports, plan: &Plan, supplies: &Supplies)
     if exports.signing_keys.is_empty() {
         // The person's own keys are out of reach, and a commit must not fail for that.
         exports.git.extend(["commit.gpgsign", "tag.gpgsign", "push.gpgsign"].map(|key| (key.into(), "false".into())));
-        if let Some(advice) = user.advice_without_key() {
+        if let Some(advice) = user.advice_without_key(exports.withheld_signing_key.as_ref()) {
             console::tell(advice);
         }
     }

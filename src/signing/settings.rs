@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use garita_admin::protocol::{Exports, SigningKey};
-use garita_policy::text;
+use garita_policy::{Name, text};
 use sha2::{Digest, Sha256};
 
 use crate::exports::allowed_signers;
@@ -54,18 +54,26 @@ impl UserSettings {
         Self(settings)
     }
 
-    /// What to tell someone who signs their commits, when Garita has no key to sign with.
-    pub fn advice_without_key(&self) -> Option<&'static str> {
-        let signs = match self.0.get("commit.gpgsign")? {
-            Some(value) => !["", "0", "false", "no", "off"].contains(&value.to_ascii_lowercase().as_str()),
+    pub fn signs_commits(&self) -> bool {
+        match self.0.get("commit.gpgsign") {
+            Some(Some(value)) => !["", "0", "false", "no", "off"].contains(&value.to_ascii_lowercase().as_str()),
             // A key with no value is true.
-            None => true,
-        };
-        signs.then_some(if self.get("gpg.format") == Some("ssh") {
+            Some(None) => true,
+            None => false,
+        }
+    }
+
+    /// What to tell someone who signs their commits, when the session has no key to sign with.
+    pub fn advice_without_key(&self, withheld_key: Option<&Name>) -> Option<String> {
+        self.signs_commits().then_some(if let Some(name) = withheld_key {
+            format!("commits are unsigned in this session; to sign them, add `{name}` to `--with`")
+        } else if self.get("gpg.format") == Some("ssh") {
             "commits are unsigned in this session; to sign them, run `garita add signing --sign < YOUR_PRIVATE_KEY`"
+                .into()
         } else {
             "commits are unsigned in this session, since Garita signs only with SSH keys; \
              run `garita add signing --sign --generate` and register that key with your git host"
+                .into()
         })
     }
 

@@ -175,7 +175,7 @@ fn the_environment_and_the_descriptors_carry_nothing_in() {
         .env("TMPDIR", "/gone")
         .env("EDITOR", "vi");
     let output = command.finish();
-    assert_has(&output.stderr, &["CLOUD_API_KEY, DBUS_SESSION_BUS_ADDRESS, SSH_AUTH_SOCK"]);
+    assert_has(&output.stderr, &["removed from the environment: CLOUD_API_KEY\n"]);
     assert_has(output.ok(), &["EDITOR=vi", "TMPDIR=/tmp\n", &format!("\n{}\n0\n1\n2\n3\n", rig.user.0)]);
     assert!(!output.ok().contains("Zq81") && !output.ok().contains("\n7\n"));
     assert!(output.words().last().unwrap().parse::<u32>().unwrap() < 6);

@@ -147,4 +147,6 @@ fn without_a_key_a_person_who_signs_is_told_in_one_line_what_to_do() {
     assert_has(advice(), &["garita add signing --sign < "]);
     rig.sh("garita $KEY add signing --sign --generate").ok();
     assert_eq!(advice(), "");
+    rig.sh("echo a-token-123 | garita $KEY add other --host a.example").ok();
+    assert_has(&rig.session("$KEY --with other", "true").finish().stderr, &["add `signing` to `--with`"]);
 }

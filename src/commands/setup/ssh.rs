@@ -48,7 +48,7 @@ pub(super) fn offer(control: &mut Control, layout: &Layout) -> Result<()> {
     if !current::has_key(control, KindOfCredential::Signing, None)? {
         match keys.iter_mut().find(|key| signing_key.is_some_and(|setting| is_signing_key(key, setting))) {
             Some(key) => offer_signing_key(control, key)?,
-            None if signing.advice_without_key().is_some() => {
+            None if signing.signs_commits() => {
                 say!("\nYou sign commits with a key that Garita cannot take, so those of a session will be unsigned.")?;
                 say!("`garita add signing --sign --generate` makes a key for them.")?;
             }
