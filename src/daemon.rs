@@ -127,7 +127,7 @@ impl Daemon {
         let serve_ssh = move |client, target, stream| garita_ssh::serve(ssh_gate.clone(), client, target, stream);
         let postgres = Postgres::new(gate.clone());
         let serve_postgres: Box<PostgresChannel> =
-            Box::new(move |client, dialled, stream| postgres.clone().serve(client, dialled, stream));
+            Box::new(move |client, dialled, stream| Box::pin(postgres.clone().serve(client, dialled, stream)));
         let proxy = Proxy::new(gate.clone(), home.path().into(), Box::new(serve_ssh), serve_postgres);
         for listener in ports.proxy.listeners {
             tokio::spawn(proxy.clone().serve(listener, Arc::new(Entrypoint::shared()?)));

@@ -6,7 +6,6 @@ mod other_login;
 mod readiness;
 pub mod turn_away;
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,17 +37,7 @@ impl Postgres {
     }
 
     /// `dialled` is the server that the client meant to reach. It is `None` for one that came to a proxy port.
-    /// The future is boxed here, so that it is compiled with this crate, which is optimised for speed.
-    pub fn serve(
-        self: Arc<Self>,
-        client: Arc<Client>,
-        dialled: Option<Target>,
-        stream: Stream,
-    ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
-        Box::pin(self.serve_client(client, dialled, stream))
-    }
-
-    async fn serve_client(self: Arc<Self>, client: Arc<Client>, dialled: Option<Target>, stream: Stream) {
+    pub async fn serve(self: Arc<Self>, client: Arc<Client>, dialled: Option<Target>, stream: Stream) {
         let opening = opening::read(&self.gate, &client, &self.leaves, dialled.as_ref(), stream);
         let Ok(Ok((socket, opened))) = timeout(OPENING_TIMEOUT, Box::pin(opening)).await else { return };
         let refusal = match opened {

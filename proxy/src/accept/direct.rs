@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use futures_util::future::BoxFuture;
 use garita_egress::ReadAhead;
 use garita_gate::{Client, Entrypoint};
 use garita_policy::{HostClass, Policy, Target};
@@ -37,19 +36,17 @@ enum Protocol {
 
 impl Proxy {
     /// `target` is what the client dialled. It gets no more trust than the target of a CONNECT.
-    pub fn serve_direct<'a>(
+    pub async fn serve_direct(
         self: Arc<Self>,
-        entrypoint: &'a Arc<Entrypoint>,
+        entrypoint: &Arc<Entrypoint>,
         tcp: TcpStream,
-        target: &'a Target,
-    ) -> BoxFuture<'a, Result<(), UnknownProtocol>> {
-        Box::pin(async move {
-            let (Ok(()), Ok(peer), Ok(local)) = (tcp.set_nodelay(true), tcp.peer_addr(), tcp.local_addr()) else {
-                return Ok(());
-            };
-            let client = Arc::new(self.gate.identify(entrypoint, peer, local).await);
-            self.serve_dialled(client, ClientStream::Left(tcp), target).await
-        })
+        target: &Target,
+    ) -> Result<(), UnknownProtocol> {
+        let (Ok(()), Ok(peer), Ok(local)) = (tcp.set_nodelay(true), tcp.peer_addr(), tcp.local_addr()) else {
+            return Ok(());
+        };
+        let client = Arc::new(self.gate.identify(entrypoint, peer, local).await);
+        self.serve_dialled(client, ClientStream::Left(tcp), target).await
     }
 
     pub(super) async fn serve_dialled(

@@ -1,7 +1,4 @@
 //! Accepts clients: identifies each one, answers its CONNECT, ends its TLS, and hands its requests to the pipeline.
-//!
-//! The public futures are boxed. Rust compiles an unboxed one into the crate that awaits it, and the binary's own crate
-//! is optimised for size.
 
 mod client_hello;
 mod connect;
@@ -18,7 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use futures_util::future::BoxFuture;
 use garita_egress::ReadAhead;
 use garita_gate::{Client, Entrypoint};
 use http::{Method, Request};
@@ -39,19 +35,15 @@ const FIRST_READ_BYTES: usize = 1024;
 
 impl Proxy {
     /// Serves one listener until its session ends, if it has one.
-    pub fn serve(self: Arc<Self>, listener: TcpListener, entrypoint: Arc<Entrypoint>) -> BoxFuture<'static, ()> {
-        Box::pin(accept_until_ended(self, listener, entrypoint))
-    }
-}
-
-async fn accept_until_ended(proxy: Arc<Proxy>, listener: TcpListener, entrypoint: Arc<Entrypoint>) {
-    let accepting = accept_forever(proxy, listener, entrypoint.clone());
-    match entrypoint.session() {
-        Some(session) => tokio::select! {
-            () = session.ended() => {}
-            () = accepting => {}
-        },
-        None => accepting.await,
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, entrypoint: Arc<Entrypoint>) {
+        let accepting = accept_forever(self, listener, entrypoint.clone());
+        match entrypoint.session() {
+            Some(session) => tokio::select! {
+                () = session.ended() => {}
+                () = accepting => {}
+            },
+            None => accepting.await,
+        }
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytes::BytesMut;
-use futures_util::future::BoxFuture;
 use garita_egress::Stream;
 use garita_gate::Client;
 use garita_policy::Target;
@@ -14,28 +13,23 @@ use crate::context::{ClientStream, Proxy};
 
 impl Proxy {
     /// For a client of the relay's proxy port.
-    pub fn serve_relayed(self: Arc<Self>, client: Client, stream: Stream) -> BoxFuture<'static, ()> {
-        Box::pin(serve_proxy_port(self, Arc::new(client), ClientStream::Right(stream)))
+    pub async fn serve_relayed(self: Arc<Self>, client: Client, stream: Stream) {
+        serve_proxy_port(self, Arc::new(client), ClientStream::Right(stream)).await;
     }
 
     /// For a client whose CONNECT to `target` the relay has answered itself.
-    pub fn serve_relayed_connect(
-        self: Arc<Self>,
-        client: Client,
-        stream: Stream,
-        target: Target,
-    ) -> BoxFuture<'static, ()> {
+    pub async fn serve_relayed_connect(self: Arc<Self>, client: Client, stream: Stream, target: Target) {
         let stream = ClientStream::Right(stream);
-        Box::pin(connect::serve_target(self, Arc::new(client), target, BytesMut::new(), stream, false))
+        connect::serve_target(self, Arc::new(client), target, BytesMut::new(), stream, false).await;
     }
 
     /// For a confined client that has dialled `target`.
-    pub fn serve_relayed_direct(
+    pub async fn serve_relayed_direct(
         self: Arc<Self>,
         client: Client,
         stream: Stream,
         target: &Target,
-    ) -> BoxFuture<'_, Result<(), UnknownProtocol>> {
-        Box::pin(self.serve_dialled(Arc::new(client), ClientStream::Right(stream), target))
+    ) -> Result<(), UnknownProtocol> {
+        self.serve_dialled(Arc::new(client), ClientStream::Right(stream), target).await
     }
 }
