@@ -147,6 +147,7 @@ def bodies(rig: Rig) -> Figures:
 
 def cards(rig: Rig) -> Figures:
     rig.apply("approve: writes")
+    yield "curl's own start and end, with no request", f"{median_ms(rig.direct, 'curl --version'):.0f} ms"
     rig.sh("cat $ROOT/www/large $ROOT/www/large >large")
     # `script` gives `watch` the terminal that it needs.
     watch = rig.start("script -qfc 'garita $KEY watch' /dev/null")
@@ -166,8 +167,6 @@ def cards(rig: Rig) -> Figures:
             agent.wait()
         yield f"{name}: from curl's start to its card", f"{1000 * statistics.median(to_card):.0f} ms"
         yield f"{name}: from approval to reply", f"{1000 * statistics.median(to_reply):.0f} ms"
-    yield "curl's own start and end, with no request", f"{median_ms(rig.direct, 'curl --version'):.0f} ms"
-    yield "a whole call that needs no card", f"{median_ms(rig.inside, f'{CURL} $URL/small'):.0f} ms"
     yield "resident afterwards", f"{rig.resident_mb():.0f} MB"
 
 
