@@ -60,8 +60,7 @@ async fn inspect(gate: &Arc<Gate>, client: &Arc<Client>, login: &Login) -> Resul
     let powers = powers(&mut upstream.socket).await.map_err(|refusal| permit.fail(refusal))?;
     let mut masks = permit.masks();
     permit.finish(Outcome::DONE, "Read the role's rights.".into());
-    to_server::message(&mut upstream.socket.output, b'X', &[]);
-    upstream.socket.close().await;
+    upstream.socket.terminate().await;
     Ok(powers.iter().map(|power| masks.current().mask_text(power).into()).collect())
 }
 

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use crate::link::{Ended, Link, Socket};
 use crate::login::Login;
 use crate::session::Session;
-use crate::wire::{Severity, SqlError, Startup, to_client, to_server};
+use crate::wire::{Severity, SqlError, Startup, to_client};
 use cancel::{Canceller, Cancellers};
 use opening::Opened;
 
@@ -82,9 +82,7 @@ impl Postgres {
             ));
         };
         let is_meant = |account: &&Arc<DatabaseAccount>| {
-            account.user == startup.user
-                && account.database == startup.database
-                && dialled.is_none_or(|dialled| account.is_at(dialled))
+            startup.names(account) && dialled.is_none_or(|dialled| account.is_at(dialled))
         };
         let Some(account) = credential.database_accounts().iter().find(is_meant) else {
             let destinations = credential.destinations().join(", ");
@@ -137,7 +135,7 @@ impl Postgres {
 
 /// Whatever has not been committed is rolled back when the server sees its connection end.
 async fn close(link: Link, canceller: &Canceller, ended: Ended) {
-    let Link { mut client, mut server, mut replies, .. } = link;
+    let Link { mut client, server, mut replies, .. } = link;
     let is_busy = !replies.is_empty();
     replies.note_end_of_connection();
     if let Ended::Refused(refusal) = &ended {
@@ -152,8 +150,7 @@ async fn close(link: Link, canceller: &Canceller, ended: Ended) {
             drop(server);
             canceller.cancel().await;
         } else {
-            to_server::message(&mut server.output, b'X', &[]);
-            server.close().await;
+            server.terminate().await;
         }
     };
     tokio::join!(closing_server, client.close());

@@ -10,7 +10,7 @@ use garita_policy::Target;
 
 use crate::link::Socket;
 use crate::login::Login;
-use crate::wire::{Startup, to_client, to_server};
+use crate::wire::{Startup, to_client};
 
 /// The stored login to try, if this is such a check.
 pub fn login_for(gate: &Gate, client: &Client, dialled: Option<&Target>, startup: &Startup) -> Option<Login> {
@@ -24,17 +24,16 @@ pub fn login_for(gate: &Gate, client: &Client, dialled: Option<&Target>, startup
             logins.push(Login { credential: credential.name.clone(), account: account.clone() });
         }
     }
-    let is_named = |login: &Login| login.account.user == startup.user && login.account.database == startup.database;
+    let is_named = |login: &Login| startup.names(&login.account);
     // At a proxy port, only the role and the database tell which server is meant.
     logins.retain(|login| dialled.map_or_else(|| is_named(login), |dialled| login.account.is_at(dialled)));
     logins.into_iter().min_by_key(|login| !is_named(login))
 }
 
 pub async fn answer(gate: &Arc<Gate>, client: &Arc<Client>, login: Login, mut socket: Socket) {
-    if let Ok((mut permit, mut upstream)) = login.open(gate, client, &[]).await {
+    if let Ok((mut permit, upstream)) = login.open(gate, client, &[]).await {
         permit.set_result(Outcome::CLOSED);
-        to_server::message(&mut upstream.socket.output, b'X', &[]);
-        upstream.socket.close().await;
+        upstream.socket.terminate().await;
         to_client::ask_for_password(&mut socket.output);
     }
     socket.close().await;

@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use garita_egress::Stream;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::wire::{HEADER_BYTES, Header};
+use crate::wire::{HEADER_BYTES, Header, to_server};
 
 const SMALL_READ_BYTES: usize = 4 << 10;
 const LARGE_READ_BYTES: usize = 64 << 10;
@@ -89,6 +89,12 @@ impl Socket {
                 return Err(io::Error::other("it closed the connection"));
             }
         }
+    }
+
+    /// Tells a server that its client is leaving, and closes.
+    pub async fn terminate(mut self) {
+        to_server::message(&mut self.output, b'X', &[]);
+        self.close().await;
     }
 
     /// Sends the output and closes. What still comes is read for a moment, since closing with unread input resets

@@ -1,7 +1,7 @@
 //! The messages with which a client opens a connection. They have a length, and no byte for their kind.
 
 use bytes::Bytes;
-use garita_policy::{Code, Refusal};
+use garita_policy::{Code, DatabaseAccount, Refusal};
 
 use super::fields::Fields;
 use crate::sql::settings::{self, LEXER_REFUSAL, SettingChange};
@@ -47,6 +47,11 @@ impl Opening {
 }
 
 impl Startup {
+    /// Whether it asks for the account's role and database, at whichever server.
+    pub fn names(&self, account: &DatabaseAccount) -> bool {
+        account.user == self.user && account.database == self.database
+    }
+
     fn read(mut fields: Fields, wants_later_version: bool) -> Result<Self, Refusal> {
         let mut startup = Self { wants_later_version, ..Self::default() };
         let mut text = || fields.string().and_then(|text| String::from_utf8(text.into()).ok()).ok_or_else(malformed);
