@@ -178,6 +178,9 @@ fn the_environment_and_the_descriptors_carry_nothing_in() {
     assert_has(&output.stderr, &["removed from the environment: CLOUD_API_KEY\n"]);
     assert_has(output.ok(), &["EDITOR=vi", "TMPDIR=/tmp\n", &format!("\n{}\n0\n1\n2\n3\n", rig.user.0)]);
     assert!(!output.ok().contains("Zq81") && !output.ok().contains("\n7\n"));
+    for socket in ["SSH_AUTH_SOCK=", "DBUS_SESSION_BUS_ADDRESS="] {
+        assert!(!output.ok().contains(socket), "{socket}");
+    }
     assert!(output.words().last().unwrap().parse::<u32>().unwrap() < 6);
     assert_has(rig.sh("garita run -- true <$HOME").failed(), &["is a folder"]);
 }
